@@ -1,0 +1,53 @@
+"""Which class stands for each op: gemmc's where xDSL lacks the op or gets it wrong, and xDSL's otherwise.
+
+A repaired op subclasses xDSL's, so a host's `isinstance` checks hold. Dialects load on first use.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from importlib import import_module
+
+from xdsl.context import Context
+from xdsl.dialects import get_all_dialects
+from xdsl.ir import Attribute, Dialect, Operation
+
+EXTENDED = ("affine", "arith", "linalg", "memref", "scf", "tensor", "transform", "vector")
+NAMES = (*EXTENDED, "builtin", "bufferization", "cf", "func", "math", "ub")
+
+
+@cache
+def dialect(name: str) -> Dialect:
+    stock = get_all_dialects()[name]()
+    if name not in EXTENDED:
+        return stock
+    ours = import_module(f"gemmc.dialects.{name}")
+    ops: dict[str, type[Operation]] = {op.name: op for op in (*stock.operations, *ours.OPS)}
+    attributes: list[type[Attribute]] = [*stock.attributes, *getattr(ours, "ATTRIBUTES", ())]
+    return Dialect(name, list(ops.values()), attributes)
+
+
+@cache
+def op_class(name: str) -> type[Operation]:
+    return next(op for op in dialect(name.partition(".")[0]).operations if op.name == name)
+
+
+def new_context(allow_unregistered: bool = False) -> Context:
+    context = Context(allow_unregistered)
+    for name in NAMES:
+        context.register_dialect(name, lambda name=name: dialect(name))  # type: ignore[misc]
+    return context
+
+
+def register(context: Context) -> None:
+    """Teach a host's context the ops that it lacks. What it already has stays, so a second call changes nothing."""
+    for name in NAMES:
+        if context.get_optional_dialect(name) is None:
+            context.load_dialect(dialect(name))
+        known = {item.name for item in (*context.loaded_ops, *context.loaded_attrs, *context.loaded_types)}
+        for op in dialect(name).operations:
+            if op.name not in known:
+                context.load_op(op)
+        for attribute in dialect(name).attributes:
+            if attribute.name not in known:
+                context.load_attr_or_type(attribute)

@@ -1,0 +1,142 @@
+"""Verifier rules for vector."""
+
+from __future__ import annotations
+
+from math import prod
+
+from xdsl.dialects.builtin import i1
+from xdsl.ir import Operation
+from xdsl.ir.affine import AffineConstantExpr
+
+from gemmc.dialects import ir, views
+from gemmc.dialects.rules import Rule, ends_with, is_permutation, require, rule_table, same_types
+from gemmc.dialects.structured import COMBINERS, projected_dims, reduction_flags
+from gemmc.dialects.views import Transfer
+
+RULES: dict[str, Rule] = {}
+rule = rule_table(RULES)
+MASKABLE = (*views.TRANSFERS, "vector.contract", "vector.multi_reduction", "vector.reduction", "vector.outerproduct")
+
+
+def iteration_shape(op: Operation) -> tuple[int, ...]:
+    """The sizes of a maskable op's iteration space, which its mask has too."""
+    if op.name in views.TRANSFERS:
+        view = Transfer.of(op)
+        return tuple(ir.shape(view.vector)[axis] for axis in view.mask_axes) or (1,)
+    if op.name == "vector.contract":
+        sizes: dict[int, int] = {}
+        for map, operand in zip(ir.affine_maps(op), op.operands, strict=True):
+            for loop, size in zip(projected_dims(map) or (), ir.shape(operand), strict=True):
+                require(op, sizes.setdefault(loop, size) == size, f"gives loop {loop} sizes {sizes[loop]} and {size}")
+        return tuple(sizes[loop] for loop in range(len(reduction_flags(op))))
+    return ir.shape(op.results[0] if op.name == "vector.outerproduct" else op.operands[0])
+
+
+def _kind(op: Operation) -> None:
+    kind = ir.word(op, "kind")
+    on_floats, on_integers = COMBINERS[kind]
+    fits = on_floats.endswith("f") if ir.is_float(op.results[0]) else not on_integers.endswith("f")
+    require(op, fits, f"cannot combine {ir.element(op.results[0])} with '{kind}'")
+
+
+@rule(*views.TRANSFERS)
+def _transfer(op: Operation) -> None:
+    view = Transfer.of(op)
+    rank, axes = ir.rank(view.array), ir.rank(view.vector)
+    require(op, ir.is_array(view.array) and ir.is_vector(view.vector), "needs a ranked tensor or memref and a vector")
+    require(op, len(view.indices) == view.map.num_dims == rank, f"needs {rank} indices for {view.array.type}")
+    require(op, len(view.dims) == len(view.in_bounds) == axes, f"needs {axes} map results and in_bounds flags")
+    same_types(op, "indices", [index.type for index in view.indices], [ir.INDEX] * rank)
+    same_types(op, "elements", [ir.element(view.vector)], [ir.element(view.array)])
+    broadcasts = view.map.results.count(AffineConstantExpr(0)) if view.padding else 0
+    require(op, len(set(view.dims) - {None}) + broadcasts == axes, "needs distinct plain dimensions in its map")
+    if view.padding is None:
+        same_types(op, "results", op.result_types, [view.array.type] if ir.is_tensor(view.array) else [])
+    if view.mask:
+        same_types(op, "mask", [view.mask.type], [ir.vector_type(iteration_shape(op), i1)])
+
+
+@rule("vector.contract")
+def _contract(op: Operation) -> None:
+    maps, flags = ir.affine_maps(op), reduction_flags(op)
+    require(op, len(maps) == 3, "needs three indexing maps")
+    for map, operand in zip(maps, op.operands, strict=True):
+        fits = map.num_dims == len(flags) and projected_dims(map) is not None and len(map.results) == ir.rank(operand)
+        require(op, fits, f"has an indexing map that does not fit {operand.type} and {len(flags)} loops")
+    parallel = {loop for loop, reduces in enumerate(flags) if not reduces}
+    require(op, maps[2].used_dims() == parallel, "must index its accumulator by exactly its parallel loops")
+    iteration_shape(op)
+    same_types(op, "result", op.result_types, op.operand_types[2:])
+    _kind(op)
+
+
+@rule("vector.outerproduct")
+def _outer_product(op: Operation) -> None:
+    left, right, *accumulator = op.operands
+    require(op, ir.rank(left) == 1 and ir.rank(right) <= 1, "multiplies a 1-D vector by another or by a scalar")
+    wanted = ir.vector_type(ir.shape(left) + ir.shape(right), right)
+    for value in (*accumulator, *op.results):
+        same_types(op, "types", [value.type, ir.element(left)], [wanted, ir.element(right)])
+    _kind(op)
+
+
+@rule("vector.multi_reduction")
+def _multi_reduction(op: Operation) -> None:
+    sizes, dims = ir.shape(op.operands[0]), ir.ints(op, "reduction_dims")
+    require(op, len({*dims} & {*range(len(sizes))}) == len(dims), f"needs distinct dimensions below {len(sizes)}")
+    kept = [size for dim, size in enumerate(sizes) if dim not in dims]
+    wanted = ir.vector_type(kept, op.operands[0]) if kept else ir.element(op.operands[0])
+    same_types(op, "accumulator and result", [op.operands[1].type, *op.result_types], [wanted, wanted])
+    _kind(op)
+
+
+@rule("vector.reduction")
+def _reduction(op: Operation) -> None:
+    require(op, ir.rank(op.operands[0]) <= 1, "reduces a 1-D vector; use vector.multi_reduction")
+    _kind(op)
+
+
+@rule("vector.transpose")
+def _transpose(op: Operation) -> None:
+    sizes, order = ir.shape(op.operands[0]), ir.ints(op, "permutation")
+    require(op, is_permutation(order, len(sizes)), f"needs a permutation, not {list(order)}")
+    same_types(op, "result", op.result_types, [ir.vector_type([sizes[dim] for dim in order], op.operands[0])])
+
+
+@rule("vector.shape_cast", "vector.broadcast")
+def _reshape(op: Operation) -> None:
+    (source,), (result,) = op.operands, op.results
+    before, after = ir.shape(source), ir.shape(result)
+    if op.name == "vector.shape_cast":
+        fits = prod(before) == prod(after)
+    else:
+        fits = len(before) <= len(after) and all(a in (1, b) for a, b in zip(before[::-1], after[::-1], strict=False))
+    require(op, fits and ir.element(source) == ir.element(result), f"cannot turn {source.type} into {result.type}")
+
+
+@rule("vector.constant_mask", "vector.create_mask")
+def _mask_value(op: Operation) -> None:
+    count, (result,) = len(op.operands or ir.ints(op, "mask_dim_sizes")), op.results
+    require(op, ir.element(result) == i1 and count == max(1, ir.rank(result)), f"cannot make {result.type}")
+
+
+@rule("vector.step")
+def _step(op: Operation) -> None:
+    require(op, ir.rank(op.results[0]) == 1 and ir.element(op.results[0]) == ir.INDEX, "gives a 1-D vector of index")
+
+
+@rule("vector.mask")
+def _mask(op: Operation) -> None:
+    ends_with(op, "vector.yield", op.result_types)
+    *masked, _ = ir.body(op).ops
+    require(op, len(masked) <= 1, "holds a single op")
+    for inner in masked:
+        require(op, inner.name in (*MASKABLE, "arith.divsi", "arith.divui"), f"cannot mask {inner.name}")
+        same_types(op, "mask", op.operand_types[:1], [ir.vector_type(iteration_shape(inner), i1)])
+
+
+@rule("vector.print")
+def _print(op: Operation) -> None:
+    for value in op.operands:
+        number = ir.is_float(value) or ir.is_integer(value)
+        require(op, number and not (ir.is_tensor(value) or ir.is_memref(value)), f"cannot print {value.type}")

@@ -1,0 +1,159 @@
+"""Pieces that several ops' custom syntax shares."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, ClassVar
+
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DictionaryAttr
+from xdsl.ir import Attribute, Data, Operation, SSAValue
+from xdsl.irdl import IRDLOperation
+from xdsl.irdl.declarative_assembly_format import FormatProgram
+from xdsl.parser import AttrParser, Parser, UnresolvedOperand
+from xdsl.printer import Printer
+
+from gemmc.dialects import ir
+
+PAREN, SQUARE, BARE = Parser.Delimiter.PAREN, Parser.Delimiter.SQUARE, Parser.Delimiter.NONE
+_LISTED_ELEMENTS = 100
+
+
+class Keyword(Data[str]):
+    """An attribute that holds one of a few words: `#dialect.name<word>`."""
+
+    choices: ClassVar[Sequence[str]]
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        with parser.in_angle_brackets():
+            return parser.parse_keyword_in(cls.choices)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+class CheckedByVerifier(IRDLOperation):
+    """Mixed into an op whose xDSL class refuses valid IR. gemmc's verifier has the rule."""
+
+    def verify_(self) -> None:
+        pass
+
+
+class Reformatted(IRDLOperation):
+    """Mixed into an op whose xDSL class lacks upstream's syntax, which `syntax` gives as an assembly format."""
+
+    syntax: ClassVar[str]
+
+    @classmethod
+    @cache
+    def _program(cls) -> FormatProgram:
+        return FormatProgram.from_str(cls.syntax, cls.get_irdl_definition())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Any:
+        return cls._program().parse(parser, cls)
+
+    def print(self, printer: Printer) -> None:
+        self._program().print(printer, self)
+
+
+def write(printer: Printer, *items: str | ir.Mixed | Attribute | Iterable[ir.Mixed | Attribute]) -> None:
+    """Print text, values and attributes in turn; lists are separated by commas."""
+    for item in items:
+        if isinstance(item, str | int):
+            printer.print_string(str(item))
+        elif isinstance(item, SSAValue):
+            printer.print_ssa_value(item)
+        elif isinstance(item, Attribute):
+            printer.print_attribute(item)
+        else:
+            printer.print_list(item, lambda member: write(printer, member))
+
+
+def write_attributes(printer: Printer, op: Operation, shown: Collection[str] = (), keyword: bool = False) -> None:
+    """Print as a dictionary whatever the syntax has not `shown`."""
+    printer.print_op_attributes(
+        op.properties | op.attributes, reserved_attr_names=(*shown, ir.SEGMENTS), print_keyword=keyword
+    )
+
+
+def write_result_types(printer: Printer, types: Sequence[Attribute]) -> None:
+    if types:
+        write(printer, " -> ", *((types,) if len(types) == 1 else ("(", types, ")")))
+
+
+def parse_operands(parser: Parser) -> list[UnresolvedOperand]:
+    found = parser.parse_optional_undelimited_comma_separated_list(
+        parser.parse_optional_unresolved_operand, parser.parse_unresolved_operand
+    )
+    return found or []
+
+
+def parse_types(parser: Parser) -> list[Attribute]:
+    return parser.parse_comma_separated_list(BARE, parser.parse_type)
+
+
+def parse_result_types(parser: Parser) -> Sequence[Attribute]:
+    """An optional `-> type`, `-> (types)` or `-> types`."""
+    if not parser.parse_optional_punctuation("->"):
+        return []
+    enclosed = parser.parse_optional_comma_separated_list(PAREN, parser.parse_type)
+    return parse_types(parser) if enclosed is None else enclosed
+
+
+def parse_typed_operands(parser: Parser) -> Sequence[SSAValue]:
+    """`%a, %b : type, type`, or nothing."""
+    start = parser.pos
+    if not (operands := parse_operands(parser)):
+        return []
+    parser.parse_punctuation(":")
+    return parser.resolve_operands(operands, parse_types(parser), start)
+
+
+def parse_ints(parser: Parser) -> list[int]:
+    return parser.parse_comma_separated_list(SQUARE, parser.parse_integer)
+
+
+def parse_indices(parser: Parser, delimiter: Parser.Delimiter = SQUARE) -> list[SSAValue]:
+    return parser.parse_comma_separated_list(delimiter, lambda: parser.parse_operand(ir.INDEX))
+
+
+def parse_mixed(parser: Parser, delimiter: Parser.Delimiter = SQUARE) -> list[ir.Mixed]:
+    return parser.parse_comma_separated_list(
+        delimiter, lambda: parser.parse_optional_operand(ir.INDEX) or parser.parse_integer()
+    )
+
+
+def parse_assignment(parser: Parser, keyword: str) -> bool:
+    """An optional `keyword =`."""
+    return bool(parser.parse_optional_keyword(keyword) and parser.parse_punctuation("="))
+
+
+def parse_dictionary(parser: Parser) -> Mapping[str, Attribute]:
+    """A dictionary, or an alias of one."""
+    if not isinstance(found := parser.parse_attribute(), DictionaryAttr):
+        parser.raise_error("expected a dictionary of attributes")
+    return found.data
+
+
+def write_elements(printer: Printer, dense: DenseIntOrFPElementsAttr[Any]) -> None:
+    """Print `dense<...>`. xDSL's own takes 0.0 and -0.0 for a splat, and gives long i1 lists a wrong encoding."""
+    data, type = dense.data.data, dense.get_element_type()
+
+    def nested(values: Sequence[Any], shape: Sequence[int]) -> None:
+        if not shape:
+            (printer.print_float if isinstance(values[0], float) else printer.print_int)(values[0], type)
+            return
+        step = len(values) // shape[0]
+        with printer.in_square_brackets():
+            printer.print_list(range(0, len(values), step), lambda at: nested(values[at : at + step], shape[1:]))
+
+    write(printer, "dense<")
+    if data and data == (first := data[: type.compile_time_size]) * len(dense):
+        nested(type.unpack(first, 1), ())
+    elif len(dense) > _LISTED_ELEMENTS and ir.bits(type) > 1:
+        write(printer, f'"0x{data.hex().upper()}"')
+    elif data:
+        nested(dense.get_values(), dense.get_shape())
+    write(printer, ">")

@@ -1,0 +1,392 @@
+"""The transform dialect's ops, each given by one line of syntax.
+
+A line is a row of these:
+
+    %name  %name?  %name*    one handle, at most one, or any number
+    [name|static]            a list of numbers and handles; the numbers go to the property `static`
+    <name|static>            the same for a single one
+    ints:name                `[1, 2]` as a dense array
+    attr:name  int:name      any attribute, or a bare integer
+    flag:name                the keyword `name`, which sets a unit attribute
+    enum:name                one of the words in _ENUMS[name]
+    (? ... )?                an optional clause, known by its first word; neighbours come in any order
+    anything else            itself
+
+The attribute dictionary follows, then the types in one of the ways that `Types` names.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any, ClassVar
+
+from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, UnitAttr, i1, i32
+from xdsl.ir import Attribute, Block, Operation, OpTraits, Region, SSAValue
+from xdsl.irdl import traits_def
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.printer import Printer
+from xdsl.traits import NoTerminator
+
+from gemmc.dialects import ir, syntax
+from gemmc.dialects.builder import Builder, segment_sizes, to_attribute
+from gemmc.dialects.syntax import write
+
+
+class Types(Enum):
+    FUNCTION = auto()  # `: (operands) -> results`
+    SIZES = auto()  # the same, with one type for all results
+    OPERANDS = auto()  # `: operands`, and no result
+    FIRST = auto()  # `: operands`, and one result like the first
+    SAME = auto()  # `: type`, of every operand and of the one result
+    CAST = auto()  # `: operand to result`
+    RESULT = auto()  # `-> result`
+    ARROW = auto()  # `: operands -> results`, ahead of the body
+
+
+_ENUMS = {
+    "failure_propagation_mode": {"propagate": 1, "suppress": 2},
+    "interface": {"LinalgOp": 0, "TilingInterface": 1, "LoopLikeInterface": 2},
+    "function_boundary_type_conversion": {"InferLayoutMap": 0, "IdentityLayoutMap": 1, "FullyDynamicLayoutMap": 2},
+}
+
+
+@dataclass(frozen=True)
+class Form:
+    line: str
+    options: str = ""
+    """The properties that go in the attribute dictionary."""
+    types: Types = Types.FUNCTION
+    results: int | None = 1
+    """How many results it has; None where that depends on its arguments."""
+    segments: str = ""
+    """The operand groups in order, for an op that stores their sizes."""
+    has_body: bool = False
+
+    @cached_property
+    def parts(self) -> list[str | list[str]]:
+        return [clause.split() if clause else word for clause, word in re.findall(r"\(\? (.*?) \)\?|(\S+)", self.line)]
+
+    @cached_property
+    def groups(self) -> list[str]:
+        return self.segments.split() or re.findall(r"[%\[<](\w+)", self.line)
+
+    @cached_property
+    def written(self) -> list[str]:
+        """The properties that the line spells out."""
+        return re.findall(r"[:|](\w+)", self.line)
+
+
+_PATTERNS = (
+    *("canonicalization", "linalg.tiling_canonicalization", "scf.for_loop_canonicalization"),
+    *("tensor.fold_tensor_empty", "memref.resolve_ranked_shaped_type_result_dims"),
+)
+_FAILURES = "failures ( enum:failure_propagation_mode )"
+FORMS = {
+    "annotate": Form("%target attr:name (? = %param? )?", types=Types.OPERANDS, results=0),
+    "apply_cse": Form("to %target", types=Types.OPERANDS, results=0),
+    "apply_dce": Form("to %target", types=Types.OPERANDS, results=0),
+    "apply_licm": Form("to %target", types=Types.OPERANDS, results=0),
+    "apply_patterns": Form(
+        "to %target", "apply_cse max_iterations max_num_rewrites", Types.OPERANDS, results=0, has_body=True
+    ),
+    **{f"apply_patterns.{name}": Form("", types=Types.OPERANDS, results=0) for name in _PATTERNS},
+    "apply_registered_pass": Form("attr:pass_name (? with options = attr:options )? to %target"),
+    "cast": Form("%input", types=Types.CAST),
+    "foreach": Form("%targets* (? flag:with_zip_shortest )?", types=Types.ARROW, results=None, has_body=True),
+    "get_parent_op": Form("%target", "isolated_from_above allow_empty_results op_name deduplicate nth_parent"),
+    "get_producer_of_operand": Form("%target [ int:operand_number ]"),
+    "get_consumers_of_result": Form("%target [ int:result_number ]"),
+    "include": Form(f"attr:target {_FAILURES} ( %operands* )", results=None),
+    "merge_handles": Form("(? flag:deduplicate )? %handles*", types=Types.SAME),
+    "param.constant": Form("attr:value", types=Types.RESULT),
+    "print": Form("%target?", "name assume_verified use_local_scope skip_regions", Types.OPERANDS, results=0),
+    "sequence": Form("%root? (? , %bindings* )?", "", Types.ARROW, None, "root bindings", has_body=True),
+    "split_handle": Form(
+        "%handle", "pass_through_empty_handle fail_on_payload_too_small overflow_result", results=None
+    ),
+    "debug.emit_remark_at": Form("%at , attr:message", types=Types.OPERANDS, results=0),
+    "structured.match": Form(
+        "(? ops { attr:ops } )? (? interface { enum:interface } )? (? attributes attr:op_attrs )?"
+        " (? filter_result_type = attr:filter_result_type )? (? filter_operand_types = attr:filter_operand_types )?"
+        " in %target"
+    ),
+    "structured.tile_using_for": Form(
+        "%target tile_sizes [sizes|static_sizes] (? interchange = ints:interchange )?", "scalable_sizes", results=None
+    ),
+    "structured.tile_using_forall": Form(
+        "%target (? num_threads [threads|static_num_threads] )? (? tile_sizes [sizes|static_tile_sizes] )?"
+        " (? ( mapping = attr:mapping ) )?",
+        results=2,
+        segments="target threads sizes packed_threads packed_sizes",
+    ),
+    "structured.tile_reduction_using_for": Form(
+        "%target (? reduction_dims = attr:reduction_dims )? by tile_sizes = attr:tile_sizes", results=None
+    ),
+    "structured.continuous_tile_sizes": Form("%target", "dimension target_size", Types.SIZES, results=2),
+    "structured.multitile_sizes": Form("%target", "dimension target_size divisor", Types.SIZES, results=3),
+    "structured.split": Form("%target after <chunks|static_chunk_sizes>", "dimension multiway", Types.FIRST),
+    "structured.split_reduction": Form(
+        "%target", "split_factor insert_split_dimension inner_parallel use_scaling_algorithm use_alloc", results=4
+    ),
+    "structured.interchange": Form("%target (? iterator_interchange = ints:iterator_interchange )?"),
+    "structured.generalize": Form("%target"),
+    "structured.specialize": Form("%target"),
+    "structured.fuse": Form(
+        "%target (? tile_sizes [sizes|static_tile_sizes] )? (? interchange [order|static_tile_interchange] )?",
+        "apply_cleanup use_forall",
+        results=None,
+        segments="target sizes order",
+    ),
+    "structured.fuse_into_containing_op": Form("%producer into %container", results=2),
+    "structured.pad": Form(
+        "%target (? pad_to_multiple_of [multiples|static_pad_to_multiple_of] )?"
+        " (? flag:use_prescribed_tensor_shapes )?",
+        "padding_values padding_dimensions nofold_flags transpose_paddings copy_back_op",
+        results=3,
+    ),
+    "structured.pack": Form("%target packed_sizes = [sizes|static_packed_sizes]"),
+    "structured.promote": Form(
+        "%target",
+        "operands_to_promote use_full_tile_buffers use_full_tiles_by_default use_original_subview_size use_alloca"
+        " memory_space mapping alignment",
+    ),
+    "structured.vectorize": Form(
+        "%target (? vector_sizes [sizes|static_vector_sizes] )?",
+        "vectorize_nd_extract assume_dynamic_dims_match_vec_sizes create_named_contraction scalable_sizes",
+        Types.OPERANDS,
+        results=0,
+    ),
+    "structured.vectorize_children_and_apply_patterns": Form(
+        "%target",
+        "fold_type_extensions_into_contract vectorize_padding vectorize_nd_extract flatten_1d_depthwise_conv"
+        " disable_multi_reduction_to_contract_patterns disable_transfer_permutation_map_lowering_patterns",
+    ),
+    "structured.hoist_redundant_vector_transfers": Form("%target", "verify_non_zero_trip"),
+    "loop.hoist_loop_invariant_subsets": Form("%target", types=Types.OPERANDS, results=0),
+    "loop.peel": Form("%target", "peel_front fail_if_already_divisible", results=2),
+    "loop.unroll": Form("%target", "factor", Types.OPERANDS, results=0),
+    "bufferization.one_shot_bufferize": Form(
+        "(? layout { enum:function_boundary_type_conversion } )? %target",
+        "allow_return_allocs_from_loops allow_unknown_ops bufferize_function_boundaries dump_alias_sets"
+        " test_analysis_only print_conflicts check_parallel_regions memcpy_op",
+    ),
+}
+
+
+def form_of(op: Operation) -> Form | None:
+    return FORMS.get(op.name.removeprefix("transform.")) if op.name.startswith("transform.") else None
+
+
+def operand_groups(op: Operation) -> dict[str, Sequence[SSAValue]]:
+    """The op's handles under the names that its line gives them. Only the last group's size can vary unstated."""
+    form = form_of(op)
+    assert form is not None
+    if form.segments:
+        return dict(zip(form.groups, ir.segments(op), strict=True))
+    last = len(form.groups) - 1
+    return {name: op.operands[at : None if at == last else at + 1] for at, name in enumerate(form.groups)}
+
+
+@dataclass
+class _Reader:
+    parser: Parser
+    operands: dict[str, list[UnresolvedOperand]] = field(default_factory=dict)
+    properties: dict[str, Attribute] = field(default_factory=dict)
+
+    def parts(self, parts: Sequence[str | list[str]]) -> None:
+        clauses: list[list[str]] = []
+        for part in (*parts, ""):
+            if isinstance(part, list):
+                clauses.append(part)
+                continue
+            while clause := next((clause for clause in clauses if self._opens(clause[0])), None):
+                clauses.remove(clause)
+                self.parts(clause[1:])
+            clauses = []
+            if part:
+                self._part(part)
+
+    def _opens(self, word: str) -> bool:
+        keyword = word.removeprefix("flag:")
+        found = self.parser.parse_optional_characters(keyword) is not None
+        if found and keyword != word:
+            self.properties[keyword] = UnitAttr()
+        return found
+
+    def _part(self, part: str) -> None:
+        parser = self.parser
+        kind, _, name = part.partition(":")
+        if part[0] == "%":
+            operands = syntax.parse_operands(parser) if part[-1] == "*" else []
+            first = parser.parse_optional_unresolved_operand if part[-1] in "?*" else parser.parse_unresolved_operand
+            self.operands[part.strip("%?*")] = operands or list(filter(None, [first()]))
+        elif "|" in part:
+            group, static = part[1:-1].split("|")
+            self.operands[group] = []
+            if part[0] == "<":
+                self.properties[static] = to_attribute(self._size(group))
+            else:
+                sizes = parser.parse_comma_separated_list(syntax.SQUARE, lambda: self._size(group))
+                self.properties[static] = to_attribute(sizes)
+        elif kind == "enum":
+            self.properties[name] = IntegerAttr(_ENUMS[name][parser.parse_keyword_in(_ENUMS[name])], i32)
+        elif kind == "attr":
+            literal = parser.parse_optional_str_literal()
+            self.properties[name] = parser.parse_attribute() if literal is None else to_attribute(literal)
+        elif name:
+            self.properties[name] = to_attribute(
+                syntax.parse_ints(parser) if kind == "ints" else parser.parse_integer()
+            )
+        else:
+            parser.parse_characters(part)
+
+    def _size(self, group: str) -> int:
+        if self.parser.parse_optional_punctuation("["):
+            self.parser.raise_error("scalable sizes are not supported; give a plain number")
+        if operand := self.parser.parse_optional_unresolved_operand():
+            self.operands[group].append(operand)
+            return ir.DYNAMIC
+        return self.parser.parse_integer()
+
+    def types(self, form: Form, count: int) -> tuple[Sequence[Attribute], Sequence[Attribute]]:
+        parser = self.parser
+        if form.types in (Types.FUNCTION, Types.SIZES):
+            parser.parse_punctuation(":")
+            function = parser.parse_function_type()
+            repeats = form.results if form.types == Types.SIZES and len(function.outputs) == 1 else 1
+            return function.inputs.data, function.outputs.data * (repeats or 1)
+        inputs: list[Attribute] = []
+        if count:
+            parser.parse_punctuation(":")
+            enclosed = parser.parse_optional_comma_separated_list(syntax.PAREN, parser.parse_type)
+            inputs = enclosed or syntax.parse_types(parser)
+        if form.types == Types.CAST:
+            parser.parse_keyword("to")
+            return inputs, [parser.parse_type()]
+        if form.types in (Types.FIRST, Types.SAME):
+            return inputs * (count if form.types == Types.SAME else 1), inputs[:1]
+        return inputs, syntax.parse_result_types(parser)
+
+
+class StepOp(Operation):
+    """A transform op. Each line of FORMS makes one subclass."""
+
+    form: ClassVar[Form]
+    traits: ClassVar[OpTraits] = traits_def()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Any:
+        form, reader, start = cls.form, _Reader(parser), parser.pos
+        reader.parts(form.parts)
+        groups = [reader.operands.get(name, []) for name in form.groups]
+        operands = [operand for group in groups for operand in group]
+        types = reader.types(form, len(operands)) if form.types == Types.ARROW else None
+        attributes: dict[str, Attribute] = {}
+        if cls.name == "transform.sequence":
+            reader.parts(_FAILURES.split())
+            attributes |= parser.parse_optional_attr_dict() if parser.parse_optional_keyword("attributes") else {}
+        regions = [cls._parse_body(parser)] if form.has_body else []
+        attributes |= parser.parse_optional_attr_dict()
+        inputs, results = types or reader.types(form, len(operands))
+        values = parser.resolve_operands(operands, inputs, start)
+        properties = reader.properties
+        properties |= {
+            name: attributes.pop(name) for name in (*form.options.split(), *form.written) if name in attributes
+        }
+        if form.segments:
+            properties[ir.SEGMENTS] = segment_sizes(groups)
+        if sizes := "scalable_sizes" in form.options and properties.get(form.written[0]):
+            assert isinstance(sizes, DenseArrayBase)
+            properties["scalable_sizes"] = DenseArrayBase.from_list(i1, [0] * len(sizes))
+        return cls.create(
+            operands=values, result_types=results, properties=properties, attributes=attributes, regions=regions
+        )
+
+    @classmethod
+    def _parse_body(cls, parser: Parser) -> Region:
+        region = parser.parse_region()
+        if region.first_block is None:
+            region.add_block(Block())
+        last = region.block.last_op
+        if not cls.has_trait(NoTerminator) and (last is None or last.name != "transform.yield"):
+            Builder(region.block).op("transform.yield")
+        return region
+
+    def print(self, printer: Printer) -> None:
+        form = self.form
+        self._write_parts(printer, form.parts)
+        if form.types == Types.ARROW:
+            self._write_types(printer)
+        shown = (*form.written, "scalable_sizes", "failure_propagation_mode")
+        if self.name == "transform.sequence":
+            self._write_parts(printer, _FAILURES.split())
+            syntax.write_attributes(printer, self, shown, keyword=True)
+        if form.has_body:
+            write(printer, " ")
+            printer.print_region(self.regions[0], print_empty_block=False)
+        if self.name != "transform.sequence":
+            syntax.write_attributes(printer, self, shown)
+        if form.types != Types.ARROW:
+            self._write_types(printer)
+
+    def _write_parts(self, printer: Printer, parts: Sequence[str | list[str]], previous: str = "") -> None:
+        groups = operand_groups(self)
+        for part in parts:
+            if isinstance(part, list):
+                if any(map(self._holds, part)):
+                    self._write_parts(printer, part)
+                continue
+            kind, _, name = part.partition(":")
+            tight = previous in ("(", "[", "{") or part in (")", "]", "}", ",", "[", "{") or previous == "failures"
+            write(printer, "" if tight or (part[0] == "%" and not self._holds(part)) else " ")
+            previous = part
+            if part[0] == "%":
+                write(printer, groups[part.strip("%?*")])
+            elif "|" in part:
+                group, static = part[1:-1].split("|")
+                if part[0] == "<":
+                    write(printer, groups[group] or ir.integer(self, static))
+                else:
+                    write(printer, "[", ir.merge(ir.ints(self, static), groups[group]), "]")
+            elif kind == "enum":
+                write(printer, next(word for word, code in _ENUMS[name].items() if code == ir.integer(self, name)))
+            elif kind == "ints":
+                write(printer, "[", ir.ints(self, name), "]")
+            elif kind in ("attr", "int"):
+                write(printer, self.properties[name] if kind == "attr" else ir.integer(self, name))
+            else:
+                write(printer, name or part)
+
+    def _holds(self, part: str) -> bool:
+        """Whether the op has something to print for a part of an optional clause."""
+        if part[0] == "%":
+            return bool(operand_groups(self)[part.strip("%?*")])
+        held = self.properties.get(re.split("[:|]", part)[-1].rstrip("]")) if re.search("[:|]", part) else None
+        return held is not None and (isinstance(held, IntegerAttr) or bool(getattr(held, "data", True) and held))
+
+    def _write_types(self, printer: Printer) -> None:
+        types, inputs, results = self.form.types, self.operand_types, self.result_types
+        if types in (Types.FUNCTION, Types.SIZES):
+            write(printer, " : ")
+            printer.print_function_type(inputs, results[:1] if types == Types.SIZES else results)
+            return
+        if inputs:
+            write(printer, " : ", inputs[:1] if types == Types.SAME else inputs)
+        if types == Types.CAST:
+            write(printer, " to ", results)
+        elif results and types in (Types.RESULT, Types.ARROW):
+            write(printer, " -> ", results)
+
+
+def _define(name: str, form: Form) -> type[Operation]:
+    members: dict[str, object] = {"name": f"transform.{name}", "form": form}
+    if name == "apply_patterns":
+        members["traits"] = traits_def(NoTerminator())
+    return type(f"{re.sub('[._]', '', name.title())}Op", (StepOp,), members)
+
+
+OPS = [_define(name, form) for name, form in FORMS.items()]

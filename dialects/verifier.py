@@ -1,0 +1,65 @@
+"""The strict verifier: the structure that all ops share, xDSL's checks, then the rules that xDSL lacks."""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import UnregisteredOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
+from xdsl.utils.exceptions import DiagnosticException
+
+from gemmc.dialects import ir, rules, rules_linalg, rules_vector
+from gemmc.dialects.rules import Symbols
+from gemmc.errors import Error
+
+_RULES = rules.RULES | rules_linalg.RULES | rules_vector.RULES
+_MALFORMED = (AssertionError, AttributeError, LookupError, StopIteration, TypeError, ValueError)
+
+
+def verify(op: Operation) -> None:
+    """Raise an Error that points at the first invalid op."""
+    _verify(op, set(op.operands), {})
+
+
+def _verify(op: Operation, visible: set[SSAValue], symbols: Symbols) -> None:
+    for number, operand in enumerate(op.operands):
+        if operand not in visible:
+            raise ir.error(op, f"operand {number} of {op.name} is not defined at this point")
+    if op.regions:
+        _verify_regions(op, set() if op.has_trait(IsolatedFromAbove, value_if_unregistered=False) else visible, symbols)
+    try:
+        if op.name != "func.call":  # xDSL looks its callee up in linear time.
+            op.verify_()
+        if rule := _RULES.get(op.name):
+            rule(op)
+        elif op.name.startswith("transform."):
+            rules.transform_step(op)
+        rules.symbol_use(op, symbols)
+    except Error as error:
+        error.place = error.place or ir.place(op)
+        raise
+    except DiagnosticException as error:
+        raise ir.error(op, f"{op.name} is invalid: {' '.join(str(error).split())}") from None
+    except _MALFORMED as error:  # The generic form can spell an op with any operands and properties.
+        raise ir.error(op, f"{op.name} is malformed: its operands and properties do not fit together") from error
+
+
+def _verify_regions(op: Operation, visible: set[SSAValue], symbols: Symbols) -> None:
+    if op.name == "builtin.module":
+        symbols = rules.symbol_table(op)
+    for region in op.regions:
+        if len(region.blocks) > 1:
+            raise ir.error(op, f"{op.name} has several blocks, which gemmc does not support; use scf ops to branch")
+        if (block := region.first_block) is None:
+            continue
+        defined: list[SSAValue] = list(block.args)
+        visible.update(defined)
+        for nested in block.ops:
+            _verify(nested, visible, symbols)
+            visible.update(nested.results)
+            defined += nested.results
+            if nested.next_op and nested.has_trait(IsTerminator, value_if_unregistered=False):
+                raise ir.error(nested, f"{nested.name} must be the last op of its block")
+        visible.difference_update(defined)
+        ended = block.last_op is not None and block.last_op.has_trait(IsTerminator)
+        if not (ended or op.has_trait(NoTerminator) or isinstance(op, UnregisteredOp)):
+            raise ir.error(block.last_op or op, f"the body of {op.name} must end with its terminator")

@@ -1,0 +1,89 @@
+"""The one exception that gemmc raises for bad input, and the source text that it quotes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+_QUOTED_COLUMNS = 160
+
+
+class Place(NamedTuple):
+    file: str
+    line: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+class Diagnostic(NamedTuple):
+    severity: str
+    message: str
+    place: Place | None = None
+
+    def render(self, source: Source | None = None) -> str:
+        """`file:line:column: severity: message`, over the source line where `source` has it."""
+        heading = f"{self.place}: " if self.place else ""
+        quote = source.quote(self.place) if source and self.place else ""
+        return f"{heading}{self.severity}: {self.message}{quote}"
+
+
+class Error(Exception):
+    """A refusal: the input is at fault, and the message says what, why and how to mend it."""
+
+    def __init__(self, message: str, place: Place | None = None, notes: Sequence[Diagnostic] = ()) -> None:
+        super().__init__(message)
+        self.message = message
+        self.place = place
+        self.notes = tuple(notes)
+        self.source: Source | None = None
+
+    @property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        return (Diagnostic("error", self.message, self.place), *self.notes)
+
+    def __str__(self) -> str:
+        return "\n".join(diagnostic.render(self.source) for diagnostic in self.diagnostics)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A text and the name that diagnostics give it."""
+
+    text: str
+    name: str = "<string>"
+
+    @staticmethod
+    def decode(data: bytes, name: str) -> Source:
+        try:
+            return Source(data.decode("utf-8-sig"), name)
+        except UnicodeDecodeError as error:
+            place = Place(name, data.count(b"\n", 0, error.start) + 1, error.start - data.rfind(b"\n", 0, error.start))
+            raise Error("this is not UTF-8 text; save the file as UTF-8", place) from None
+
+    @staticmethod
+    def read(path: Path) -> Source:
+        try:
+            return Source.decode(path.read_bytes(), str(path))
+        except OSError as error:
+            raise Error(f"cannot read {path}: {error.strerror}") from None
+
+    def quote(self, place: Place) -> str:
+        lines = self.text.split("\n")
+        if place.file != self.name or not 1 <= place.line <= len(lines):
+            return ""
+        start = max(0, place.column - _QUOTED_COLUMNS)
+        line = lines[place.line - 1][start : start + 2 * _QUOTED_COLUMNS].rstrip().replace("\t", " ")
+        return f"\n{line}\n{' ' * (place.column - 1 - start)}^"
+
+    @contextmanager
+    def quoted_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Error as error:
+            error.source = error.source or self
+            raise

@@ -1,0 +1,95 @@
+"""What the scheduler and the C emitter know about a CPU."""
+
+from __future__ import annotations
+
+import os
+import platform
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from gemmc.errors import Error
+
+KIB = 1024
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    vector_bytes: int
+    registers: int
+    l1_bytes: int
+    l2_bytes: int
+    features: tuple[str, ...] = ()
+    """The x86 extensions that its code uses, named as in /proc/cpuinfo and in the compiler's -m flags."""
+    threads: int = 1
+
+    def lanes(self, element_bytes: int) -> int:
+        return max(1, self.vector_bytes // element_bytes)
+
+
+_AVX2 = ("avx2", "fma", "f16c")
+CPUS = {
+    target.name: target
+    for target in (
+        Target("avx512", 64, 32, 32 * KIB, 1024 * KIB, (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq")),
+        Target("avx2", 32, 16, 32 * KIB, 512 * KIB, _AVX2),
+        Target("neon", 16, 32, 64 * KIB, 1024 * KIB),
+        Target("generic", 16, 16, 32 * KIB, 256 * KIB),
+    )
+}
+
+
+def select(cpu: str | None = None, threads: int | None = None) -> Target:
+    """The named CPU, or else GEMMC_CPU's, or else this machine's."""
+    cpu = cpu or os.environ.get("GEMMC_CPU") or "native"
+    if cpu != "native" and cpu not in CPUS:
+        raise Error(f"unknown CPU '{cpu}'; choose native, {', '.join(CPUS)}")
+    if threads is None:
+        threads = _default_threads()
+    if not isinstance(threads, int) or threads < 1:
+        raise Error(f"the number of threads must be a positive integer, not {threads!r}")
+    return replace(host() if cpu in ("native", host().name) else CPUS[cpu], threads=threads)
+
+
+def runs_here(target: Target) -> bool:
+    return set(target.features) <= set(host().features)
+
+
+@cache
+def host() -> Target:
+    if platform.machine() in ("aarch64", "arm64"):
+        target = CPUS["neon"]
+    else:
+        flags = _cpu_flags()
+        target = next(CPUS[name] for name in ("avx512", "avx2", "generic") if flags >= set(CPUS[name].features))
+    caches = _data_caches()
+    return replace(target, l1_bytes=caches.get(1, target.l1_bytes), l2_bytes=caches.get(2, target.l2_bytes))
+
+
+def _default_threads() -> int:
+    if setting := os.environ.get("GEMMC_NUM_THREADS", "").strip():
+        if not setting.isdecimal() or int(setting) < 1:
+            raise Error(f"GEMMC_NUM_THREADS must be a positive integer, not '{setting}'")
+        return int(setting)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _cpu_flags() -> set[str]:
+    try:
+        with open("/proc/cpuinfo") as lines:
+            return next((set(line.split()) for line in lines if line.startswith("flags")), set())
+    except OSError:
+        return set()
+
+
+def _data_caches() -> dict[int, int]:
+    """Bytes by cache level, as far as Linux reports them."""
+    try:
+        return {
+            int((folder / "level").read_text()): int((folder / "size").read_text().strip().removesuffix("K")) * KIB
+            for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")
+            if (folder / "type").read_text().strip() != "Instruction"
+        }
+    except (OSError, ValueError):
+        return {}
