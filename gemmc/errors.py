@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +32,26 @@ class Diagnostic(NamedTuple):
         heading = f"{self.place}: " if self.place else ""
         quote = source.quote(self.place) if source and self.place else ""
         return f"{heading}{self.severity}: {self.message}{quote}"
+
+
+_collected: ContextVar[list[Diagnostic]] = ContextVar("diagnostics")
+
+
+def report(diagnostic: Diagnostic) -> None:
+    """Pass on a remark or a warning: to the innermost `collecting`, or else to standard error."""
+    if (collected := _collected.get(None)) is None:
+        print(diagnostic.render(), file=sys.stderr)
+    else:
+        collected.append(diagnostic)
+
+
+@contextmanager
+def collecting() -> Iterator[list[Diagnostic]]:
+    token = _collected.set([])
+    try:
+        yield _collected.get()
+    finally:
+        _collected.reset(token)
 
 
 class Error(Exception):

@@ -1,0 +1,36 @@
+"""MLIR's element types, by name, as NumPy's."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gemmc.errors import Error
+
+Array = np.ndarray[Any, np.dtype[Any]]
+_NUMPY_NAMES = {
+    "i1": "bool",
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "bf16": "bfloat16",
+    "index": "int64",
+}
+ELEMENTS = tuple(_NUMPY_NAMES)
+
+
+@cache
+def dtype(element: str) -> np.dtype[Any]:
+    if element not in ELEMENTS:
+        raise Error(f"gemmc cannot compute with {element}; use one of {', '.join(ELEMENTS)}")
+    if element == "bf16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(_NUMPY_NAMES[element])
+
+
+def element_of(type: np.dtype[Any]) -> str:
+    """MLIR's name for a dtype, or NumPy's where MLIR has none."""
+    return next((element for element, name in _NUMPY_NAMES.items() if name == type.name), type.name)
