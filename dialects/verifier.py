@@ -27,7 +27,7 @@ def _verify(op: Operation, visible: set[SSAValue], symbols: Symbols) -> None:
     if op.regions:
         _verify_regions(op, set() if op.has_trait(IsolatedFromAbove, value_if_unregistered=False) else visible, symbols)
     try:
-        if op.name != "func.call":  # xDSL looks its callee up in linear time.
+        if op.name not in ("func.call", "func.return"):  # xDSL looks a callee up in linear time.
             op.verify_()
         if rule := _RULES.get(op.name):
             rule(op)

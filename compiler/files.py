@@ -1,0 +1,43 @@
+"""The command line's input and output, where `-` is the standard stream."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from gemmc.errors import Error, Source
+
+
+def read_input(name: str) -> Source:
+    return Source.decode(sys.stdin.buffer.read(), "<stdin>") if name == "-" else Source.read(Path(name))
+
+
+def write_output(name: str, text: str) -> None:
+    """A regular file is replaced at once or not at all; a device or a pipe is written to."""
+    path = Path(name)
+    try:
+        if name == "-":
+            print(text, end="", flush=True)
+        elif name.startswith(("/dev/std", "/dev/fd/")) or (path.exists() and not path.is_file()):
+            with path.open("ab") as stream:
+                stream.write(text.encode())
+        else:
+            _replace(Path(os.path.realpath(path)), text.encode())
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Error(f"cannot write {'the output' if name == '-' else name}: {error.strerror}") from None
+
+
+def _replace(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".gemmc-{os.urandom(8).hex()}")
+    try:
+        draft.write_bytes(data)
+        if path.exists():
+            path.open("ab").close()  # A rename alone would overwrite a read-only file.
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,59 @@
+"""`gemmc run`: compiles a function, calls it on values from the command line and shows its results."""
+
+from __future__ import annotations
+
+import signal
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+import gemmc
+from gemmc.compiler.files import write_output
+from gemmc.errors import Error, Source
+from gemmc.runtime.values import format_value, parse_value, save_value
+
+
+def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
+    parser.epilog = "A VALUE is '2x3xf32=[1 2 3][4 5 6]', the same without brackets, a splat '2x3xf32=1',\n"
+    parser.epilog += "a scalar '7', or '@file.npy'."
+    add = parser.add_argument
+    add("file", metavar="FILE", help="MLIR text, or - for standard input")
+    add("--function", metavar="NAME", help="the function to call (default: main, or the only public one)")
+    add("--input", action="append", default=[], metavar="VALUE", help="the next argument")
+    add("--output", action="append", default=[], type=_npy_path, metavar="@X.npy", help="where the next result goes")
+    add("--backend", choices=("c", "interp"), default="c", help="native code (default) or the interpreter")
+    add("--threads", type=int, metavar="N", help="default: GEMMC_NUM_THREADS, or else every CPU")
+    return parser.parse_args(words)
+
+
+def _npy_path(text: str) -> Path:
+    if not text.startswith("@") or text == "@":
+        raise ArgumentTypeError(f"write a file as @X.npy, not '{text}'")
+    return Path(text[1:])
+
+
+def main(arguments: Namespace, source: Source) -> int:
+    module = gemmc.compile(source, backend=arguments.backend, threads=arguments.threads)
+    function = module.entry(arguments.function and arguments.function.removeprefix("@"))
+    specs, result_count = function.signature.arguments, len(function.signature.results)
+    written = [number for number, spec in enumerate(specs) if spec.kind == "memref" and spec.written]
+    shown_count = result_count or len(written)
+    if len(arguments.input) != len(specs):
+        given = len(arguments.input)
+        raise Error(f"the function takes {len(specs)} argument(s), but got {given}; give one --input for each")
+    if len(arguments.output) not in (0, shown_count):
+        given = len(arguments.output)
+        raise Error(f"the function gives {shown_count} value(s), not {given}; give one --output for each, or none")
+    inputs = [parse_value(text, spec.element) for text, spec in zip(arguments.input, specs, strict=True)]
+    handler = signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python would wait for native code to return.
+    try:
+        returned = function(*inputs)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    shown = [inputs[number] for number in written] if not result_count else returned if result_count > 1 else [returned]
+    if arguments.output:
+        for value, path in zip(shown, arguments.output, strict=True):
+            save_value(value, path)
+    else:
+        write_output("-", "".join(f"{format_value(value)}\n" for value in shown))
+    return 0
