@@ -1,0 +1,19 @@
+"""The reference interpreter: runs the IR of every stage on NumPy and checks every access.
+
+A scalar is a NumPy scalar, a vector or a tensor is an ndarray, and a memref is a `storage.MemRef`. `code` turns each op
+into a closure, through the decoders that the modules below register.
+"""
+
+from gemmc.runtime.interpreter import (  # noqa: F401
+    affine,
+    control,
+    elementwise,
+    memrefs,
+    structured,
+    tensors,
+    transfers,
+    vectors,
+)
+from gemmc.runtime.interpreter.calls import Interpreter
+
+__all__ = ["Interpreter"]

@@ -1,0 +1,158 @@
+"""Decodes each op of a function, once, into a step: a closure over a frame that has a slot for each SSA value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import IsTerminator
+
+from gemmc.dialects import ir
+from gemmc.errors import Error
+from gemmc.runtime.interpreter import ownership
+from gemmc.runtime.interpreter.storage import Fault, dtype_of
+
+if TYPE_CHECKING:
+    from gemmc.runtime.interpreter.calls import Interpreter
+
+Frame = list[Any]
+Step = Callable[[Frame], object]
+Body = Callable[[Frame, Sequence[Any]], Sequence[Any]]
+"""Runs a block on the values of its arguments, and gives those of its terminator's operands."""
+Kernel = Callable[..., Any]
+"""Takes the values of an op's operands, and gives its result, or a sequence of them if it has several."""
+
+_D = TypeVar("_D")
+KERNELS: dict[str, Callable[[Operation], Kernel]] = {}
+STEPS: dict[str, Callable[[Operation, Code], Step | None]] = {}
+
+
+def _registrar(table: dict[str, _D]) -> Callable[..., Callable[[_D], _D]]:
+    def register(*names: str) -> Callable[[_D], _D]:
+        def add(decoder: _D) -> _D:
+            table.update(dict.fromkeys(names, decoder))
+            return decoder
+
+        return add
+
+    return register
+
+
+kernel = _registrar(KERNELS)
+"""Registers the decoder of ops that need only their operands."""
+step = _registrar(STEPS)
+"""Registers the decoder of ops that need the frame or the program."""
+
+
+def operands(op: Operation) -> Sequence[SSAValue]:
+    """What a kernel takes: the op's operands, then the mask of the vector.mask around it, if any."""
+    parent = op.parent_op()
+    return (*op.operands, parent.operands[0]) if parent and parent.name == "vector.mask" else op.operands
+
+
+def filler(mixed: Iterable[ir.Mixed]) -> Callable[[Sequence[Any]], list[int]]:
+    """Completes a list of sizes or indices, given the values of its dynamic members."""
+    static = ir.static_part(mixed)
+    holes = [position for position, number in enumerate(static) if number == ir.DYNAMIC]
+
+    def fill(values: Sequence[Any]) -> list[int]:
+        numbers = static.copy()
+        for hole, value in zip(holes, values, strict=False):
+            numbers[hole] = int(value)
+        return numbers
+
+    return fill
+
+
+class Code:
+    """The decoder of one function. `initial` is the frame that each call starts from, with the constants in place."""
+
+    def __init__(self, program: Interpreter, function: Operation) -> None:
+        self.program = program
+        self.initial: Frame = []
+        self._slots: dict[SSAValue, int] = {}
+        self._positions = {op: position for position, op in enumerate(ir.walk(function))}
+
+    def slot(self, value: SSAValue) -> int:
+        if value not in self._slots:
+            dtype_of(value)
+            self._slots[value] = len(self.initial)
+            self.initial.append(None)
+        return self._slots[value]
+
+    def reader(self, values: Iterable[SSAValue]) -> Callable[[Frame], Sequence[Any]]:
+        slots = [self.slot(value) for value in values]
+        if len(slots) > 1:
+            return itemgetter(*slots)
+        return itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
+
+    def writer(self, values: Iterable[SSAValue]) -> Callable[[Frame, Sequence[Any]], None]:
+        slots = [self.slot(value) for value in values]
+
+        def write(frame: Frame, contents: Sequence[Any]) -> None:
+            for position, slot in enumerate(slots):
+                frame[slot] = contents[position]
+
+        return write
+
+    def block(self, block: Block, without: Sequence[Operation] = (), giving: Sequence[SSAValue] | None = None) -> Body:
+        """The block less the ops in `without`. It gives the values in `giving`, if not those that it yields."""
+        origins: dict[Step, Operation] = {}
+        for op in block.ops:
+            if op not in without:
+                origins |= dict.fromkeys(self._decode(op), op)
+        if giving is None:
+            giving = block.last_op.operands if block.last_op and block.last_op.has_trait(IsTerminator) else ()
+        steps, enter, leave = list(origins), self.writer(block.args), self.reader(giving)
+
+        def run(frame: Frame, arguments: Sequence[Any]) -> Sequence[Any]:
+            enter(frame, arguments)
+            try:
+                for step in steps:
+                    step(frame)
+            except (Fault, MemoryError, RecursionError) as fault:
+                raise located(origins[step], fault) from None
+            return leave(frame)
+
+        return run
+
+    def _decode(self, op: Operation) -> list[Step]:
+        steps: list[Step | None] = []
+        try:
+            if shared := ownership.shared_operands(op, self._positions):
+                read = self.reader(shared)
+                steps.append(lambda frame: ownership.freeze(read(frame)))
+            if op.name in KERNELS:
+                steps.append(self.applying(KERNELS[op.name](op), op))
+            elif op.name in STEPS:
+                steps.append(STEPS[op.name](op, self))
+            elif not op.name.startswith("transform."):
+                raise ir.error(op, f"the interpreter cannot run {op.name}; rewrite it with the ops in docs/ir.md")
+        except (Fault, MemoryError, RecursionError) as fault:
+            raise located(op, fault) from None
+        except Error as error:
+            error.place = error.place or ir.place(op)
+            raise
+        return [step for step in steps if step]
+
+    def applying(self, kernel: Kernel, op: Operation) -> Step:
+        """The step that calls `kernel` on the op's operands and keeps its results."""
+        read, write = self.reader(operands(op)), self.writer(op.results)
+        if len(op.results) != 1:
+            return lambda frame: write(frame, kernel(*read(frame)))
+        result = self.slot(op.results[0])
+
+        def run(frame: Frame) -> None:
+            frame[result] = kernel(*read(frame))
+
+        return run
+
+
+def located(op: Operation, fault: Exception) -> Error:
+    if isinstance(fault, RecursionError):
+        return ir.error(op, f"{op.name} is nested too deeply; check that the recursion ends, or use a loop")
+    if isinstance(fault, MemoryError):
+        return ir.error(op, f"{op.name} ran out of memory ({str(fault) or 'no more is free'}); use smaller sizes")
+    return ir.error(op, f"{op.name} {fault}")
