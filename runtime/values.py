@@ -74,10 +74,12 @@ def _read(text: str, element: str | None) -> Array:
     except UnexpectedInput as error:
         if getattr(getattr(error, "token", None), "type", None) == "$END":
             raise Error(f"a ']' is missing at column {len(text.rstrip()) + 1}") from None
-        found = re.split(r"(?<=.)[\s,\[\]]", text[error.pos_in_stream :], maxsplit=1)[0]
-        raise Error(f"unexpected {_excerpt(found) or found!r} at {_column(error)}; {_EXAMPLE}") from None
+        found = re.findall(r"[^\s,\[\]]+|.", text[error.pos_in_stream :])[0]
+        raise Error(f"unexpected {_excerpt(found)!r} at {_column(error)}; {_EXAMPLE}") from None
     if items and getattr(items[0], "type", None) == "TYPE":
         sizes, element = _type(items.pop(0))
+    elif not items:
+        raise Error(f"it is empty; {_EXAMPLE}")
     elif len(items) != 1 or not isinstance(items[0], str):
         raise Error(f"only a single number can do without a shape and a type; {_EXAMPLE}")
     elif element is None:

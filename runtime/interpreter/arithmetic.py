@@ -130,7 +130,7 @@ _NUMPY_NAMES = {
     **{name: name for name in ("cbrt", "ceil", "cos", "cosh", "exp", "exp2", "expm1", "floor", "log", "log10")},
     **{name: name for name in ("log1p", "log2", "sin", "sinh", "tan", "tanh", "trunc")},
     **{name: f"arc{name[1:]}" for name in ("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh")},
-    **{"powf": "power", "fpowi": "power", "roundeven": "rint"},
+    **{"powf": "float_power", "fpowi": "float_power", "roundeven": "rint"},
 }
 _AS_THEY_ARE: dict[str, Kernel] = {
     "arith.addf": operator.add,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
@@ -129,7 +130,8 @@ class Code:
             elif op.name in STEPS:
                 steps.append(STEPS[op.name](op, self))
             elif not op.name.startswith("transform."):
-                raise ir.error(op, f"the interpreter cannot run {op.name}; rewrite it with the ops in docs/ir.md")
+                name = op.op_name.data if isinstance(op, UnregisteredOp) else op.name
+                raise ir.error(op, f"the interpreter cannot run {name}; rewrite it with the ops in docs/ir.md")
         except (Fault, MemoryError, RecursionError) as fault:
             raise located(op, fault) from None
         except Error as error:

@@ -115,7 +115,7 @@ def _slicer(op: Operation) -> Callable[[Array, Sequence[Any]], Array]:
     def part(whole: Array, dynamic: Sequence[Any]) -> Array:
         offsets, sizes, strides = box(dynamic)
         check_box(offsets, sizes, strides, whole.shape)
-        array = whole[window(map(_span, offsets, sizes, strides))]
+        array: Array = whole[window(map(_span, offsets, sizes, strides))]
         if 0 in strides and list(array.shape) != sizes:
             check_sizes(sizes)
             array = np.broadcast_to(array, sizes)

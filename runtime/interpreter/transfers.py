@@ -32,7 +32,7 @@ class _Access:
         """Where the box and the array meet, as a part of each, and which lanes of that part are on; None for all."""
         starts = list(map(int, indices))
         spans = list(zip(starts, self.box, extents, strict=True))
-        if mask is None and all(0 <= start <= extent - size for start, size, extent in spans):
+        if (mask is None or mask.all()) and all(0 <= start <= extent - size for start, size, extent in spans):
             return window([slice(start, start + size) for start, size, _ in spans]), ..., None
         active = np.ones(self.box, bool) if mask is None else np.reshape(mask, self.box)
         ends = [max(0, extent - start) for start, _, extent in spans]
