@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from xdsl.dialects import arith as stock
-from xdsl.dialects.builtin import i1
+from xdsl.dialects.builtin import UnitAttr, i1
 from xdsl.ir import Attribute, Operation
 from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, result_def, traits_def
 from xdsl.parser import Parser
@@ -13,16 +13,11 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from gemmc.dialects import ir, syntax
+from gemmc.dialects.amend import CheckedByVerifier, amend
 from gemmc.dialects.builder import FLOAT_PREDICATES, INTEGER_PREDICATES, Property, create
+from gemmc.dialects.rules import boolean_like
 from gemmc.dialects.structured import CASTS
-from gemmc.dialects.syntax import CheckedByVerifier, write
-
-
-def boolean_like(typed: ir.Typed) -> Attribute:
-    """The type that comparing such values gives."""
-    if ir.is_vector(typed):
-        return ir.vector_type(ir.shape(typed), i1)
-    return ir.tensor_type(ir.shape(typed), i1) if ir.is_tensor(typed) else i1
+from gemmc.dialects.syntax import write
 
 
 class _Comparison(CheckedByVerifier):
@@ -89,5 +84,22 @@ class RemfOp(stock.FloatingPointLikeBinaryOperation):
     traits = traits_def(Pure())
 
 
-_CAST_OPS = [type(op.__name__, (CheckedByVerifier, op), {}) for op in stock.Arith.operations if op.name in CASTS]
-OPS: list[type[Operation]] = [CmpiOp, CmpfOp, SelectOp, IndexCastUIOp, RemfOp, *_CAST_OPS]
+def _cast(op: type[IRDLOperation]) -> type[Operation]:
+    flags: dict[str, Any] = {}
+    clause = ""
+    if op.name in ("arith.extf", "arith.truncf"):
+        flags, clause = {"fastmath": stock.FastMathFlagsAttr}, "(`fastmath` `` $fastmath^)?"
+    elif op.name == "arith.trunci":
+        flags, clause = {"overflowFlags": stock.IntegerOverflowAttr("none")}, "(`overflow` `` $overflowFlags^)?"
+    types = {"input": Attribute, "result": Attribute}
+    return amend(op, f"$input {clause} attr-dict `:` type($input) `to` type($result)", types, **flags)
+
+
+OPS: list[type[Operation]] = [
+    *(CmpiOp, CmpfOp, SelectOp, IndexCastUIOp, RemfOp),
+    *(_cast(op) for op in stock.Arith.operations if op.name in CASTS and issubclass(op, IRDLOperation)),
+    *(
+        amend(op, "$lhs `,` $rhs (`exact` $isExact^)? attr-dict `:` type($result)", isExact=UnitAttr)
+        for op in (stock.DivSIOp, stock.DivUIOp, stock.ShRSIOp, stock.ShRUIOp)
+    ),
+]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from functools import cache
 from typing import Self
 
@@ -41,7 +41,7 @@ def array_of(values: Iterable[Property]) -> ArrayAttr[Attribute]:
     return ArrayAttr(map(to_attribute, values))
 
 
-def segment_sizes(groups: Iterable[Sequence[SSAValue]]) -> Attribute:
+def segment_sizes(groups: Iterable[Sized]) -> Attribute:
     return _dense_array(tuple(map(len, groups)), 32)
 
 

@@ -171,7 +171,7 @@ def word(op: Operation, name: str, default: str | None = None) -> str:
     """A string, enum or symbol attribute."""
     found = op.get_attr_or_prop(name)
     if isinstance(found, builtin.SymbolRefAttr):
-        return found.string_value()
+        return "::".join(name.data for name in (found.root_reference, *found.nested_references))
     if default is not None and found is None:
         return default
     return str(attribute(op, name, Data).data)  # type: ignore[type-abstract]

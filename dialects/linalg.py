@@ -29,10 +29,11 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from gemmc.dialects import ir, structured, syntax
+from gemmc.dialects.amend import CheckedByVerifier
 from gemmc.dialects.builder import Builder, Property, array_of, create
 from gemmc.dialects.linalg_bodies import FUNCTIONS, implied_body
 from gemmc.dialects.registry import op_class
-from gemmc.dialects.syntax import CheckedByVerifier, Keyword, write
+from gemmc.dialects.syntax import Keyword, write
 from gemmc.dialects.views import Layout
 
 TAKES_MAPS = ("linalg.matmul", "linalg.batch_matmul", "linalg.batch_reduce_matmul")

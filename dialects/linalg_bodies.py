@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from gemmc.dialects import ir
 from gemmc.dialects.builder import Builder
-from gemmc.dialects.structured import CONTRACTIONS, UNARY
+from gemmc.dialects.structured import CONTRACTIONS, NAMES, UNARY
 
 _BINARY_OPS = {  # on floats, on integers
     "add": ("arith.addf", "arith.addi"),
@@ -40,6 +40,8 @@ def implied_body(op: Operation) -> Block:
         raise ir.error(op, f"{op.name} takes {arity} input(s) and one output, but has {len(op.operands)} operand(s)")
     if not all(ir.is_float(argument) or ir.is_integer(argument) for argument in block.args):
         raise ir.error(op, f"{op.name} takes f16, bf16, f32, f64, integer and index elements only")
+    if ir.INDEX in block.arg_types and any(map(ir.is_float, block.args)):
+        raise ir.error(op, f"{op.name} cannot convert between index and floating-point elements")
     signed = ir.word(op, "cast", "cast_signed") == "cast_signed"
     if contracts:
         product = _apply(b, op, "mul", [b.convert(value, output.type, signed) for value in inputs])
@@ -50,6 +52,23 @@ def implied_body(op: Operation) -> Block:
         result = b.convert(inputs[0], output.type, signed) if function in ("copy", "fill") else inputs[0]
     b.op("linalg.yield", result)
     return block
+
+
+def require_implied_body(op: Operation) -> None:
+    """The generic form spells out a named op's body. Any but the usual one would be lost in the custom form."""
+
+    def formula(value: SSAValue, block: Block) -> object:
+        if (number := ir.constant(value)) is not None:
+            return number
+        if (source := ir.definer(value)) and source.parent is block:
+            return source.name, value.type, [formula(operand, block) for operand in source.operands]
+        return ("argument", block.args.index(value)) if value in block.args else None
+
+    if op.name in NAMES and op.name not in ("linalg.generic", "linalg.map", "linalg.reduce"):
+        blocks = ir.body(op), implied_body(op)
+        found, wanted = (formula(list(block.ops)[-1].operands[0], block) for block in blocks)
+        if found != wanted or len(blocks[0].ops) > len(blocks[1].ops):
+            raise ir.error(op, f"{op.name} has a body that its name does not imply; write it as linalg.generic")
 
 
 def _apply(b: Builder, op: Operation, function: str, values: Sequence[SSAValue]) -> SSAValue:

@@ -5,26 +5,26 @@ from __future__ import annotations
 from typing import Any
 
 from xdsl.dialects import memref as stock
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerAttr, MemRefType, TensorType, UnitAttr, i32
+from xdsl.dialects.builtin import (
+    DenseIntOrFPElementsAttr,
+    IntegerAttr,
+    MemRefType,
+    TensorType,
+    UnitAttr,
+    UnrankedMemRefType,
+    i32,
+)
 from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, var_operand_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from gemmc.dialects import ir, syntax
+from gemmc.dialects.amend import CheckedByVerifier, amend
 from gemmc.dialects.builder import Property, create
-from gemmc.dialects.syntax import CheckedByVerifier, Reformatted, write
+from gemmc.dialects.syntax import write
 
-
-class CastOp(Reformatted, stock.CastOp):
-    syntax = "$source attr-dict `:` type($source) `to` type($dest)"
-
-
-class CopyOp(Reformatted, CheckedByVerifier, stock.CopyOp):
-    syntax = "$source `,` $destination attr-dict `:` type($source) `to` type($destination)"
-
-
-class RankOp(Reformatted, stock.RankOp):
-    syntax = "$source attr-dict `:` type($source)"
+ANY_MEMREF = MemRefType | UnrankedMemRefType
+_CAST = "$source attr-dict `:` type($source) `to` type($dest)"
 
 
 class GlobalOp(CheckedByVerifier, stock.GlobalOp):
@@ -91,4 +91,17 @@ class PrefetchOp(IRDLOperation):
         write(printer, " : ", self.memref.type)
 
 
-OPS = [CastOp, CopyOp, RankOp, GlobalOp, PrefetchOp]
+_ANY_SOURCE = {"source": ANY_MEMREF, "destination": ANY_MEMREF}
+OPS = [
+    GlobalOp,
+    PrefetchOp,
+    amend(stock.CastOp, _CAST),
+    amend(stock.MemorySpaceCastOp, _CAST),
+    amend(stock.CopyOp, "$source `,` $destination attr-dict `:` type($source) `to` type($destination)", _ANY_SOURCE),
+    amend(stock.DimOp, "attr-dict $source `,` $index `:` type($source)"),
+    amend(stock.RankOp, "$source attr-dict `:` type($source)", _ANY_SOURCE),
+    amend(stock.ReinterpretCastOp, types=_ANY_SOURCE),
+    amend(stock.ExtractAlignedPointerAsIndexOp, "$source `:` type($source) `->` type(results) attr-dict", _ANY_SOURCE),
+    amend(stock.LoadOp, alignment=IntegerAttr),
+    amend(stock.StoreOp, alignment=IntegerAttr),
+]

@@ -10,7 +10,7 @@ from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import builtin
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FileLineColLoc, IntAttr, LocationAttr, ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, DenseIntOrFPElementsAttr, FileLineColLoc, IntAttr, LocationAttr, ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr, AffineMap
 from xdsl.parser import AffineParser, Parser, UnresolvedOperand
@@ -18,12 +18,19 @@ from xdsl.utils.exceptions import ParseError
 from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
 
 from gemmc.dialects import ir
+from gemmc.dialects.linalg_bodies import require_implied_body
 from gemmc.dialects.registry import new_context
-from gemmc.dialects.verifier import verify
+from gemmc.dialects.rules import type_fault
+from gemmc.dialects.syntax import SQUARE
+from gemmc.dialects.verifier import reason, verify
 from gemmc.errors import Error, Place, Source
 
 MAX_NESTING = 64
 MAX_CONSTANT_ELEMENTS = 1 << 26
+_SHAPED_TYPE = re.compile(r'(?:tensor|memref|vector)<[^<>"(/]*(?:<[^<>"(/]*>)?>')
+_FILE_POSITION = re.compile(r'"(?:[^"\\\n]|\\.)*"\s*:\s*(\d+)(?:\s*:\s*(\d+))?(?:\s*to\s*\d*\s*:\s*\d+)?')
+_RESOURCE = re.compile(r'[{,]\s*(?:"([^"]*+)"|([\w$.-]++))\s*:\s*"0x[0-9A-Fa-f]{8}([0-9A-Fa-f]*+)"')
+_OP_NAME = re.compile(r'(?:%[^=]*=\s*)?"?([\w.$]*)')
 
 
 def parse(source: Source | str, context: Context | None = None) -> ModuleOp:
@@ -31,8 +38,11 @@ def parse(source: Source | str, context: Context | None = None) -> ModuleOp:
     if isinstance(source, str):
         source = Source(source)
     with source.quoted_in_errors():
-        module = _Parser(context or new_context(), source).module()
+        parser = _Parser(context or new_context(), source)
+        module = parser.module()
         verify(module)
+        for op in parser.generic_ops:
+            require_implied_body(op)
     return module
 
 
@@ -53,16 +63,27 @@ class _SemiAffineParser(AffineParser):
             return AffineExpr.binary(kind, lhs, rhs)
         return AffineBinaryOpExpr(kind, lhs, rhs)
 
-    def _get_parse_optional_ssa_value(self) -> Any:
-        plain, *rest = super()._get_parse_optional_ssa_value()
+    def subscripts(self) -> tuple[AffineMap, list[UnresolvedOperand]]:
+        """`[%i + 1, symbol(%n)]` as a map and its operands."""
+        dims: dict[str, UnresolvedOperand] = {}
+        symbols: dict[str, UnresolvedOperand] = {}
 
-        def value() -> AffineExpr | None:
+        def position(known: dict[str, UnresolvedOperand]) -> int:
+            span = self._parse_token(MLIRTokenKind.PERCENT_IDENT, "expected a value").span
+            member = self._parse_optional_token(MLIRTokenKind.HASH_IDENT)
+            operand = UnresolvedOperand(span, int(member.text[1:]) if member else 0)
+            known.setdefault(key := f"{span.text}#{operand.index}", operand)
+            return list(known).index(key)
+
+        def leaf() -> AffineExpr | None:
             if self.parse_optional_keyword("symbol"):
                 with self.in_parens():
-                    return plain()
-            return plain()
+                    return AffineExpr.symbol(position(symbols))
+            is_value = self._current_token.kind == MLIRTokenKind.PERCENT_IDENT
+            return AffineExpr.dimension(position(dims)) if is_value else None
 
-        return value, *rest
+        results = self.parse_comma_separated_list(self.Delimiter.SQUARE, lambda: self._parse_affine_expr(leaf))
+        return AffineMap(len(dims), len(symbols), tuple(results)), [*dims.values(), *symbols.values()]
 
 
 class _Parser(Parser):
@@ -72,8 +93,9 @@ class _Parser(Parser):
         self.line_starts = [0, *(match.end() for match in re.finditer("\n", source.text))]
         # Upstream prints location aliases and resources after their uses.
         self.later_locations = {m[1]: m.end() for m in re.finditer(r"(?m)^(#[\w$.]+) = (?=loc\()", source.text)}
-        resources = source.text.partition("{-#")[2]
-        self.blobs = dict(re.findall(r'"?([\w$.]+)"?\s*:\s*"0x[0-9A-Fa-f]{8}([0-9A-Fa-f]*)"', resources))
+        self.blobs = {m[1] or m[2]: m[3] for m in _RESOURCE.finditer(source.text.partition("{-#")[2])}
+        self.types: dict[str, Attribute] = {}
+        self.generic_ops: list[Operation] = []
         self.depth = 0
         try:
             super().__init__(context, source.text, source.name)
@@ -93,9 +115,8 @@ class _Parser(Parser):
             raise
         except RecursionError:
             raise Error("this is nested too deeply", self.place(self._current_token.span.start)) from None
-        except Exception as error:  # xDSL's constructors reject bad input with exceptions of many kinds.
-            reason = str(error).partition("\n")[0] or "it is malformed"
-            raise Error(f"cannot read this: {reason}", self.place(self._current_token.span.start)) from None
+        except Exception as error:
+            raise Error(f"cannot read this: {reason(error)}", self.place(self.pos)) from None
         if len(ops) == 1 and isinstance(ops[0], ModuleOp):
             return ops[0]
         module = ModuleOp(ops)
@@ -106,7 +127,7 @@ class _Parser(Parser):
         ops = []
         while (kind := self._current_token.kind) != MLIRTokenKind.EOF:
             if kind in (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT):
-                self._parse_alias_def()
+                self._parse_alias_def()  # type: ignore[no-untyped-call]
             elif kind == MLIRTokenKind.FILE_METADATA_BEGIN:
                 while self._consume_token().kind not in (MLIRTokenKind.FILE_METADATA_END, MLIRTokenKind.EOF):
                     pass
@@ -115,7 +136,7 @@ class _Parser(Parser):
         return ops
 
     def parse_operation(self) -> Operation:
-        place = self.place(self._current_token.span.start)
+        place = self.place(start := self.pos)
         self.depth += 1
         if self.depth > MAX_NESTING:
             raise Error(f"regions are nested more than {MAX_NESTING} deep; flatten the program", place)
@@ -124,12 +145,21 @@ class _Parser(Parser):
         except Error as error:
             error.place = error.place or place
             raise
+        except (ParseError, RecursionError, MemoryError):
+            raise
+        except Exception as error:  # xDSL checks some types as it reads, with exceptions of many kinds.
+            name = "".join(_OP_NAME.findall(self.source.text, start, self.pos)[:1])
+            raise Error(f"{name} is invalid: {reason(error)}", place) from None
         self.depth -= 1
         if ir.place_in(op.location) is None:
             op.location = FileLineColLoc(self.file, IntAttr(place.line), IntAttr(place.column))
         for name in getattr(op, "extra_properties", ()):
             if name in op.attributes:
                 op.properties[name] = op.attributes.pop(name)
+        return op
+
+    def _parse_generic_operation(self, op_type: type[Operation]) -> Operation:
+        self.generic_ops.append(op := super()._parse_generic_operation(op_type))
         return op
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
@@ -139,23 +169,54 @@ class _Parser(Parser):
 
             close = get_close_matches(name, [op.name for op in self.ctx.loaded_ops], 1, 0.85)
             hint = f"did you mean '{close[0]}'?" if close else "docs/ir.md lists the ops that gemmc reads"
+            if self.ctx.get_optional_dialect(name.partition(".")[0]) is None and not close:
+                hint += ", and --allow-unregistered-dialect passes others through in generic form"
             start = self.source.text.rfind(name, 0, self._current_token.span.start)
             self.raise_error(f"unknown op '{name}'; {hint}", max(0, start))
         return found
 
     def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> Any:
-        if operand.operand_name not in self.ssa_values:
-            self.raise_error(
-                f"{operand.span.text} is not defined at this point; define it before its use", operand.span
-            )
+        span, values = operand.span, self.ssa_values.get(operand.operand_name)
+        if values is None:
+            self.raise_error(f"{span.text} is not defined at this point; define it before its use", span)
+        if operand.index < len(values) and values[operand.index].type != type:
+            self.raise_error(f"{span.text} has type {values[operand.index].type}, but is used as {type}", span)
         return super().resolve_operand(operand, type)
 
     def parse_affine_map(self) -> AffineMap:
         return _SemiAffineParser(self._parser_state).parse_affine_map()
 
     def parse_affine_map_of_ssa_ids(self) -> tuple[AffineMap, Sequence[SSAValue[Any]]]:
-        map, spans = _SemiAffineParser(self._parser_state).parse_affine_map_of_ssa_ids()
-        return map, [self.resolve_operand(UnresolvedOperand(span, 0), ir.INDEX) for span in spans]
+        map, operands = _SemiAffineParser(self._parser_state).subscripts()
+        return map, [self.resolve_operand(operand, ir.INDEX) for operand in operands]
+
+    def parse_optional_type(self) -> Any:
+        """A shaped type is read and checked once for each spelling."""
+        start = self.pos
+        spelling = _SHAPED_TYPE.match(self.source.text, start)
+        if spelling and (known := self.types.get(spelling[0])):
+            self._resume_from(spelling.end())
+            return known
+        type = super().parse_optional_type()
+        if type and (fault := type_fault(type)):
+            self.raise_error(f"{type} cannot be used: {fault}", start)
+        if type and spelling:
+            self.types[spelling[0]] = type
+        return type
+
+    def parse_optional_str_literal(self) -> str | None:
+        """xDSL takes a string with escaped non-ASCII characters for raw bytes."""
+        start, data = self.pos, self.parse_optional_bytes_literal()
+        try:
+            return super().parse_optional_str_literal() if data is None else data.decode()
+        except UnicodeDecodeError:
+            self.raise_error("this string is not UTF-8", start)
+
+    def parse_optional_argument(self, expect_type: bool = True) -> Any:
+        argument = super().parse_optional_argument(expect_type)
+        if argument and not expect_type:
+            self.parse_optional_location()
+        return argument
 
     def _parse_location(self) -> LocationAttr:
         token = self._current_token
@@ -164,12 +225,44 @@ class _Parser(Parser):
             location = self.expect(self.parse_optional_location, "expected a location")
             self._resume_from(token.span.end)
             return location
-        location = super()._parse_location()
-        if isinstance(location, FileLineColLoc) and self.parse_optional_keyword("to"):
-            self.parse_optional_integer()
+        if self.parse_optional_keyword("fused"):
+            metadata: Attribute = builtin.NoneAttr()
+            if self.parse_optional_punctuation("<"):
+                metadata = self.parse_attribute()
+                self.parse_punctuation(">")
+            return builtin.FusedLoc(ArrayAttr(self.parse_comma_separated_list(SQUARE, self._parse_location)), metadata)
+        if position := _FILE_POSITION.match(self.source.text, token.span.start):  # Of a range, the start is kept.
+            file = builtin.StringAttr(self.parse_str_literal())
+            self._resume_from(position.end())
+            return FileLineColLoc(file, IntAttr(int(position[1])), IntAttr(int(position[2] or 0)))
+        return super()._parse_location()
+
+    def parse_dense_int_or_fp_elements_attr(self, type: Any) -> Any:
+        with self.in_angle_brackets():
+            start, digits = self.pos, self.parse_optional_str_literal()
+            listed = digits is None and self._current_token.kind != MLIRTokenKind.GREATER
+            elements, shape = self._parse_tensor_literal() if listed else ([], [])
+        if type is None:
             self.parse_punctuation(":")
-            self.parse_integer()
-        return location
+            type = self._parse_dense_literal_type()
+        if shape and shape != list(type.get_shape()):
+            self.raise_error(f"this list has the shape {'x'.join(map(str, shape))}, which does not fit {type}", start)
+        count, element = prod(type.get_shape()), type.element_type
+        if digits is None:
+            data = _packed([item.to_type(self, element) for item in elements], element)
+        elif not re.fullmatch(r"0x(?:[0-9A-Fa-f]{2})*+", digits):
+            self.raise_error("expected 0x and pairs of hexadecimal digits", start)
+        elif (data := bytes.fromhex(digits[2:])) and element == builtin.i1:  # Eight to a byte, the lowest bit first.
+            bits = [byte >> bit & 1 for byte in data for bit in range(8)]
+            if data not in (b"\0", b"\xff") and not 0 <= len(bits) - count < 8:
+                self.raise_error(f"this constant has {len(bits)} bits, but {type} takes {count}", start)
+            data = _packed(bits[: 1 if data in (b"\0", b"\xff") else count], element)
+        return self._dense(type, data * count if len(data) == element.compile_time_size else data, start)
+
+    def _dense(self, type: Any, data: bytes, position: int) -> Attribute:
+        if len(data) != (wanted := prod(type.get_shape()) * type.element_type.compile_time_size):
+            self.raise_error(f"this constant has {len(data)} bytes, but {type} takes {wanted}", position)
+        return DenseIntOrFPElementsAttr(type, builtin.BytesAttr(data))
 
     def _parse_dense_literal_type(self) -> Any:
         start, type = self.pos, super()._parse_dense_literal_type()
@@ -185,15 +278,17 @@ class _Parser(Parser):
     def _parse_builtin_dense_resource_attr(self) -> Any:
         """A resource becomes an ordinary constant, so nothing is kept outside the module."""
         with self.in_angle_brackets():
-            key = self.parse_identifier_or_str_literal()
+            start, key = self.pos, self.parse_identifier_or_str_literal()
         self.parse_punctuation(":")
         type = self._parse_dense_literal_type()
         if key not in self.blobs:
             return builtin.DenseResourceAttr.from_params(key, type)
         data = bytes.fromhex(self.blobs[key])
-        if len(data) != prod(type.get_shape()) * ir.element_bytes(type):
-            self.raise_error(f"resource '{key}' has {len(data)} bytes, which does not fit {type}")
-        return DenseIntOrFPElementsAttr(type, builtin.BytesAttr(data))
+        return self._dense(type, _packed(data, builtin.i1) if type.element_type == builtin.i1 else data, start)
+
+
+def _packed(numbers: Sequence[Any], element: Any) -> bytes:
+    return DenseIntOrFPElementsAttr.from_list(builtin.TensorType(element, [len(numbers)]), numbers).data.data
 
 
 class _HexElement(Parser._TensorLiteralElement):

@@ -12,8 +12,13 @@ from xdsl.context import Context
 from xdsl.dialects import get_all_dialects
 from xdsl.ir import Attribute, Dialect, Operation
 
-EXTENDED = ("affine", "arith", "linalg", "memref", "scf", "tensor", "transform", "vector")
-NAMES = (*EXTENDED, "builtin", "bufferization", "cf", "func", "math", "ub")
+EXTENDED = ("affine", "arith", "bufferization", "func", "linalg", "memref", "scf", "tensor", "transform", "vector")
+NAMES = (*EXTENDED, "builtin", "cf", "math", "ub")
+_LEFT_OUT = (
+    *("affine.if", "affine.parallel", "linalg.conv", "linalg.pooling", "linalg.quantized"),
+    *("memref.atomic", "memref.dma"),
+)
+"""How the names begin of xDSL's ops that gemmc neither checks nor runs."""
 
 
 @cache
@@ -24,7 +29,7 @@ def dialect(name: str) -> Dialect:
     ours = import_module(f"gemmc.dialects.{name}")
     ops: dict[str, type[Operation]] = {op.name: op for op in (*stock.operations, *ours.OPS)}
     attributes: list[type[Attribute]] = [*stock.attributes, *getattr(ours, "ATTRIBUTES", ())]
-    return Dialect(name, list(ops.values()), attributes)
+    return Dialect(name, [op for op in ops.values() if not op.name.startswith(_LEFT_OUT)], attributes)
 
 
 @cache
@@ -44,7 +49,8 @@ def register(context: Context) -> None:
     for name in NAMES:
         if context.get_optional_dialect(name) is None:
             context.load_dialect(dialect(name))
-        known = {item.name for item in (*context.loaded_ops, *context.loaded_attrs, *context.loaded_types)}
+        known = {op.name for op in context.loaded_ops}
+        known |= {attribute.name for attribute in (*context.loaded_attrs, *context.loaded_types)}
         for op in dialect(name).operations:
             if op.name not in known:
                 context.load_op(op)

@@ -1,21 +1,30 @@
-"""Verifier rules for arith, func, scf, tensor, memref and transform ops."""
+"""Verifier rules for types, symbols, and arith, func, scf and transform ops, and what all rules share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from math import prod
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from xdsl.dialects.builtin import i1
-from xdsl.ir import Attribute, Operation
+from xdsl.dialects.builtin import (
+    DictionaryAttr,
+    FunctionType,
+    IntegerType,
+    MemRefType,
+    Signedness,
+    StridedLayoutAttr,
+    StringAttr,
+    VectorType,
+    i1,
+)
+from xdsl.ir import Attribute, Operation, SSAValue
 
-from gemmc.dialects import ir, views
-from gemmc.dialects.ir import DYNAMIC
+from gemmc.dialects import ir
 from gemmc.dialects.structured import CASTS
-from gemmc.dialects.views import Loop, Slice
+from gemmc.dialects.views import Loop, layout
 
 Rule = Callable[[Operation], None]
 Symbols = Mapping[str, Operation]
 RULES: dict[str, Rule] = {}
+_UNSUPPORTED = {"arith.truncf": "roundingmode", "scf.for": "unsignedCmp"}
 
 
 def rule_table(table: dict[str, Rule]) -> Callable[..., Callable[[Rule], Rule]]:
@@ -49,8 +58,58 @@ def ends_with(op: Operation, name: str, types: Sequence[Attribute], region: int 
     same_types(last, "operands", last.operand_types, types)
 
 
+def boolean_like(typed: ir.Typed) -> Attribute:
+    """The type that comparing such values gives."""
+    if ir.is_vector(typed):
+        return ir.vector_type(ir.shape(typed), i1)
+    return ir.tensor_type(ir.shape(typed), i1) if ir.is_tensor(typed) else i1
+
+
+def indexed(op: Operation, array: SSAValue, indices: Sequence[SSAValue]) -> None:
+    require(op, ir.is_array(array), f"needs a ranked tensor or memref, not {array.type}")
+    require(op, len(indices) == ir.rank(array), f"needs {ir.rank(array)} indices for {array.type}, not {len(indices)}")
+
+
 def is_permutation(numbers: Sequence[int], count: int) -> bool:
     return sorted(numbers) == list(range(count))
+
+
+def type_fault(type: Attribute) -> str | None:
+    element = ir.element(type)
+    if element is type:
+        return None
+    if ir.is_tensor(element) or isinstance(element, FunctionType) or (ir.is_vector(type) and ir.rank(element)):
+        return f"it cannot hold {element}"
+    if ir.is_vector(type) and min(ir.shape(type), default=1) < 1:
+        return "a vector's sizes must be positive numbers"
+    if isinstance(type, VectorType) and type.get_num_scalable_dims():
+        return "scalable vectors are not supported"
+    if max(ir.shape(type), default=0) >= 1 << 63:
+        return "a size must be below 2^63"
+    strided = isinstance(type, MemRefType) and isinstance(type.layout, StridedLayoutAttr)
+    return "it needs one stride for each dimension" if strided and len(layout(type)[0]) != ir.rank(type) else None
+
+
+def inherent_attributes(op: Operation) -> None:
+    """What upstream gives the same meaning in several ops."""
+    if (name := _UNSUPPORTED.get(op.name)) and ir.has(op, name):
+        raise ir.error(op, f"'{name}' of {op.name} is not supported")
+    if "alignment" in op.properties and max(0, alignment := ir.integer(op, "alignment")).bit_count() != 1:
+        raise ir.error(op, f"{op.name} needs a power of two as its alignment, not {alignment}")
+    if "sym_visibility" in op.properties:
+        known = ir.word(op, "sym_visibility") in ("public", "private", "nested")
+        require(op, known, "must be public, private or nested")
+
+
+def signless(op: Operation) -> None:
+    for value in (*op.operands[:1], *op.results):
+        if isinstance(type := ir.element(value), IntegerType) and type.signedness.data != Signedness.SIGNLESS:
+            raise ir.error(op, f"{op.name} takes signless integers; write i{type.bitwidth} for {type}")
+
+
+def _prefixed(op: Operation, names: Iterable[str]) -> None:
+    for name in names:
+        require(op, "." in name, f"takes only attributes with a dialect's prefix here, as in 'my.{name}'")
 
 
 def symbol_table(module: Operation) -> Symbols:
@@ -87,10 +146,29 @@ def transform_step(op: Operation) -> None:
             require(op, value.type.name.startswith("transform."), f"takes and gives handles, not {value.type}")
 
 
+@rule("builtin.module")
+def _module(op: Operation) -> None:
+    _prefixed(op, op.attributes.keys() - {"sym_name", "sym_visibility"})
+
+
+@rule("func.return", "affine.yield", "linalg.yield", "tensor.yield", "vector.yield")
+def _terminator(op: Operation) -> None:
+    dialect, parent = op.dialect_name(), op.parent_op()
+    require(op, parent is None or parent.dialect_name() == dialect, f"can only end the body of a {dialect} op")
+
+
 @rule("func.func")
 def _function(op: Operation) -> None:
+    inputs, results = ir.signature(op)
+    ir.attribute(op, "sym_name", StringAttr)
+    for key, types in (("arg_attrs", inputs), ("res_attrs", results)):
+        if ir.has(op, key):
+            dictionaries = [notes for notes in ir.array(op, key) if isinstance(notes, DictionaryAttr)]
+            require(op, len(dictionaries) == len(types), f"needs {len(types)} dictionaries in '{key}'")
+            _prefixed(op, (name for notes in dictionaries for name in notes.data))
     if op.regions[0].first_block:
-        ends_with(op, "func.return", ir.signature(op)[1])
+        same_types(op, "arguments", ir.body(op).arg_types, inputs)
+        ends_with(op, "func.return", results)
     else:
         require(op, ir.word(op, "sym_visibility", "public") != "public", "without a body must be private")
 
@@ -98,6 +176,7 @@ def _function(op: Operation) -> None:
 @rule(*CASTS)
 def _cast(op: Operation) -> None:
     (source,), (result,) = op.operands, op.results
+    numbers = all((ir.is_float(v) or ir.is_integer(v)) and not ir.is_memref(v) for v in (source, result))
     kinds = "".join("x" if ir.element(v) == ir.INDEX else "f" if ir.is_float(v) else "i" for v in (source, result))
     growth = ir.bits(result) - ir.bits(source)
     name = op.name.removeprefix("arith.")
@@ -111,17 +190,16 @@ def _cast(op: Operation) -> None:
         **dict.fromkeys(("fptosi", "fptoui"), kinds == "fi"),
         **dict.fromkeys(("index_cast", "index_castui"), kinds in ("xi", "ix")),
     }[name]
-    alike = ir.shape(source) == ir.shape(result) and ir.is_vector(source) == ir.is_vector(result)
-    require(op, allowed and alike, f"cannot convert {source.type} to {result.type}")
+    alike = boolean_like(source) == boolean_like(result)
+    require(op, numbers and allowed and alike, f"cannot convert {source.type} to {result.type}")
 
 
 @rule("arith.cmpi", "arith.cmpf")
 def _comparison(op: Operation) -> None:
-    from gemmc.dialects.arith import boolean_like
-
     left, right = op.operands
     floats = op.name == "arith.cmpf"
-    require(op, ir.is_float(left) if floats else ir.is_integer(left), f"cannot compare {left.type}")
+    fits = ir.is_float(left) if floats else ir.is_integer(left)
+    require(op, fits and not ir.is_memref(left), f"cannot compare {left.type}")
     require(op, 0 <= ir.integer(op, "predicate") < (16 if floats else 10), "has an unknown predicate")
     same_types(op, "types", [right.type, *op.result_types], [left.type, boolean_like(left)])
 
@@ -129,9 +207,15 @@ def _comparison(op: Operation) -> None:
 @rule("arith.select")
 def _select(op: Operation) -> None:
     condition, first, second = op.operands
-    fits = condition.type == i1 or (ir.element(condition) == i1 and ir.shape(condition) == ir.shape(first))
+    fits = condition.type == i1 or condition.type == boolean_like(first)
     require(op, fits, f"cannot choose {first.type} by {condition.type}")
     same_types(op, "operands", [first.type, second.type], list(op.result_types) * 2)
+
+
+@rule("math.fpowi")
+def _integer_power(op: Operation) -> None:
+    base, power = op.operands
+    require(op, boolean_like(base) == boolean_like(power), f"needs the same shape in {base.type} and {power.type}")
 
 
 @rule("scf.for")
@@ -156,106 +240,25 @@ def _forall(op: Operation) -> None:
         require(insert, into_shared, "must be a parallel_insert_slice into one of the loop's shared_outs")
 
 
-@rule("scf.if")
+@rule("scf.parallel")
+def _parallel(op: Operation) -> None:
+    steps = list(map(ir.constant, ir.segments(op)[2]))
+    require(op, steps and all(step is None or step > 0 for step in steps), "needs a variable, and positive steps")
+
+
+@rule("scf.if", "scf.execute_region", "scf.index_switch")
 def _if(op: Operation) -> None:
     for number, region in enumerate(op.regions):
         if region.first_block:
+            same_types(op, "arguments", region.block.arg_types, [])
             ends_with(op, "scf.yield", op.result_types, number)
         else:
-            require(op, number and not op.results, "needs both branches to give its results")
+            require(op, number and not op.results, "needs a body in each branch to give its results")
 
 
 @rule("scf.while")
 def _while(op: Operation) -> None:
+    same_types(op, "arguments", ir.body(op).arg_types, op.operand_types)
+    same_types(op, "arguments after 'do'", ir.body(op, 1).arg_types, op.result_types)
     ends_with(op, "scf.condition", [i1, *op.result_types])
     ends_with(op, "scf.yield", op.operand_types, 1)
-
-
-@rule(*views.EXTRACTS, *views.INSERTS)
-def _slice(op: Operation) -> None:
-    view = Slice.of(op)
-    extents = ir.shape(view.whole)
-    lengths = {len(view.offsets), len(view.sizes), len(view.strides)}
-    require(op, lengths == {len(extents)}, f"needs {len(extents)} offsets, sizes and strides for {view.whole.type}")
-    box = zip(*map(ir.static_part, (view.offsets, view.sizes, view.strides)), extents, strict=True)
-    for dim, (offset, size, stride, extent) in enumerate(box):
-        require(op, all(n >= 0 or n == DYNAMIC for n in (offset, size)), f"is negative in dimension {dim}")
-        if DYNAMIC not in (offset, size, stride, extent) and size:
-            last = offset + (size - 1) * stride
-            problem = f"reaches index {max(offset, last) if last >= 0 else last} of dimension {dim}"
-            require(op, offset < extent and 0 <= last < extent, f"{problem}, whose size is {extent}; shrink the slice")
-    kept = view.kept_dims()
-    wanted = views.slice_type(view.whole, view.offsets, view.sizes, view.strides, kept or range(len(extents)))
-    fits = kept is not None and ir.element(view.part) == ir.element(view.whole)
-    if fits and ir.is_memref(view.part):
-        (strides, offset), (expected, start) = views.layout(view.part), views.layout(wanted)
-        fits = ir.compatible([*strides, offset], [*expected[: len(strides)], start])
-    require(op, fits, f"has a slice of type {view.part.type}, but its sizes and offsets give {wanted}")
-    if op.name == "tensor.insert_slice":
-        same_types(op, "result", op.result_types, [view.whole.type])
-    elif op.name == "tensor.parallel_insert_slice":
-        require(op, (parent := op.parent_op()) and parent.name == "scf.forall.in_parallel", "must be in in_parallel")
-
-
-@rule("tensor.cast", "memref.cast", "memref.copy", "bufferization.materialize_in_destination")
-def _same_shape(op: Operation) -> None:
-    first, second = (*op.operands, *op.results)[:2]
-    fits = ir.element(first) == ir.element(second) and (ir.is_array(first) or ir.is_array(second))
-    if ir.is_array(first) and ir.is_array(second):
-        fits = fits and ir.compatible(ir.shape(first), ir.shape(second))
-        if op.name == "memref.cast":
-            (strides, offset), (wanted, start) = views.layout(first), views.layout(second)
-            fits = fits and ir.compatible([*strides, offset], [*wanted, start])
-    require(op, fits, f"cannot turn {first.type} into {second.type}")
-
-
-@rule("tensor.empty", "memref.alloc", "memref.alloca")
-def _allocation(op: Operation) -> None:
-    (result,) = op.results
-    wanted = ir.shape(result).count(DYNAMIC)
-    require(op, ir.is_array(result), f"cannot make {result.type}")
-    require(op, len(op.operands) == wanted, f"needs {wanted} size(s) for {result.type}, not {len(op.operands)}")
-
-
-@rule("tensor.extract", "tensor.insert")
-def _element_access(op: Operation) -> None:
-    tensor, *indices = op.operands[op.name == "tensor.insert" :]
-    require(op, len(indices) == ir.rank(tensor), f"needs {ir.rank(tensor)} indices for {tensor.type}")
-
-
-@rule("memref.global")
-def _global(op: Operation) -> None:
-    type = op.properties["type"]
-    require(op, ir.is_memref(type) and DYNAMIC not in ir.shape(type), f"needs a static memref type, not {type}")
-
-
-@rule("tensor.pad")
-def _pad(op: Operation) -> None:
-    source, (result,) = op.operands[0], op.results
-    low, high = map(ir.static_part, views.padding_widths(op))
-    require(op, len(low) == len(high) == ir.rank(source), f"needs {ir.rank(source)} low and high widths")
-    sizes = [DYNAMIC if DYNAMIC in terms else sum(terms) for terms in zip(low, ir.shape(source), high, strict=True)]
-    fits = ir.compatible(sizes, ir.shape(result)) and ir.element(source) == ir.element(result)
-    require(op, fits, f"gives {ir.tensor_type(sizes, source)}, not {result.type}")
-    same_types(op, "arguments", ir.body(op).arg_types, [ir.INDEX] * ir.rank(source))
-    ends_with(op, "tensor.yield", [ir.element(source)])
-
-
-@rule("tensor.collapse_shape", "tensor.expand_shape", "memref.collapse_shape", "memref.expand_shape")
-def _reshape(op: Operation) -> None:
-    values = (op.operands[0], op.results[0])
-    narrow, wide = map(ir.shape, values if "expand" in op.name else values[::-1])
-    groups = views.reassociation(op)
-    listed = [dim for group in groups for dim in group] == list(range(len(wide))) or (not groups and prod(wide) == 1)
-    require(op, listed, f"must list each of {len(wide)} dimensions once, in order")
-    merged = [[wide[dim] for dim in group] for group in groups]
-    fits = [DYNAMIC if DYNAMIC in sizes else prod(sizes) for sizes in merged] == list(narrow)
-    require(op, fits and ir.element(values[0]) == ir.element(values[1]), f"cannot give {values[1].type}")
-
-
-@rule("affine.apply", "affine.min", "affine.max")
-def _affine(op: Operation) -> None:
-    map = ir.affine_map(op)
-    count = map.num_dims + map.num_symbols
-    require(op, len(op.operands) == count, f"needs {count} operand(s) for its map, not {len(op.operands)}")
-    require(op, map.results, "needs a map with a result")

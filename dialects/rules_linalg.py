@@ -30,6 +30,12 @@ def _structured(op: Operation) -> None:
     _operands(view)
     _maps(view)
     _sizes(view)
+    if op.name in (*structured.SHAPING, "linalg.map"):
+        for loop in view.loops:
+            sizes = {ir.shape(view.operands[number])[dim] for number, dim in view.sources(loop)}
+            require(op, len(sizes) == 1, f"needs d{loop} static in all operands or in none; cast one")
+    elif op.name == "linalg.fill":
+        same_types(op, "the value", op.operand_types[:1], [ir.element(view.outputs[0])])
     same_types(op, "body arguments", view.body.arg_types, [ir.element(value) for value in view.operands])
     ends_with(op, "linalg.yield", [ir.element(output) for output in view.outputs])
 

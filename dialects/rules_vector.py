@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 from xdsl.ir.affine import AffineConstantExpr
 
 from gemmc.dialects import ir, views
-from gemmc.dialects.rules import Rule, ends_with, is_permutation, require, rule_table, same_types
+from gemmc.dialects.rules import Rule, ends_with, indexed, is_permutation, require, rule_table, same_types
 from gemmc.dialects.structured import COMBINERS, projected_dims, reduction_flags
 from gemmc.dialects.views import Transfer
 
@@ -52,8 +52,42 @@ def _transfer(op: Operation) -> None:
     require(op, len(set(view.dims) - {None}) + broadcasts == axes, "needs distinct plain dimensions in its map")
     if view.padding is None:
         same_types(op, "results", op.result_types, [view.array.type] if ir.is_tensor(view.array) else [])
+    else:
+        same_types(op, "padding", [view.padding.type], [ir.element(view.array)])
     if view.mask:
         same_types(op, "mask", [view.mask.type], [ir.vector_type(iteration_shape(op), i1)])
+
+
+@rule("vector.load", "vector.store", "vector.maskedload", "vector.maskedstore")
+def _access(op: Operation) -> None:
+    if masked := "masked" in op.name:
+        memref, *indices, mask, vector = op.operands
+        same_types(op, "mask", [mask.type], [ir.vector_type(ir.shape(vector), i1)])
+        same_types(op, "result", op.result_types, [vector.type] * len(op.results))
+    else:
+        operands = [*op.results, *op.operands]
+        vector, memref, *indices = operands
+    indexed(op, memref, indices)
+    if ir.element(memref) == vector.type:
+        return
+    same_types(op, "elements", [ir.element(vector)], [ir.element(memref)])
+    if not masked:
+        require(op, ir.rank(vector) <= ir.rank(memref), f"cannot fit {vector.type} in {memref.type}")
+        adjacent = prod(ir.shape(vector)) == 1 or views.layout(memref)[0][-1] == 1
+        require(op, adjacent, "needs a memref whose last stride is 1; use a transfer op")
+
+
+@rule("vector.extract", "vector.insert")
+def _position(op: Operation) -> None:
+    part, whole, *indices = op.operands if op.name == "vector.insert" else (*op.results, *op.operands)
+    sizes, position = ir.shape(whole), ir.ints(op, "static_position")
+    require(op, len(position) <= len(sizes), f"has {len(position)} indices for {whole.type}")
+    require(op, position.count(ir.DYNAMIC) == len(indices), "needs an operand for each dynamic index")
+    for index, size in zip(position, sizes, strict=False):
+        require(op, index == ir.DYNAMIC or -1 <= index < size, f"has index {index} in a dimension of size {size}")
+    rest = sizes[len(position) :]
+    if rest or ir.shape(part) != (1,) or op.name == "vector.insert":
+        same_types(op, "element", [part.type], [ir.vector_type(rest, whole) if rest else ir.element(whole)])
 
 
 @rule("vector.contract")
@@ -65,6 +99,8 @@ def _contract(op: Operation) -> None:
         require(op, fits, f"has an indexing map that does not fit {operand.type} and {len(flags)} loops")
     parallel = {loop for loop, reduces in enumerate(flags) if not reduces}
     require(op, maps[2].used_dims() == parallel, "must index its accumulator by exactly its parallel loops")
+    require(op, not ir.is_array(op.operands[2]), "accumulates into a vector or a scalar")
+    same_types(op, "elements", [ir.element(op.operands[1])], [ir.element(op.operands[0])])
     iteration_shape(op)
     same_types(op, "result", op.result_types, op.operand_types[2:])
     _kind(op)
@@ -73,7 +109,8 @@ def _contract(op: Operation) -> None:
 @rule("vector.outerproduct")
 def _outer_product(op: Operation) -> None:
     left, right, *accumulator = op.operands
-    require(op, ir.rank(left) == 1 and ir.rank(right) <= 1, "multiplies a 1-D vector by another or by a scalar")
+    fits = ir.rank(right) == 1 if ir.is_vector(right) else ir.element(right) == right.type
+    require(op, ir.rank(left) == 1 and fits, "multiplies a 1-D vector by another or by a scalar")
     wanted = ir.vector_type(ir.shape(left) + ir.shape(right), right)
     for value in (*accumulator, *op.results):
         same_types(op, "types", [value.type, ir.element(left)], [wanted, ir.element(right)])
@@ -118,6 +155,15 @@ def _reshape(op: Operation) -> None:
 def _mask_value(op: Operation) -> None:
     count, (result,) = len(op.operands or ir.ints(op, "mask_dim_sizes")), op.results
     require(op, ir.element(result) == i1 and count == max(1, ir.rank(result)), f"cannot make {result.type}")
+    counts = ir.ints(op, "mask_dim_sizes")
+    fits = all(0 <= count <= size for count, size in zip(counts, ir.shape(result) or (1,), strict=False))
+    require(op, fits and all(counts) >= any(counts), f"needs counts within {result.type}, all of them zero or none")
+
+
+@rule("vector.bitcast")
+def _bitcast(op: Operation) -> None:
+    (source,), (result,) = op.operands, op.results
+    require(op, ir.rank(source) == ir.rank(result), f"cannot turn {source.type} into {result.type}")
 
 
 @rule("vector.step")
@@ -133,10 +179,16 @@ def _mask(op: Operation) -> None:
     for inner in masked:
         require(op, inner.name in (*MASKABLE, "arith.divsi", "arith.divui"), f"cannot mask {inner.name}")
         same_types(op, "mask", op.operand_types[:1], [ir.vector_type(iteration_shape(inner), i1)])
+        require(op, [*ir.terminator(op).operands] == [*inner.results], f"must yield the results of {inner.name}")
+    for passthru in op.operands[1:]:
+        require(op, masked and masked[0].name == "vector.transfer_read", "passes through on a read only")
+        same_types(op, "pass-through value", [passthru.type], op.result_types)
 
 
 @rule("vector.print")
 def _print(op: Operation) -> None:
+    alone = not op.operands and ir.word(op, "punctuation") == "newline"
+    require(op, alone or not ir.has(op, "stringLiteral"), "takes no value or punctuation with a string")
     for value in op.operands:
         number = ir.is_float(value) or ir.is_integer(value)
         require(op, number and not (ir.is_tensor(value) or ir.is_memref(value)), f"cannot print {value.type}")

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache
+from copy import copy
+from io import StringIO
 from typing import Any, ClassVar
 
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DictionaryAttr
-from xdsl.ir import Attribute, Data, Operation, SSAValue
-from xdsl.irdl import IRDLOperation
-from xdsl.irdl.declarative_assembly_format import FormatProgram
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DictionaryAttr, FunctionType
+from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
 from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
+from xdsl.traits import IsTerminator
 
 from gemmc.dialects import ir
+from gemmc.dialects.builder import Builder
 
 PAREN, SQUARE, BARE = Parser.Delimiter.PAREN, Parser.Delimiter.SQUARE, Parser.Delimiter.NONE
 _LISTED_ELEMENTS = 100
@@ -33,31 +34,6 @@ class Keyword(Data[str]):
         printer.print_string(f"<{self.data}>")
 
 
-class CheckedByVerifier(IRDLOperation):
-    """Mixed into an op whose xDSL class refuses valid IR. gemmc's verifier has the rule."""
-
-    def verify_(self) -> None:
-        pass
-
-
-class Reformatted(IRDLOperation):
-    """Mixed into an op whose xDSL class lacks upstream's syntax, which `syntax` gives as an assembly format."""
-
-    syntax: ClassVar[str]
-
-    @classmethod
-    @cache
-    def _program(cls) -> FormatProgram:
-        return FormatProgram.from_str(cls.syntax, cls.get_irdl_definition())
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Any:
-        return cls._program().parse(parser, cls)
-
-    def print(self, printer: Printer) -> None:
-        self._program().print(printer, self)
-
-
 def write(printer: Printer, *items: str | ir.Mixed | Attribute | Iterable[ir.Mixed | Attribute]) -> None:
     """Print text, values and attributes in turn; lists are separated by commas."""
     for item in items:
@@ -71,6 +47,13 @@ def write(printer: Printer, *items: str | ir.Mixed | Attribute | Iterable[ir.Mix
             printer.print_list(item, lambda member: write(printer, member))
 
 
+def value_name(printer: Printer, value: SSAValue) -> str:
+    """What the printer calls a value, without printing it."""
+    silent = copy(printer)
+    silent.stream = StringIO()
+    return f"%{silent.print_ssa_value(value)}"
+
+
 def write_attributes(printer: Printer, op: Operation, shown: Collection[str] = (), keyword: bool = False) -> None:
     """Print as a dictionary whatever the syntax has not `shown`."""
     printer.print_op_attributes(
@@ -80,7 +63,36 @@ def write_attributes(printer: Printer, op: Operation, shown: Collection[str] = (
 
 def write_result_types(printer: Printer, types: Sequence[Attribute]) -> None:
     if types:
-        write(printer, " -> ", *((types,) if len(types) == 1 else ("(", types, ")")))
+        bare = len(types) == 1 and not isinstance(types[0], FunctionType)
+        write(printer, " -> ", *((types,) if bare else ("(", types, ")")))
+
+
+def write_bindings(printer: Printer, arguments: Sequence[SSAValue], values: Sequence[SSAValue]) -> None:
+    with printer.in_parens():
+        printer.print_list(zip(arguments, values, strict=True), lambda pair: write(printer, pair[0], " = ", pair[1]))
+
+
+def write_body(printer: Printer, region: Region) -> None:
+    """Print a region whose arguments the op has shown, less a terminator that says nothing."""
+    last = region.block.last_op
+    implied = last is None or not (last.operands or last.attributes or any(inner.ops for inner in last.regions))
+    write(printer, " ")
+    printer.print_region(region, print_entry_block_args=False, print_block_terminators=not implied)
+
+
+def parse_body(parser: Parser, terminator: str, arguments: Sequence[Parser.Argument] | None = None) -> Region:
+    """A region whose terminator may be left out."""
+    region = parser.parse_region(arguments)
+    if (block := region.last_block) is None:
+        region.add_block(block := Block())
+    if block.last_op is None or not block.last_op.has_trait(IsTerminator, value_if_unregistered=False):
+        Builder(block).op(terminator, blocks=[Block()] if terminator == "scf.forall.in_parallel" else [])
+    return region
+
+
+def parse_keyword_attributes(parser: Parser) -> dict[str, Attribute]:
+    """An optional `attributes {...}`."""
+    return parser.parse_optional_attr_dict() if parser.parse_optional_keyword("attributes") else {}
 
 
 def parse_operands(parser: Parser) -> list[UnresolvedOperand]:

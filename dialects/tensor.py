@@ -11,11 +11,13 @@ from xdsl.irdl import (
     irdl_op_definition,
     operand_def,
     prop_def,
+    region_def,
+    result_def,
     var_operand_def,
 )
 
 from gemmc.dialects import ir
-from gemmc.dialects.syntax import CheckedByVerifier
+from gemmc.dialects.amend import CheckedByVerifier, amend
 
 
 @irdl_op_definition
@@ -34,8 +36,26 @@ class ParallelInsertSliceOp(IRDLOperation):
     custom_directives = (DynamicIndexList,)
 
 
-class PadOp(CheckedByVerifier, stock.PadOp):
+@irdl_op_definition
+class GenerateOp(IRDLOperation):
+    name = "tensor.generate"
+    sizes = var_operand_def(ir.INDEX)
+    result = result_def(TensorType)
+    body = region_def("single_block")
+    assembly_format = "$sizes $body attr-dict `:` type($result)"
+
+
+class YieldOp(CheckedByVerifier, stock.YieldOp):
     pass
 
 
-OPS = [ParallelInsertSliceOp, PadOp]
+OPS = [
+    GenerateOp,
+    YieldOp,
+    ParallelInsertSliceOp,
+    amend(stock.EmptyOp, "`(` $dynamic_sizes `)` attr-dict `:` type($tensor)"),
+    amend(stock.PadOp),
+    amend(stock.ReshapeOp),
+    amend(stock.ExpandShapeOp),
+    amend(stock.CollapseShapeOp),
+]

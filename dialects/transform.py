@@ -25,14 +25,14 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, UnitAttr, i1, i32
-from xdsl.ir import Attribute, Block, Operation, OpTraits, Region, SSAValue
+from xdsl.ir import Attribute, Operation, OpTraits, Region, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
 from gemmc.dialects import ir, syntax
-from gemmc.dialects.builder import Builder, segment_sizes, to_attribute
+from gemmc.dialects.builder import segment_sizes, to_attribute
 from gemmc.dialects.syntax import write
 
 
@@ -259,7 +259,7 @@ class _Reader:
             function = parser.parse_function_type()
             repeats = form.results if form.types == Types.SIZES and len(function.outputs) == 1 else 1
             return function.inputs.data, function.outputs.data * (repeats or 1)
-        inputs: list[Attribute] = []
+        inputs: Sequence[Attribute] = []
         if count:
             parser.parse_punctuation(":")
             enclosed = parser.parse_optional_comma_separated_list(syntax.PAREN, parser.parse_type)
@@ -268,7 +268,7 @@ class _Reader:
             parser.parse_keyword("to")
             return inputs, [parser.parse_type()]
         if form.types in (Types.FIRST, Types.SAME):
-            return inputs * (count if form.types == Types.SAME else 1), inputs[:1]
+            return [*inputs] * (count if form.types == Types.SAME else 1), inputs[:1]
         return inputs, syntax.parse_result_types(parser)
 
 
@@ -288,7 +288,7 @@ class StepOp(Operation):
         attributes: dict[str, Attribute] = {}
         if cls.name == "transform.sequence":
             reader.parts(_FAILURES.split())
-            attributes |= parser.parse_optional_attr_dict() if parser.parse_optional_keyword("attributes") else {}
+            attributes |= syntax.parse_keyword_attributes(parser)
         regions = [cls._parse_body(parser)] if form.has_body else []
         attributes |= parser.parse_optional_attr_dict()
         inputs, results = types or reader.types(form, len(operands))
@@ -308,13 +308,7 @@ class StepOp(Operation):
 
     @classmethod
     def _parse_body(cls, parser: Parser) -> Region:
-        region = parser.parse_region()
-        if region.first_block is None:
-            region.add_block(Block())
-        last = region.block.last_op
-        if not cls.has_trait(NoTerminator) and (last is None or last.name != "transform.yield"):
-            Builder(region.block).op("transform.yield")
-        return region
+        return parser.parse_region([]) if cls.has_trait(NoTerminator) else syntax.parse_body(parser, "transform.yield")
 
     def print(self, printer: Printer) -> None:
         form = self.form

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from xdsl.dialects import vector as stock
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, StringAttr, VectorType, i1
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerAttr, StringAttr, VectorType, i1
 from xdsl.dialects.vector import CombiningKindAttr, CombiningKindFlag
 from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineMap
@@ -28,9 +28,10 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 
 from gemmc.dialects import ir, syntax
+from gemmc.dialects.amend import CheckedByVerifier, amend
 from gemmc.dialects.builder import Builder, Property, array_of, create
 from gemmc.dialects.structured import plain_dims, projection, reduction_flags
-from gemmc.dialects.syntax import CheckedByVerifier, Keyword, write
+from gemmc.dialects.syntax import Keyword, write
 from gemmc.dialects.views import Transfer
 
 
@@ -325,5 +326,9 @@ class PrintOp(IRDLOperation):
 OPS = [
     *(TransferReadOp, TransferWriteOp, ContractOp, OuterProductOp, MultiReductionOp, TransposeOp, ShapeCastOp),
     *(StepOp, ConstantMaskOp, YieldOp, MaskOp, PrintOp),
+    *(
+        amend(op, types=dict.fromkeys(("mask", "result", "value_to_store"), VectorType), alignment=IntegerAttr)
+        for op in (stock.LoadOp, stock.StoreOp, stock.MaskedLoadOp, stock.MaskedStoreOp)
+    ),
 ]
 ATTRIBUTES = [IteratorTypeAttr, PunctuationAttr]

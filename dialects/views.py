@@ -92,7 +92,8 @@ def memref_type(
     sizes: Sequence[int], like: ir.Typed, strides: Sequence[int] | None = None, offset: int = 0
 ) -> Attribute:
     """A memref type with the element and the memory space of `like`."""
-    space = type.memory_space if isinstance(type := ir.type_of(like), MemRefType) else NoneAttr()
+    type = ir.type_of(like)
+    space = type.memory_space if isinstance(type, MemRefType) else NoneAttr()
     if strides is None:
         return MemRefType(ir.element(like), sizes, memory_space=space)
     *known, start = (None if number == DYNAMIC else number for number in (*strides, offset))

@@ -1,0 +1,59 @@
+"""What lit cannot say about reading: generated inputs, Python's interface and a host's context."""
+
+import pytest
+from xdsl.context import Context
+from xdsl.dialects import get_all_dialects, scf
+from xdsl.parser import Parser
+
+from gemmc.dialects import parse, register, to_text, verify
+from gemmc.errors import Error, Source
+
+LOOP = """func.func @f(%n: index, %a: tensor<4xf32>, %s: tensor<f32>) {
+  scf.for %i = %n to %n step %n {
+    %r = linalg.dot ins(%a, %a : tensor<4xf32>, tensor<4xf32>) outs(%s : tensor<f32>) -> tensor<f32>
+  }
+  return
+}"""
+
+
+def test_every_truncation_is_a_located_refusal() -> None:
+    for end in range(1, len(LOOP)):
+        with pytest.raises(Error, match=r"^cut\.mlir:\d+:\d+: error: "):
+            parse(Source(LOOP[:end], "cut.mlir"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("module {" * 1000 + "}" * 1000, "nested more than 64 deep"),
+        ("#m = affine_map<(i) -> (" + "(" * 5000 + "i" + ")" * 5000 + ")>", "nested too deeply"),
+        ("#c = dense<0> : tensor<100000x100000xi8>", "use linalg.fill"),
+    ],
+    ids=["regions", "expression", "constant"],
+)
+def test_limits(text: str, message: str) -> None:
+    with pytest.raises(Error, match=message):
+        parse(text)
+
+
+def test_a_long_constant_survives_its_hexadecimal_form() -> None:
+    module = parse(f"%c = arith.constant dense<{list(range(-100, 100))}> : tensor<200xi16>")
+    assert 'dense<"0x9CFF9DFF' in to_text(module)
+    assert parse(to_text(module)).is_structurally_equivalent(module)
+
+
+def test_repaired_ops_are_still_instances_of_xdsl_classes() -> None:
+    assert sum(isinstance(op, scf.ForOp) for op in parse(LOOP).walk()) == 1
+
+
+def test_a_host_context_learns_the_missing_ops() -> None:
+    context = Context()
+    for name, load in get_all_dialects().items():
+        context.register_dialect(name, load)
+    register(context)
+    register(context)
+    module = Parser(context, LOOP).parse_module()
+    module.verify()
+    verify(module)
+    assert context.get_op("scf.for") is scf.ForOp
+    assert to_text(module) == to_text(parse(LOOP))
