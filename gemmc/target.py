@@ -24,6 +24,10 @@ class Target:
     """The x86 extensions that its code uses, named as in /proc/cpuinfo and in the compiler's -m flags."""
     threads: int = 1
 
+    @property
+    def flags(self) -> list[str]:
+        return [f"-m{feature}" for feature in self.features]
+
     def lanes(self, element_bytes: int) -> int:
         return max(1, self.vector_bytes // element_bytes)
 

@@ -1,0 +1,10 @@
+"""The transforms, one a module, and the passes that wrap them. Each name here loads on first use."""
+
+from importlib import import_module
+from typing import Any
+
+
+def __getattr__(name: str) -> Any:
+    if name.endswith("Pass"):
+        return getattr(import_module("gemmc.passes.catalog"), name)
+    raise AttributeError(f"module 'gemmc.passes' has no attribute {name!r}")

@@ -1,0 +1,165 @@
+"""The state of one function's translation, and the table of how each op is rendered."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from math import prod
+
+import numpy as np
+from xdsl.ir import Block, Operation, SSAValue
+
+from gemmc.compiler.c.types import Type, element_name, register
+from gemmc.compiler.c.values import Buffer, Chunk, Integer, Lane, Lanes, bare, chunks, lanes_of, splat
+from gemmc.compiler.c.writer import Writer
+from gemmc.dialects import ir
+from gemmc.errors import Diagnostic, Error
+from gemmc.target import Target
+
+MAX_LANES = 1 << 16
+Value = Lanes | Buffer
+Rule = Callable[["Emitter", Operation], Value | Sequence[Value] | None]
+RULES: dict[str, Rule] = {}
+
+
+def renders(*names: str) -> Callable[[Rule], Rule]:
+    def add(rule: Rule) -> Rule:
+        RULES.update(dict.fromkeys(names, rule))
+        return rule
+
+    return add
+
+
+@dataclass
+class Shared:
+    """What the functions of one file have in common."""
+
+    target: Target
+    names: dict[Operation, str] = field(default_factory=dict)
+    """Each function's and global's name in C."""
+    definitions: dict[str, str] = field(default_factory=dict)
+    """Types and helper functions by name, each after those that it uses."""
+    failures: list[Diagnostic] = field(default_factory=list)
+    threaded: bool = False
+
+    def type(self, type: Type) -> Type:
+        if type.width > 1 and str(type) not in self.definitions:
+            size = type.width * type.bits // 8
+            self.definitions[str(type)] = f"typedef {type.lane} {type} __attribute__((vector_size({size})));"
+        return type
+
+    def helper(self, name: str, result: object, parameters: str, body: str) -> str:
+        if name not in self.definitions:
+            lines = body.strip().split("\n")
+            text = (
+                f" {lines[0]} "
+                if len(lines) == 1
+                else "".join(f"\n{'  ' * (line[0] != '#')}{line}" for line in lines) + "\n"
+            )
+            self.definitions[name] = f"GEMMC_INLINE {result} {name}({parameters}) {{{text}}}"
+        return name
+
+
+class Emitter(Writer):
+    def __init__(self, shared: Shared) -> None:
+        super().__init__()
+        self.shared = shared
+        self.values: dict[SSAValue, Value] = {}
+        self.escape = "return;"
+        """How the code at hand gives up after a failure."""
+        self.done: set[Operation] = set()
+        """Ops that an enclosing op has taken care of."""
+
+    def body(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
+        """Render a block, and return what it yields."""
+        self.values.update(zip(block.args, arguments, strict=True))
+        *ops, last = block.ops
+        for op in ops:
+            if op not in self.done:
+                self.op(op)
+        return [self.values[value] for value in last.operands]
+
+    def op(self, op: Operation) -> None:
+        if op.name not in RULES:
+            raise ir.error(op, f"the C back end cannot run {op.name}; docs/ir.md lists the ops that it can")
+        if any(ir.is_vector(result) and prod(ir.shape(result)) > MAX_LANES for result in op.results):
+            raise ir.error(op, f"a vector may have at most {MAX_LANES} elements; tile before vectorizing")
+        self.hint = next((result.name_hint for result in op.results), None) or "v"
+        try:
+            made = RULES[op.name](self, op)
+        except Error as error:
+            error.place = error.place or ir.place(op)
+            raise
+        results = made if isinstance(made, list | tuple) else [made] * len(op.results)
+        self.values.update(zip(op.results, results, strict=True))  # type: ignore[arg-type]
+
+    def lanes(self, value: SSAValue) -> Lanes:
+        assert isinstance(lanes := self.values[value], np.ndarray)
+        return lanes
+
+    def buffer(self, value: SSAValue) -> Buffer:
+        assert isinstance(buffer := self.values[value], Buffer)
+        return buffer
+
+    def integer(self, value: ir.Mixed) -> Integer:
+        text = str(value if isinstance(value, int) else self.lanes(value).item())
+        return int(number) if (number := text.strip("()")).lstrip("-").isdecimal() else text
+
+    def integers(self, values: Sequence[ir.Mixed]) -> list[Integer]:
+        return [self.integer(value) for value in values]
+
+    def index(self, number: Integer, hint: str | None = None) -> Integer:
+        """The index as a number or a variable."""
+        return number if isinstance(number, int) or number.isidentifier() else self.let("int64_t", bare(number), hint)
+
+    def scalar(self, number: Integer) -> Lanes:
+        named = self.index(number)
+        return splat(f"({named})" if str(named)[0] == "-" else str(named))
+
+    def failure(self, op: Operation, message: str) -> int:
+        self.shared.failures.append(Diagnostic("error", message, ir.place(op)))
+        return len(self.shared.failures)
+
+    def fail_if(self, condition: str, op: Operation, message: str) -> None:
+        self.line(f"if ({condition}) {{ gemmc_fail(call, {self.failure(op, message)}); {self.escape} }}")
+
+    def type(self, element: str, width: int = 1) -> Type:
+        return self.shared.type(register(element, width))
+
+    def chunks(self, shape: Sequence[int], *elements: str) -> list[Chunk]:
+        """How to cut a vector so that a chunk of each of these elements fits in a register."""
+        size = max(4, *(register(element).bits // 8 for element in elements))
+        return chunks(shape, self.shared.target.lanes(size), 16 // size)
+
+    def pack(self, lanes: Lanes, type: Type) -> str:
+        """A C value of this type that starts with these lanes."""
+        first: Lane = lanes[0]
+        if type.width == 1:
+            return str(first) if first.width == 1 else self.let(type, str(first))
+        if first.width == type.width and all(
+            lane == Lane(first.variable, at, type.width) for at, lane in enumerate(lanes)
+        ):
+            return first.variable
+        if all(lane == first for lane in lanes):
+            body = f"return ({type}){{{', '.join('x' * type.width)}}};"
+            return self.let(type, f"{self.shared.helper(f'splat_{type}', type, f'{type.lane} x', body)}({first})")
+        return self.let(type, f"({type}){{{', '.join(map(str, lanes))}}}")
+
+    def map(self, render: Callable[..., str], result: str, *operands: tuple[Lanes, str], scalar: bool = False) -> Lanes:
+        """Apply `render(width, *values)` chunk by chunk, or lane by lane, to operands with their elements."""
+        shape = np.broadcast_shapes(*(lanes.shape for lanes, _ in operands))
+        flat = [(np.broadcast_to(lanes, shape).ravel(), element) for lanes, element in operands]
+        scalar = scalar or all(_is_loose(lanes) for lanes, _ in operands)
+        made: list[Lane] = []
+        for chunk in chunks(shape, 1, 1) if scalar else self.chunks(shape, result, *(element for _, element in flat)):
+            values = [self.pack(chunk.of(lanes), self.type(element, chunk.width)) for lanes, element in flat]
+            made += chunk.lanes(self.let(self.type(result, chunk.width), render(chunk.width, *values)))
+        return lanes_of(made, shape)
+
+    def typed(self, value: SSAValue) -> tuple[Lanes, str]:
+        return self.lanes(value), element_name(value)
+
+
+def _is_loose(lanes: Lanes) -> bool:
+    """Whether it is a few scalars that will each be broadcast, or one that is, so that a vector would not pay."""
+    return all(lane.width == 1 for lane in lanes.flat) and len(set(lanes.flat)) == 1

@@ -1,0 +1,125 @@
+"""Functions and calls. Arguments and results travel in a frame: a struct with one 8-byte-aligned member for each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from xdsl.ir import Attribute, Operation
+
+from gemmc.compiler.c.elementwise import Arithmetic
+from gemmc.compiler.c.emitter import Emitter, Shared, Value, renders
+from gemmc.compiler.c.memory import row_major
+from gemmc.compiler.c.printing import print_memref
+from gemmc.compiler.c.types import element_name, storage, string
+from gemmc.compiler.c.values import Buffer, Integer, Lane, lanes_of
+from gemmc.dialects import ir, views
+
+MAX_DEPTH = 1000
+
+
+def _members(function: Operation) -> tuple[dict[str, Attribute], dict[str, Attribute]]:
+    arguments, results = ir.signature(function)
+    return {f"argument{at}": type for at, type in enumerate(arguments)}, {
+        f"result{at}": type for at, type in enumerate(results)
+    }
+
+
+def declare(shared: Shared, function: Operation) -> str:
+    name, (arguments, results), members = shared.names[function], _members(function), []
+    for member, type in (arguments | results).items():
+        if ir.is_unranked(type):
+            raise ir.error(function, f"the C back end cannot pass {type} to or from a function; give it a rank")
+        if ir.is_memref(type):
+            members.append(f"{_descriptor(shared, ir.rank(type))} {member};")
+        else:
+            members.append(f"_Alignas(8) {storage(element_name(type))} {member}[{prod(ir.shape(type))}];")
+    frame = f"typedef struct {{ {' '.join(members) or 'char nothing;'} }} {name}_frame;"
+    return f"{frame}\nstatic void {name}(gemmc_call *call, {name}_frame *frame, int depth);"
+
+
+def _descriptor(shared: Shared, rank: int) -> str:
+    lists = f", sizes[{rank}], strides[{rank}]" * bool(rank)
+    shared.definitions[f"memref{rank}"] = (
+        f"typedef struct {{ void *allocated, *aligned; int64_t offset{lists}; }} memref{rank};"
+    )
+    return f"memref{rank}"
+
+
+def define(shared: Shared, function: Operation) -> str:
+    e, name, (arguments, results) = Emitter(shared), shared.names[function], _members(function)
+    values = []
+    for (member, type), argument in zip(arguments.items(), ir.body(function).args, strict=True):
+        e.hint = argument.name_hint or "argument"
+        values.append(_get(e, f"frame->{member}", type))
+    for member, value in zip(results, e.body(ir.body(function), values), strict=True):
+        _put(e, f"frame->{member}", results[member], value)
+    head = f"static void {name}(gemmc_call *call, {name}_frame *frame, int depth)"
+    return f"/* {string('@' + ir.word(function, 'sym_name'))} */\n{head} {{\n{e.text()}}}"
+
+
+def entry(shared: Shared, function: Operation, symbol: str) -> str:
+    """What is called from outside. It returns 0, or the number of what failed."""
+    name = shared.names[function]
+    returned = [member for member, type in _members(function)[1].items() if ir.is_memref(type)]
+    lines = [
+        "gemmc_call call = {threads, 0, 0, NULL};",
+        f"{name}(&call, frame, 0);",
+        *(
+            f"if (!call.failure && call.blocks) frame->{m}.allocated = gemmc_release(&call, frame->{m}.aligned);"
+            for m in returned
+        ),
+        "return gemmc_finish(&call);",
+    ]
+    return "\n  ".join([f"int {symbol}({name}_frame *frame, int threads) {{", *lines]) + "\n}"
+
+
+def _get(e: Emitter, member: str, type: Attribute) -> Value:
+    element, hint = element_name(type), e.hint
+    if not ir.is_memref(type):
+        math = Arithmetic(e, element, 1)
+        loaded = (e.variable(math.type, math.load(f"{member}[{at}]")) for at in range(prod(ir.shape(type))))
+        return lanes_of(map(Lane, loaded), ir.shape(type))
+
+    def numbers(field: str, static: Sequence[int]) -> list[Integer]:
+        return [
+            e.variable("int64_t", f"{member}.{field}s[{at}]", f"{hint}_{field}") if n == ir.DYNAMIC else n
+            for at, n in enumerate(static)
+        ]
+
+    pointer = f"{storage(element)} *"
+    base, sizes = e.variable(pointer, f"{member}.aligned"), numbers("size", ir.shape(type))
+    if views.has_identity_layout(type):
+        return Buffer(element, base, base, sizes, row_major(e, sizes))
+    return Buffer(
+        element, base, e.variable(pointer, f"{base} + {member}.offset"), sizes, numbers("stride", views.layout(type)[0])
+    )
+
+
+def _put(e: Emitter, member: str, type: Attribute, value: Value) -> None:
+    if isinstance(value, Buffer):
+        base = value.pointer if views.has_identity_layout(type) else value.base
+        lists = "".join(f", {{{', '.join(map(str, numbers))}}}" for numbers in (value.sizes, value.strides) if numbers)
+        offset = 0 if base == value.pointer else f"{value.pointer} - {base}"
+        e.line(f"{member} = (memref{len(value.sizes)}){{NULL, {base}, {offset}{lists}}};")
+    else:
+        for at, lane in enumerate(value.flat):
+            e.line(f"{member}[{at}] = {Arithmetic(e, element_name(type), 1).store(str(lane))};")
+
+
+@renders("func.call")
+def _call(e: Emitter, op: Operation) -> list[Value]:
+    module = next(up for up in ir.ancestors(op) if up.name == "builtin.module")
+    callee = ir.symbols(module, "func.func")[ir.word(op, "callee")]
+    if callee not in e.shared.names:
+        print_memref(e, op)
+        return []
+    name, (arguments, results), hint = e.shared.names[callee], _members(callee), e.hint
+    frame = e.variable(f"{name}_frame", "{0}", "frame")
+    for (member, type), operand in zip(arguments.items(), op.operands, strict=True):
+        _put(e, f"{frame}.{member}", type, e.values[operand])
+    e.fail_if(f"depth >= {MAX_DEPTH}", op, f"calls are nested more than {MAX_DEPTH} deep")
+    e.line(f"{name}(call, &{frame}, depth + 1);")
+    e.line(f"if (gemmc_failed(call)) {e.escape}")
+    e.hint = hint
+    return [_get(e, f"{frame}.{member}", type) for member, type in results.items()]

@@ -1,0 +1,124 @@
+"""What the emitter holds for each SSA value.
+
+A scalar or a vector is a NumPy array of `Lane`s, each of which names one element of a C variable. Broadcasting,
+transposing and slicing rearrange that array and emit nothing. Arithmetic goes chunk by chunk, where a chunk is the
+part of a row that fits in one of the target's registers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Integer = int | str
+"""An index: a number, or a C expression that needs no parentheses as a factor."""
+
+
+@dataclass(frozen=True, slots=True)
+class Lane:
+    variable: str
+    index: int = 0
+    width: int = 1
+
+    def __str__(self) -> str:
+        return self.variable if self.width == 1 else f"{self.variable}[{self.index}]"
+
+
+Lanes = np.ndarray[Any, np.dtype[Any]]
+
+
+def lanes_of(items: Iterable[Lane], shape: Sequence[int]) -> Lanes:
+    return np.fromiter(items, object, prod(shape)).reshape(shape)
+
+
+def splat(text: str, shape: Sequence[int] = ()) -> Lanes:
+    return np.full(shape, Lane(text), object)
+
+
+class Chunk(NamedTuple):
+    start: int
+    length: int
+    width: int
+
+    def of(self, flat: Lanes) -> Lanes:
+        return flat[self.start : self.start + self.length]
+
+    def lanes(self, variable: str) -> Iterator[Lane]:
+        return (Lane(variable, index, self.width) for index in range(self.length))
+
+
+def row_axis(shape: Sequence[int]) -> int | None:
+    """The dimension that registers run along: the last that is longer than 1."""
+    return next((axis for axis in reversed(range(len(shape))) if shape[axis] > 1), None)
+
+
+def chunks(shape: Sequence[int], widest: int, narrowest: int) -> list[Chunk]:
+    row = 1 if (axis := row_axis(shape)) is None else shape[axis]
+    lengths = [(at, min(widest, row - at)) for at in range(0, row, widest)]
+    parts = [(at, n, 1 if n == 1 else max(narrowest, 1 << (n - 1).bit_length())) for at, n in lengths]
+    return [Chunk(start + at, length, width) for start in range(0, prod(shape), row) for at, length, width in parts]
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A memref. `pointer` is its first element, within the storage that starts at `base`."""
+
+    element: str
+    base: str
+    pointer: str
+    sizes: Sequence[Integer]
+    strides: Sequence[Integer]
+
+    def offset(self, indices: Iterable[Integer]) -> Integer:
+        return add(*map(multiply, indices, self.strides))
+
+    def address(self, indices: Iterable[Integer]) -> str:
+        return self.pointer if (offset := self.offset(indices)) == 0 else f"{self.pointer} + {bare(offset)}"
+
+    def at(self, indices: Iterable[Integer]) -> str:
+        return f"{self.pointer}[{bare(self.offset(indices))}]"
+
+
+def add(*terms: Integer) -> Integer:
+    constant = sum(term for term in terms if isinstance(term, int))
+    names = [bare(term) if term[0] == "(" and _is_enclosed(term) else term for term in terms if isinstance(term, str)]
+    if not names:
+        return constant
+    if len(names) == 1 and not constant:
+        return next(term for term in terms if isinstance(term, str))
+    return f"({' + '.join([*names, *[str(constant)] * bool(constant)])})".replace("+ -", "- ")
+
+
+def multiply(left: Integer, right: Integer) -> Integer:
+    if isinstance(left, int) and isinstance(right, int):
+        return left * right
+    if isinstance(left, int):
+        left, right = right, left
+    return (
+        0
+        if right == 0
+        else left
+        if right == 1
+        else f"-{left}".replace("--", "")
+        if right == -1
+        else f"{left} * {right}"
+    )
+
+
+def bare(number: Integer) -> str:
+    """An index without the parentheses around it."""
+    text = str(number)
+    return text[1:-1] if text[0] == "(" and _is_enclosed(text) else text
+
+
+def _is_enclosed(text: str) -> bool:
+    depth = 0
+    for character in text[:-1]:
+        depth += (character == "(") - (character == ")")
+        if not depth:
+            return False
+    return True

@@ -1,0 +1,71 @@
+"""Collects the statements of a C function, and drops the definitions that nothing needs."""
+
+from __future__ import annotations
+
+import re
+from collections import ChainMap, Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+_NAME = re.compile(r"\b[A-Za-z]\w*")
+
+
+class _Statement(NamedTuple):
+    depth: int
+    text: str
+    defines: str | None
+
+
+class Writer:
+    def __init__(self) -> None:
+        self.statements: list[_Statement] = []
+        self.depth = 1
+        self.counts: Counter[str] = Counter()
+        self.known: ChainMap[tuple[str, str], str] = ChainMap()
+        self.hint = "v"
+        """What the next variables are named after."""
+
+    def name(self, hint: str | None = None) -> str:
+        """A new identifier. Its number keeps it apart from every keyword, macro and library function."""
+        stem = re.sub(r"[^A-Za-z0-9]+", "_", hint or self.hint).lstrip("_0123456789").rstrip("_").lower()[:24] or "v"
+        self.counts[stem] += 1
+        return f"{stem}_{self.counts[stem] - 1}"
+
+    def line(self, text: str, defines: str | None = None) -> None:
+        self.statements.append(_Statement(self.depth, text, defines))
+
+    def variable(self, type: object, value: str | None = None, hint: str | None = None) -> str:
+        name = self.name(hint)
+        self.line(f"{type}{'' if str(type).endswith('*') else ' '}{name}{f' = {value}' if value else ''};", name)
+        return name
+
+    def let(self, type: object, value: str, hint: str | None = None) -> str:
+        """A name for an expression that reads no memory, which is shared with an equal one in scope."""
+        if (key := (str(type), value)) not in self.known:
+            self.known[key] = self.variable(type, value, hint)
+        return self.known[key]
+
+    def assign(self, name: str, value: str) -> None:
+        if name != value:
+            self.line(f"{name} = {value};", name)
+
+    @contextmanager
+    def block(self, head: str) -> Iterator[None]:
+        self.line(f"{head} {{".lstrip())
+        self.depth, self.known = self.depth + 1, self.known.new_child()
+        yield
+        self.depth, self.known = self.depth - 1, self.known.parents
+        self.line("}")
+
+    def text(self) -> str:
+        definitions = defaultdict(list)
+        for statement in self.statements:
+            definitions[statement.defines].append(statement.text)
+        live: set[str | None] = {None}
+        pending = list(definitions[None])
+        while pending:
+            for name in set(_NAME.findall(pending.pop())) - live:
+                live.add(name)
+                pending += definitions.get(name, ())
+        return "".join(f"{'  ' * depth}{text}\n" for depth, text, defines in self.statements if defines in live)

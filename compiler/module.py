@@ -1,0 +1,137 @@
+"""`gemmc.compile`, and the module and function objects that it gives. A cached kernel loads without xDSL."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gemmc import target as targets
+from gemmc.compiler.backends import BACKENDS, Program
+from gemmc.errors import Error, Source
+from gemmc.runtime import arguments
+from gemmc.runtime.dispatch import Dispatcher
+from gemmc.runtime.native import Kernel
+from gemmc.runtime.signature import Signature
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+
+def compile(
+    source: str | os.PathLike[str] | Source | ModuleOp, backend: str = "c", threads: int | None = None
+) -> Module:
+    """Compile MLIR text, the file at a Path, or an xDSL module, which is left as it is."""
+    if backend not in BACKENDS:
+        raise Error(f"unknown back end {backend!r}; choose {' or '.join(BACKENDS)}")
+    return Module(Recipe(_as_source(source), backend, threads))
+
+
+def _as_source(source: object) -> Source:
+    if isinstance(source, Source):
+        return source
+    if isinstance(source, os.PathLike):
+        return Source.read(Path(source))
+    if isinstance(source, str):
+        if source.endswith(".mlir") and "\n" not in source:
+            raise Error(f"a string is read as MLIR text; to compile the file, pass Path({source!r})")
+        return Source(source.removeprefix("\ufeff"))
+    if getattr(source, "name", None) != "builtin.module":
+        raise Error(f"cannot compile a {type(source).__name__}; pass MLIR text, a Path or an xDSL ModuleOp")
+    from gemmc.dialects import to_text
+
+    return Source(to_text(source), "<module>")  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that is needed to compile a module again, on any machine."""
+
+    source: Source
+    backend: str
+    threads: int | None
+
+    def build(self) -> Program:
+        with self.source.quoted_in_errors():
+            return BACKENDS[self.backend](self.source, targets.select(threads=self.threads))
+
+
+class Module(Mapping[str, "Function"]):
+    """The compiled functions, by name."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe, self._program = recipe, recipe.build()
+        self._functions: dict[str, Function] = {}
+
+    def __getitem__(self, name: str) -> Function:
+        if name not in self._program:
+            raise Error(f"there is no function @{name}; the module has {self._listed(self._program)}")
+        if name not in self._functions:
+            self._functions[name] = Function(self._recipe, *self._program[name])
+        return self._functions[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._program
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._program)
+
+    def __len__(self) -> int:
+        return len(self._program)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Module, (self._recipe,)
+
+    def entry(self, name: str | None = None) -> Function:
+        """The named function, or else @main, or else the only public one."""
+        public = [name for name, (signature, _) in self._program.items() if signature.public]
+        if name is None and "main" not in self and len(public) != 1:
+            raise Error(f"the module has no @main, and its public functions are {self._listed(public)}; name one")
+        return self[name if name is not None else "main" if "main" in self else public[0]]
+
+    @staticmethod
+    def _listed(names: Any) -> str:
+        return ", ".join(f"@{name}" for name in names) or "none"
+
+
+class Function(partial[Any]):
+    """Call it with NumPy arrays and numbers. `out=` receives the result, or as a tuple the results.
+
+    It is a `partial` so that a call reaches the dispatcher without running any Python.
+    """
+
+    __slots__ = ("_recipe", "signature")
+    _recipe: Recipe
+    signature: Signature
+
+    def __new__(cls, recipe: Recipe, signature: Signature, backend: arguments.Backend) -> Function:
+        def general(*given: object, out: object = None, **unknown: object) -> Any:
+            if unknown:
+                raise Error(f"@{signature.name} takes its arguments by position, and no '{next(iter(unknown))}'")
+            with recipe.source.quoted_in_errors():
+                return arguments.call(signature, backend, given, out)
+
+        call: Callable[..., Any] = general
+        if isinstance(backend, Kernel):
+            dispatcher = Dispatcher(general)
+            dispatcher.add(backend, {})
+            call = dispatcher.call
+        self = super().__new__(cls, call)
+        self._recipe, self.signature = recipe, signature
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._recipe, self.signature.name)
+
+    def __repr__(self) -> str:
+        arguments, results = (
+            ", ".join(map(str, specs)) for specs in (self.signature.arguments, self.signature.results)
+        )
+        return f"<gemmc function @{self.signature.name}({arguments}) -> ({results})>"
+
+
+def _restore(recipe: Recipe, name: str) -> Function:
+    return Module(recipe)[name]

@@ -1,0 +1,65 @@
+"""Reads from the IR what each function takes and gives."""
+
+from __future__ import annotations
+
+from xdsl.ir import Attribute, Operation
+
+from gemmc.dialects import ir, views
+from gemmc.passes.analysis.effects import accesses, root
+from gemmc.passes.analysis.index import Index, Size
+from gemmc.runtime.signature import Signature, Spec
+
+
+def signature_of(function: Operation) -> Signature:
+    (inputs, outputs), arguments = ir.signature(function), ir.body(function).args
+    written = _written(function) if any(map(ir.is_memref, inputs)) else set()
+    results = []
+    for value, type in zip(ir.terminator(function).operands, outputs, strict=True):
+        atoms = (size.atom for size in Index.sizes(value))
+        like = [
+            (arguments.index(a.array), a.dim) if isinstance(a, Size) and a.array in arguments else None for a in atoms
+        ]
+        results.append(_spec(type)._replace(like=like))
+    specs = [_spec(type)._replace(written=at in written) for at, type in enumerate(inputs)]
+    loops = any(
+        op.name == "func.call" or (op.regions and not op.name.startswith("linalg.")) for op in ir.walk(function)[1:]
+    )
+    public = ir.word(function, "sym_visibility", "public") == "public"
+    return Signature(ir.word(function, "sym_name"), public, specs, results, loops or ir.INDEX in inputs)
+
+
+def _spec(type: Attribute) -> Spec:
+    kind = (
+        "tensor"
+        if ir.is_tensor(type)
+        else "memref"
+        if ir.is_memref(type)
+        else "vector"
+        if ir.is_vector(type)
+        else "scalar"
+    )
+    element = str(type if ir.is_unranked(type) else ir.element(type))
+    spec = Spec(kind, element, [None if size == ir.DYNAMIC else size for size in ir.shape(type)])
+    if views.has_identity_layout(type):
+        return spec
+    strides, offset = views.layout(type)
+    return spec._replace(
+        strides=[None if n == ir.DYNAMIC else n for n in strides], offset=offset * (offset != ir.DYNAMIC)
+    )
+
+
+def _written(function: Operation) -> set[int]:
+    """The memref arguments that it may write to: all that are put to any use but reading."""
+    written = set()
+    for op in ir.walk(function)[1:]:
+        if op.name in _PASS_ON or (op.regions and not op.name.startswith("linalg.")):
+            changed = list(op.operands)
+        elif op.name == "bufferization.to_tensor":
+            changed = list(op.operands) * ir.flag(op, "writable")
+        else:
+            changed = [v for memref, writes in accesses(op) if writes for v in ([memref] if memref else op.operands)]
+        written |= {root(value) for value in changed if ir.is_memref(value)}
+    return {argument.index for argument in ir.body(function).args if argument in written}
+
+
+_PASS_ON = ("scf.yield", "scf.condition", "arith.select")

@@ -1,0 +1,1 @@
+"""What the transforms ask about the IR. Nothing here rewrites it."""

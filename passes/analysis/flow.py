@@ -1,0 +1,77 @@
+"""How tensors flow through destination-passing ops: which older value each result is a new version of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+
+from gemmc.dialects import ir, structured, views
+from gemmc.dialects.views import Loop
+
+MATERIALIZE = "bufferization.materialize_in_destination"
+_SECOND = ("tensor.insert_slice", "tensor.insert", "vector.transfer_write", "linalg.pack", "linalg.unpack", MATERIALIZE)
+
+
+def destinations(op: Operation) -> range:
+    """The operand that each result starts from, for an op that updates tensors."""
+    if op.name in structured.NAMES:
+        return range(len(op.operands) - len(op.results), len(op.operands))
+    return range(1, 1 + len(op.results)) if op.name in _SECOND else range(0)
+
+
+def previous(value: SSAValue) -> SSAValue | None:
+    """The tensor that the result of an op is an updated version of."""
+    if not isinstance(value, OpResult):
+        return None
+    op = value.op
+    if positions := destinations(op):
+        return op.operands[positions[value.index]]
+    if op.name == "tensor.cast" and ir.is_array(op.operands[0]) and ir.is_array(value):
+        return op.operands[0]
+    if op.name in views.LOOPS:
+        loop = Loop.of(op)
+        return loop.inits[value.index] if updates_in_turn(loop, value.index) else None
+    if op.name in ("scf.if", "vector.mask"):
+        yielded = (ir.terminator(op, region).operands[value.index] for region in range(len(op.regions)))
+        first, *others = (_entering(version, op) for version in yielded)
+        return first if all(other is first for other in others) else None
+    return None
+
+
+def updates_in_turn(loop: Loop, number: int) -> bool:
+    """Whether each iteration yields a new version of what it was given."""
+    if loop.op.name == "scf.forall":
+        return True
+    version: SSAValue | None = ir.terminator(loop.op).operands[number]
+    while version is not None and version is not loop.carried[number]:
+        version = previous(version)
+    return version is not None
+
+
+def versions(value: SSAValue) -> Iterator[SSAValue]:
+    """A tensor and each older version of it. All have one shape."""
+    while True:
+        yield value
+        older = previous(value)
+        if isinstance(value, BlockArgument) and (op := value.block.parent_op()) and op.name in views.LOOPS:
+            loop = Loop.of(op)
+            number = value.index - len(loop.steps)
+            older = loop.inits[number] if number >= 0 and updates_in_turn(loop, number) else None
+        if older is None:
+            return
+        value = older
+
+
+def _entering(value: SSAValue, op: Operation) -> SSAValue | None:
+    """The version of a tensor that came from outside the op."""
+    version: SSAValue | None = value
+    while version is not None and ir.defined_in(version, op):
+        version = previous(version)
+    return version
+
+
+def is_undefined(tensor: SSAValue) -> bool:
+    while op := ir.definer(tensor, "tensor.extract_slice", "tensor.cast"):
+        tensor = op.operands[0]
+    return ir.definer(tensor, "tensor.empty") is not None

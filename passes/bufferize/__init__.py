@@ -1,0 +1,33 @@
+"""Bufferization: every tensor becomes a memref, updated in place wherever no one still needs the old contents.
+
+    t = C[i : i + 4]                    t = view(C, i, 4)
+    u = matmul(a, B, t)         =>      matmul(a, B, t)
+    C2 = insert(u, C, i)
+
+Tensor arguments are never written. Tensor results are fresh row-major buffers that the caller frees.
+"""
+
+from __future__ import annotations
+
+from xdsl.ir import Operation
+
+from gemmc.dialects import ir
+from gemmc.passes.bufferize.conflicts import insert_copies
+from gemmc.passes.bufferize.convert import convert, convert_signature
+from gemmc.passes.bufferize.decompose import decompose
+from gemmc.passes.bufferize.lifetimes import free_buffers, hoist_scratch
+
+
+def bufferize(root: Operation) -> None:
+    if root.name == "func.func" and (module := root.parent_op()):
+        calls = ir.walk(module, "func.call")
+        if any(ir.word(call, "callee") == ir.word(root, "sym_name") or root.is_ancestor(call) for call in calls):
+            raise ir.error(root, "cannot bufferize a function apart from its callers and callees; bufferize the module")
+    constants: dict[Operation, dict[object, str]] = {}
+    for function in ir.walk(root, "func.func"):
+        if function.regions[0].first_block:
+            decompose(function)
+            ownership = convert(function, insert_copies(function), constants)
+            hoist_scratch(ownership)
+            free_buffers(ownership)
+        convert_signature(function)

@@ -1,0 +1,52 @@
+"""Folds of vector ops. They keep values in registers from a write to the next read."""
+
+from __future__ import annotations
+
+from xdsl.ir import Operation
+
+from gemmc.dialects import ir, views
+from gemmc.dialects.builder import array_of
+from gemmc.dialects.views import Transfer
+from gemmc.passes.analysis.bounds import at_most
+from gemmc.passes.analysis.boxes import reads_back, same_lanes
+from gemmc.passes.analysis.index import Index
+from gemmc.passes.canonicalize.folds import Folds, become
+
+FOLDS = Folds()
+
+
+@FOLDS.on(*views.TRANSFERS)
+def _in_bounds(op: Operation) -> bool:
+    view = Transfer.of(op)
+    flags = tuple(
+        inside or dim is None or at_most(Index.leaf(view.indices[dim]) + length, Index.size(view.array, dim))
+        for inside, dim, length in zip(view.in_bounds, view.dims, ir.shape(view.vector), strict=True)
+    )
+    op.properties["in_bounds"] = array_of(flags)
+    return flags != view.in_bounds
+
+
+@FOLDS.on("vector.transfer_read")
+def _read_after_write(op: Operation) -> bool:
+    view = Transfer.of(op)
+    write = ir.definer(view.array, "vector.transfer_write")
+    return write is not None and reads_back(view, Transfer.of(write)) and become(op, write.operands[0])
+
+
+@FOLDS.on("vector.transfer_write")
+def _redundant_write(op: Operation) -> bool:
+    view = Transfer.of(op)
+    if (earlier := ir.definer(view.array, "vector.transfer_write")) and same_lanes(view, Transfer.of(earlier)):
+        op.operands[1] = earlier.operands[1]
+        return True
+    read = ir.definer(view.vector, "vector.transfer_read")
+    unchanged = read is not None and read.operands[0] is view.array and same_lanes(view, Transfer.of(read))
+    return unchanged and bool(op.results) and become(op, view.array)
+
+
+@FOLDS.on("vector.shape_cast", "vector.broadcast")
+def _reshape(op: Operation) -> bool:
+    if earlier := ir.definer(op.operands[0], op.name):
+        op.operands = earlier.operands
+        return True
+    return become(op, op.operands[0])

@@ -1,0 +1,146 @@
+"""Restricts a structured op to a window of its loops. Tiling, splitting and fusion all build on this."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr, AffineMap
+from xdsl.ir.affine import AffineBinaryOpKind as Kind
+
+from gemmc.dialects import ir
+from gemmc.dialects.ir import Mixed
+from gemmc.dialects.structured import Structured
+from gemmc.errors import Error
+from gemmc.passes.analysis.effects import only_reads
+from gemmc.passes.analysis.index import Index
+from gemmc.passes.build import Build
+from gemmc.passes.rewriting import retype, wrap
+
+
+class Span(NamedTuple):
+    offset: Mixed
+    size: Mixed
+
+
+class Box(NamedTuple):
+    offsets: Sequence[Mixed]
+    sizes: Sequence[Mixed]
+
+
+Window = Mapping[int, Span]
+"""The part of each loop to keep. A loop that it does not list stays whole."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    op: Operation
+    boxes: Sequence[Box | None]
+    """Where each result lies in its output; None if it is all of it."""
+
+    def put_back(self, b: Build, outputs: Sequence[SSAValue]) -> list[SSAValue]:
+        parts = zip(self.op.results, outputs, self.boxes, strict=False)
+        return [b.insert_slice(part, whole, *box) if box else part for part, whole, box in parts]
+
+
+def extent(view: Structured, loop: int) -> Index:
+    """How many iterations a loop has: from a static size if an operand has one."""
+    sizes = [Index.size(view.operands[number], dim) for number, dim in view.sources(loop)]
+    return next((size for size in sizes if size.static is not None), sizes[0])
+
+
+def describe_loops(view: Structured) -> str:
+    count = len(view.loops)
+    return f"{view.op.name} has {count} loop{'s' * (count != 1)} ({', '.join(view.loop_names)})"
+
+
+def require_loop(view: Structured, loop: int) -> None:
+    if loop not in view.loops:
+        raise ir.error(view.op, f"dimension {loop} given, but {describe_loops(view)}; count them from 0")
+
+
+def is_reorderable(view: Structured) -> bool:
+    """Whether the iterations that meet in one output element may run in any order."""
+    return all(view.combiner(output) for output in range(len(view.outputs)))
+
+
+def cut_refusal(view: Structured, loops: Collection[int]) -> Error | None:
+    """Why cutting these loops could change the result, if it could."""
+    op = view.op
+    if loops and not all(map(only_reads, view.body.ops)):
+        return ir.error(op, f"the body of {op.name} has side effects, whose order would change; move them out of it")
+    for loop in loops:
+        name = view.loop_names[loop]
+        if loop in view.reductions[1:] and not is_reorderable(view):
+            problem = f"cutting {name} would reorder a reduction whose body is not a sum, product, min or max"
+            return ir.error(op, f"{problem}; leave {name} whole")
+        for expr in (expr for map in view.maps for expr in map.results):
+            if (factor := _coefficient(expr, loop)) is None or factor < 0:
+                how = "under floordiv, ceildiv or mod" if factor is None else "backwards"
+                return ir.error(op, f"cannot cut {name}, as the index {expr} uses it {how}; leave {name} whole")
+    return None
+
+
+def require_cut(view: Structured, loops: Collection[int]) -> None:
+    if refusal := cut_refusal(view, loops):
+        raise refusal
+
+
+def cut(b: Build, view: Structured, window: Window, outputs: Sequence[SSAValue] | None = None) -> Piece:
+    """A copy of the op on slices of its inputs and of `outputs`, which stand for its own."""
+    operands = [*view.inputs, *(view.outputs if outputs is None else outputs)]
+    boxes = [box(b, view, window, operand, map) for operand, map in zip(operands, view.maps, strict=True)]
+    op = b.insert(view.op.clone())
+    b = b.before(op)
+    op.operands = [b.slice(operand, *part) if part else operand for operand, part in zip(operands, boxes, strict=True)]
+    for result, output in zip(op.results, op.operands[len(view.inputs) :], strict=False):
+        retype(result, output.type)
+    shift_indices(op, window)
+    return Piece(op, boxes[len(view.inputs) :])
+
+
+def shift_indices(op: Operation, window: Window) -> None:
+    for index in ir.walk(op, "linalg.index"):
+        if span := window.get(ir.integer(index, "dim")):
+            b, offset = Build.after(index), span.offset
+            wrap(index.results[0], lambda value, b=b, offset=offset: b.ssa(Index.leaf(value) + offset))  # type: ignore[misc]
+
+
+def box(b: Build, view: Structured, window: Window, operand: SSAValue, map: AffineMap) -> Box | None:
+    """The part of an operand that the window touches."""
+    if not map.used_dims() & window.keys():
+        return None
+    spans = [_span(b, view, window, Index.size(operand, dim), expr) for dim, expr in enumerate(map.results)]
+    return Box([span.offset for span in spans], [span.size for span in spans])
+
+
+def _span(b: Build, view: Structured, window: Window, size: Index, expr: AffineExpr) -> Span:
+    if not expr.used_dims() & window.keys():
+        return Span(0, b.index(size))
+    if isinstance(expr, AffineDimExpr):
+        return window[expr.position]
+    factors = [_coefficient(expr, loop) for loop in view.loops]
+    start = sum((Index.leaf(span.offset) * (factors[loop] or 0) for loop, span in window.items()), Index(0))
+    offset = b.minimum(start, size)  # An op without iterations may have operands that are too small.
+    limits = [size - offset]
+    if all(factor is not None and factor >= 0 for factor in factors):
+        lasts = [(Index.leaf(window[loop].size) if loop in window else extent(view, loop)) - 1 for loop in view.loops]
+        limits.append(Index.affine(expr, lasts) + 1)
+    return Span(offset, b.maximum(0, b.minimum(*limits)))
+
+
+def _coefficient(expr: AffineExpr, loop: int) -> int | None:
+    """How much the expression grows with each iteration of the loop; None if that varies."""
+    if loop not in expr.used_dims():
+        return 0
+    match expr:
+        case AffineDimExpr():
+            return 1
+        case AffineBinaryOpExpr(Kind.Add, left, right):
+            first, second = _coefficient(left, loop), _coefficient(right, loop)
+            return None if first is None or second is None else first + second
+        case AffineBinaryOpExpr(Kind.Mul, left, AffineConstantExpr(factor)):
+            return None if (inner := _coefficient(left, loop)) is None else inner * factor
+    return None

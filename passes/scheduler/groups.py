@@ -1,0 +1,93 @@
+"""Finds the structured ops that can share one loop nest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import Operation, SSAValue
+
+from gemmc.dialects import ir, structured
+from gemmc.dialects.structured import Structured, projected_dims, structured_ops
+from gemmc.passes.analysis.bounds import at_most
+from gemmc.passes.analysis.effects import may_alias
+from gemmc.passes.cut import cut_refusal, extent
+from gemmc.passes.vectorize import body_refusal
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """An op with the elementwise ops that make its first output (a fill, a bias) and that finish it (a relu)."""
+
+    anchor: Structured
+    prologue: Sequence[Structured]
+    """Nearest to the anchor first."""
+    epilogue: Sequence[Structured]
+
+    @property
+    def output_loops(self) -> tuple[int, ...]:
+        return output_loops(self.anchor)
+
+
+def output_loops(view: Structured) -> tuple[int, ...]:
+    return projected_dims(view.output_maps[0]) or ()
+
+
+def find_groups(root: Operation) -> list[Group]:
+    views = {op: view for op in structured_ops(root) if _can_schedule(view := Structured.of(op))}
+    groups = []
+    for anchor in sorted(views.values(), key=lambda view: not view.reductions):
+        if views.pop(anchor.op, None):
+            groups.append(Group(anchor, _prologue(anchor, views), _epilogue(anchor, views)))
+    return groups
+
+
+def _can_schedule(view: Structured) -> bool:
+    nested = any(parent.name in structured.NAMES for parent in ir.ancestors(view.op))
+    empty = any(at_most(extent(view, loop), 0) for loop in view.loops)
+    if nested or empty or not view.loops or body_refusal(view) or cut_refusal(view, view.loops):
+        return False
+    if any(set(projected_dims(map) or ()) != set(view.parallels) for map in view.output_maps):
+        return False
+    return view.on_tensors or not _overlaps(view)
+
+
+def _overlaps(view: Structured) -> bool:
+    """Whether one iteration may write what another reads, so that the order of the loops has to stay."""
+    pairs = list(zip(view.operands, view.maps, strict=True))
+    return any(
+        ir.is_memref(operand) and may_alias(operand, output) and (view.reductions or (operand, map) != (output, place))
+        for at, (output, place) in enumerate(pairs[len(view.inputs) :], len(view.inputs))
+        for operand, map in pairs[:at]
+    )
+
+
+def _is_elementwise(view: Structured | None, next_to: Structured) -> bool:
+    single = view is not None and len(view.op.results) == len(next_to.op.results) == 1
+    return single and view is not None and not view.reductions and view.op.parent is next_to.op.parent
+
+
+def _prologue(view: Structured, free: dict[Operation, Structured]) -> list[Structured]:
+    op = ir.definer(start := view.outputs[0])
+    if op is None or not _is_elementwise(free.get(op), view) or _users(start) != [view.op]:
+        return []
+    if not view.reads(len(view.inputs)):
+        return []
+    producer = free.pop(op)
+    return [producer, *_prologue(producer, free)]
+
+
+def _epilogue(view: Structured, free: dict[Operation, Structured]) -> list[Structured]:
+    users = _users(view.op.results[0]) if view.op.results else []
+    if len(users) != 1 or not _is_elementwise(free.get(users[0]), view):
+        return []
+    consumer, result = free[users[0]], view.op.results[0]
+    position = consumer.operands.index(result)
+    if consumer.maps[position] != consumer.output_maps[0] or position >= len(consumer.inputs):
+        return []
+    del free[consumer.op]
+    return [consumer, *_epilogue(consumer, free)]
+
+
+def _users(value: SSAValue) -> list[Operation]:
+    return [op for op in ir.users(value) if op.name != "tensor.dim"]

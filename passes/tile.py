@@ -1,0 +1,117 @@
+"""Tiling, into sequential or parallel loops.
+
+matmul(A, B, C)    =>    for i in range(0, M, 4):
+                             rows = min(4, M - i)
+                             matmul(A[i : i + rows], B, C[i : i + rows])
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from gemmc.dialects import ir
+from gemmc.dialects.ir import Mixed
+from gemmc.dialects.structured import Structured, structured_ops
+from gemmc.dialects.views import Loop
+from gemmc.passes.analysis.index import Index
+from gemmc.passes.build import Build
+from gemmc.passes.cut import Box, Span, cut, describe_loops, extent, require_cut
+from gemmc.passes.rewriting import replace
+
+
+@dataclass(frozen=True)
+class Tiled:
+    op: Operation
+    loops: list[Operation]
+    """Outermost first."""
+
+
+def contractions(root: Operation) -> list[Operation]:
+    return [op for op in structured_ops(root) if (view := Structured.of(op)).reductions and view.factors]
+
+
+def tile_using_for(op: Operation, sizes: Sequence[Mixed], interchange: Sequence[int] = ()) -> Tiled:
+    """Wrap a structured op in a scf.for for each size but 0. `interchange` lists the op's loops, outermost first."""
+    view = Structured.of(op)
+    steps = tile_steps(view, sizes)
+    order = [*interchange, *view.loops[len(interchange) :]]
+    if sorted(order) != list(view.loops):
+        raise ir.error(op, f"the interchange {list(interchange)} is no permutation; {describe_loops(view)}")
+    if not steps:
+        return Tiled(op, [])
+    b = Build.before(op)
+    loops, b, window = loop_nest(b, view, {loop: steps[loop] for loop in order if loop in steps}, view.outputs)
+    outputs = loops[-1].carried or view.outputs
+    piece = cut(b, view, window, outputs)
+    ir.terminator(loops[-1].op).operands = piece.put_back(b, outputs)
+    replace(op, loops[0].op.results)
+    return Tiled(piece.op, [loop.op for loop in loops])
+
+
+def tile_using_forall(
+    op: Operation, sizes: Sequence[Mixed] = (), threads: Sequence[Mixed] = (), mapping: Attribute | None = None
+) -> Tiled:
+    """Wrap a structured op in one scf.forall, given the size of a tile or the number of tiles in each loop."""
+    view = Structured.of(op)
+    if sizes and threads:
+        raise ir.error(op, "both tile sizes and numbers of threads given; keep one")
+    given = tile_steps(view, sizes or threads)
+    for loop in given.keys() & view.reductions:
+        problem = f"{view.loop_names[loop]} is a reduction, so its tiles would write the same elements at once"
+        raise ir.error(op, f"{problem}; give it size 0, or use split_reduction first")
+    if not given:
+        return Tiled(op, [])
+    b = Build.before(op)
+    extents = [b.index(extent(view, loop)) for loop in given]
+    counts = steps = [b.maximum(1, number) for number in given.values()]
+    if threads:
+        steps = [b.index(Index.leaf(size).ceildiv(count)) for size, count in zip(extents, counts, strict=True)]
+    bounds = (counts, [1] * len(counts)) if threads else (extents, steps)
+    forall, b = b.forall(*bounds, view.outputs if view.on_tensors else (), mapping)
+    window = {}
+    for loop, variable, size, step in zip(given, forall.variables, extents, steps, strict=True):
+        offset = b.minimum(Index.leaf(variable) * step, size) if threads else variable
+        window[loop] = Span(offset, b.minimum(step, Index.leaf(size) - offset))
+    piece = cut(b, view, window, forall.carried or view.outputs)
+    for result, shared, box in zip(piece.op.results, forall.carried, piece.boxes, strict=False):
+        assert isinstance(box, Box)
+        b.inside(ir.body(ir.terminator(forall.op))).parallel_insert(result, shared, *box)
+    replace(op, forall.op.results)
+    return Tiled(piece.op, [forall.op])
+
+
+def tile_steps(view: Structured, sizes: Sequence[Mixed]) -> dict[int, Mixed]:
+    """The loops to tile and their sizes, once they are known to be legal."""
+    if (surplus := len(sizes) - len(view.loops)) > 0:
+        raise ir.error(view.op, f"{len(sizes)} tile sizes given, but {describe_loops(view)}; remove {surplus}")
+    for name, size in zip(view.loop_names, sizes, strict=False):
+        if isinstance(size, int) and not 0 <= size < 1 << 48:
+            problem = "is negative" if size < 0 else "is too large"
+            raise ir.error(view.op, f"tile size {size} for loop {name} {problem}; 0 leaves a loop alone")
+    steps = {loop: size for loop, size in enumerate(sizes) if size != 0}
+    require_cut(view, steps)
+    return steps
+
+
+def loop_nest(
+    b: Build, view: Structured, steps: dict[int, Mixed], inits: Sequence[SSAValue]
+) -> tuple[list[Loop], Build, dict[int, Span]]:
+    """Loops over the op's tiles that carry the tensors among `inits`; a builder in the innermost; and its tile."""
+    # A size that is only known at run time may turn out to be 0 or less.
+    bounds = {loop: (b.index(extent(view, loop)), b.maximum(1, step)) for loop, step in steps.items()}
+    limits = [(b.constant(0), b.ssa(size), b.ssa(step)) for size, step in bounds.values()]
+    loops: list[Loop] = []
+    for limit in limits:
+        loop, b = b.loop(*limit, loops[-1].carried if loops else [init for init in inits if ir.is_tensor(init)])
+        if loops:
+            ir.terminator(loops[-1].op).operands = loop.op.results
+        loops.append(loop)
+    window = {}
+    for (number, (size, step)), loop in zip(bounds.items(), loops, strict=True):
+        (variable,) = loop.variables
+        variable.name_hint = view.loop_names[number]
+        window[number] = Span(variable, b.minimum(step, Index.leaf(size) - variable))
+    return loops, b, window

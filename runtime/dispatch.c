@@ -1,0 +1,145 @@
+/* The short way from a Python call to a kernel. It takes the calls whose arguments are plain NumPy arrays that fit as
+   they are. Every other call goes to Python, which converts or explains.
+
+   It declares the little that it needs of CPython and NumPy, whose headers are slow and often missing.
+   gemmc_layout_holds checks those declarations before anything relies on them. dispatch.py describes the tables. */
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct { ptrdiff_t references; void *type; } Object;
+typedef struct { Object head; ptrdiff_t size; ptrdiff_t hash; int64_t words[]; } Bytes;
+typedef struct { Object head; ptrdiff_t size; Object **items; } List;
+typedef struct { Object head; char *data; int rank; ptrdiff_t *sizes, *strides; Object *base, *dtype; int flags; } Array;
+enum { CONTIGUOUS = 0x1, ALIGNED = 0x100, WRITEABLE = 0x400, FAST_WITH_KEYWORDS = 0x82 };
+
+extern char PyFloat_Type[], PyLong_Type[];
+extern Object _Py_NoneStruct;
+Object *PyObject_Vectorcall(Object *, Object *const *, size_t, Object *);
+Object *PyCFunction_NewEx(void *, Object *, Object *);
+Object *PyTuple_New(ptrdiff_t), *PyTuple_GetItem(Object *, ptrdiff_t), *PyLong_FromLongLong(long long);
+ptrdiff_t PyTuple_Size(Object *);
+int PyTuple_SetItem(Object *, ptrdiff_t, Object *);
+double PyFloat_AsDouble(Object *);
+long long PyLong_AsLongLongAndOverflow(Object *, int *);
+void Py_IncRef(Object *), Py_DecRef(Object *), *PyEval_SaveThread(void), PyEval_RestoreThread(void *), PyErr_Clear(void);
+
+enum { MAX_WORDS = 256, MAX_OPERANDS = 16, BRIEF_BYTES = 32768 };
+enum Kind { ROW_MAJOR, STRIDED, FLOAT, DOUBLE, INTEGER };
+typedef struct { int64_t kind, word, written, rank, element_bytes; Object *dtype; int64_t wanted[]; } Operand;
+typedef struct {
+  int (*entry)(int64_t *, int);
+  Object *explain;
+  int64_t threads, loops, arguments, results, frame_words, rest[];
+} Table;
+
+static struct { void *array; Object *empty, *out; const int64_t *thread_limit; } known;
+
+/* A wanted number is itself if it is not negative, anything if it is -1, and else the frame's word -2 - wanted. */
+static inline int fits(int64_t wanted, int64_t actual, const int64_t *frame) {
+  return wanted == -1 || actual == (wanted >= 0 ? wanted : frame[-2 - wanted]);
+}
+
+static inline int take_array(const Operand *operand, const Array *array, int64_t *frame, char *reach[2]) {
+  const int needed = ALIGNED | (operand->written ? WRITEABLE : 0) | (operand->kind == ROW_MAJOR ? CONTIGUOUS : 0);
+  if (array->head.type != known.array || array->dtype != operand->dtype || array->rank != operand->rank) return 0;
+  if ((array->flags & needed) != needed) return 0;
+  const int shift = __builtin_ctzll(operand->element_bytes), rank = array->rank;
+  int64_t *words = frame + operand->word;
+  words[1] = (int64_t)array->data;
+  reach[0] = array->data, reach[1] = array->data + operand->element_bytes;
+  for (int dim = 0; dim < rank; dim++) {
+    const int64_t size = array->sizes[dim], stride = array->strides[dim];
+    if (!fits(operand->wanted[dim], size, frame)) return 0;
+    if (operand->kind == STRIDED && size > 1 && !fits(operand->wanted[rank + dim], stride >> shift, frame)) return 0;
+    if (operand->written && size > 1 && !stride) return 0;
+    words[3 + dim] = size, words[3 + rank + dim] = stride >> shift;
+    if (size) reach[stride > 0] += (size - 1) * stride;
+  }
+  return 1;
+}
+
+static inline int take_number(const Operand *operand, Object *value, int64_t *word) {
+  int overflow = 0;
+  if (operand->kind == INTEGER) {
+    if (value->type != PyLong_Type) return 0;
+    *word = PyLong_AsLongLongAndOverflow(value, &overflow);
+    return !overflow;
+  }
+  if (value->type != PyFloat_Type) return 0;
+  const double wide = PyFloat_AsDouble(value);
+  const float narrow = wide;
+  if (operand->kind == DOUBLE) __builtin_memcpy(word, &wide, 8);
+  else __builtin_memcpy(word, &narrow, 4);
+  return operand->kind == DOUBLE || !__builtin_isinf(narrow);
+}
+
+static Object *allocate(const Operand *result, const int64_t *frame) {
+  Object *shape = PyTuple_New(result->rank);
+  if (!shape) return NULL;
+  for (int dim = 0; dim < result->rank; dim++) {
+    const int64_t wanted = result->wanted[dim];
+    PyTuple_SetItem(shape, dim, PyLong_FromLongLong(wanted >= 0 ? wanted : frame[-2 - wanted]));
+  }
+  Object *array = PyObject_Vectorcall(known.empty, (Object *[]){shape, result->dtype}, 2, NULL);
+  Py_DecRef(shape);
+  return array;
+}
+
+/* Whether the table serves the call. If so, `answer` is its result, or NULL with an exception set. */
+static inline int serves(const Table *table, Object *const *arguments, Object *out, Object **answer) {
+  int64_t frame[MAX_WORDS], bytes = 0, written = 0;
+  char *reach[MAX_OPERANDS][2];
+  const Operand *operand = (const Operand *)(table->rest + table->frame_words);
+  Object *fresh = NULL, *result = &_Py_NoneStruct;
+  for (int word = 0; word < table->frame_words; word++) frame[word] = table->rest[word];
+  const int count = table->arguments + table->results;
+  for (int at = 0; at < count; at++, operand = (const Operand *)(operand->wanted + 2 * operand->rank)) {
+    Object *value = at < table->arguments ? arguments[at] : (result = out ? out : (fresh = allocate(operand, frame)));
+    if (!value) return PyErr_Clear(), 0;
+    reach[at][0] = reach[at][1] = NULL;
+    if (operand->kind >= FLOAT ? !take_number(operand, value, frame + operand->word)
+                               : !take_array(operand, (Array *)value, frame, reach[at])) return Py_DecRef(fresh), 0;
+    bytes += reach[at][1] - reach[at][0], written |= operand->written << at;
+    for (int other = 0; written && other < at; other++)
+      if ((written >> at | written >> other) & 1 && reach[at][0] < reach[other][1] && reach[other][0] < reach[at][1])
+        return Py_DecRef(fresh), 0;
+  }
+  void *state = table->loops || bytes > BRIEF_BYTES ? PyEval_SaveThread() : NULL;
+  const int failure = table->entry(frame, table->threads < *known.thread_limit ? table->threads : *known.thread_limit);
+  if (state) PyEval_RestoreThread(state);
+  if (failure) {
+    Object *number = PyLong_FromLongLong(failure), *raise = PyObject_Vectorcall(table->explain, &number, 1, NULL);
+    *answer = raise ? PyObject_Vectorcall(raise, arguments, table->arguments, NULL) : NULL;
+    return Py_DecRef(number), Py_DecRef(raise), Py_DecRef(fresh), 1;
+  }
+  if (!fresh) Py_IncRef(result);
+  return *answer = result, 1;
+}
+
+/* `self` lists the general function, and then tables. */
+static Object *dispatch(List *self, Object *const *arguments, ptrdiff_t count, Object *keywords) {
+  if (!keywords || (PyTuple_Size(keywords) == 1 && PyTuple_GetItem(keywords, 0) == known.out)) {
+    Object *out = keywords && arguments[count] != &_Py_NoneStruct ? arguments[count] : NULL, *result;
+    for (ptrdiff_t at = 1; at < self->size; at++) {
+      const Table *table = (const Table *)((Bytes *)self->items[at])->words;
+      if (table->arguments == count && (table->results || !out) && serves(table, arguments, out, &result)) return result;
+    }
+  }
+  return PyObject_Vectorcall(self->items[0], arguments, count, keywords);
+}
+
+static struct { const char *name; void *function; int flags; const char *doc; } method = {"call", dispatch, FAST_WITH_KEYWORDS, NULL};
+
+Object *gemmc_dispatcher(Object *list) { return PyCFunction_NewEx(&method, list, NULL); }
+
+/* `samples` is a list of bytes that hold the word 7, and a row-major 2x3 array of doubles with its dtype and address. */
+int gemmc_layout_holds(List *samples, Object *first, Array *array, Object *dtype, char *data) {
+  if (samples->size != 1 || array->data != data || array->rank != 2 || array->dtype != dtype) return 0;
+  if (samples->items[0] != first || ((Bytes *)first)->words[0] != 7) return 0;
+  const int flags = CONTIGUOUS | ALIGNED | WRITEABLE;
+  return array->sizes[1] == 3 && array->strides[0] == 24 && (array->flags & flags) == flags;
+}
+
+void gemmc_start(void *array, Object *empty, Object *out, const int64_t *thread_limit) {
+  known.array = array, known.empty = empty, known.out = out, known.thread_limit = thread_limit;
+}

@@ -1,0 +1,114 @@
+/* What gemmc's C needs beyond the language: memory that a failed call cannot leak, threads, and partial vectors.
+   It needs GCC or Clang. */
+#include <stddef.h>
+#include <stdint.h>
+
+#pragma GCC diagnostic ignored "-Wunused-function"
+#pragma GCC diagnostic ignored "-Wunused-label"
+#pragma GCC diagnostic ignored "-Wpsabi"
+#define GEMMC_INLINE static inline __attribute__((always_inline))
+#define GEMMC_PRAGMA(...) _Pragma(#__VA_ARGS__)
+
+GEMMC_INLINE int64_t gemmc_min(int64_t a, int64_t b) { return a < b ? a : b; }
+GEMMC_INLINE int64_t gemmc_max(int64_t a, int64_t b) { return a > b ? a : b; }
+GEMMC_INLINE int64_t gemmc_div(int64_t a, int64_t b) { return b == -1 ? (int64_t)-(uint64_t)a : a / b; }
+GEMMC_INLINE int64_t gemmc_rem(int64_t a, int64_t b) { return b == -1 ? 0 : a % b; }
+GEMMC_INLINE int64_t gemmc_floordiv(int64_t a, int64_t b) { return gemmc_div(a, b) - (gemmc_rem(a, b) && (a ^ b) < 0); }
+GEMMC_INLINE int64_t gemmc_ceildiv(int64_t a, int64_t b) { return gemmc_div(a, b) + (gemmc_rem(a, b) && (a ^ b) >= 0); }
+GEMMC_INLINE int64_t gemmc_mod(int64_t a, int64_t b) { return a - gemmc_floordiv(a, b) * b; }
+
+/* A product of sizes, or -1 if it overflows or a factor is negative. */
+GEMMC_INLINE int64_t gemmc_times(int64_t a, int64_t b) {
+  int64_t product;
+  return a < 0 || b < 0 || __builtin_mul_overflow(a, b, &product) ? -1 : product;
+}
+
+/* One call from outside: its threads, its first failure, and the blocks that it has allocated and not freed. */
+typedef struct gemmc_block { struct gemmc_block *next; void *data; } gemmc_block;
+typedef struct { int threads, failure; char lock; gemmc_block *blocks; } gemmc_call;
+
+GEMMC_INLINE void gemmc_fail(gemmc_call *call, int number) { __atomic_store_n(&call->failure, number, __ATOMIC_RELAXED); }
+GEMMC_INLINE int gemmc_failed(gemmc_call *call) { return __atomic_load_n(&call->failure, __ATOMIC_RELAXED); }
+
+static void *gemmc_alloc(gemmc_call *call, int64_t bytes) {
+  gemmc_block *block = bytes < 0 || bytes > INT64_MAX / 2 ? NULL : __builtin_malloc(sizeof *block + 63 + bytes);
+  if (!block) return NULL;
+  block->data = (void *)(((uintptr_t)(block + 1) + 63) & -(uintptr_t)64);
+  while (__atomic_test_and_set(&call->lock, __ATOMIC_ACQUIRE)) {}
+  block->next = call->blocks;
+  call->blocks = block;
+  __atomic_clear(&call->lock, __ATOMIC_RELEASE);
+  return block->data;
+}
+
+/* Takes an allocation out of the call's care. Returns what to pass to free(), or NULL if the call does not own it. */
+static void *gemmc_release(gemmc_call *call, const void *data) {
+  while (__atomic_test_and_set(&call->lock, __ATOMIC_ACQUIRE)) {}
+  gemmc_block **link = &call->blocks;
+  while (*link && (*link)->data != data) link = &(*link)->next;
+  gemmc_block *block = *link;
+  if (block) *link = block->next;
+  __atomic_clear(&call->lock, __ATOMIC_RELEASE);
+  return block;
+}
+
+static int gemmc_free(gemmc_call *call, const void *data) {
+  void *block = gemmc_release(call, data);
+  int owned = block != NULL;
+  __builtin_free(block);
+  return owned;
+}
+
+GEMMC_INLINE int gemmc_finish(gemmc_call *call) {
+  while (call->blocks) gemmc_free(call, call->blocks->data);
+  return call->failure;
+}
+
+#ifdef _OPENMP
+#define GEMMC_TEAM(tasks) GEMMC_PRAGMA(omp parallel num_threads(gemmc_max(1, gemmc_min(call->threads, tasks))))
+#define GEMMC_SHARE(tasks) GEMMC_PRAGMA(omp for schedule(dynamic, 1 + tasks / (16 * call->threads)) nowait)
+#else
+#define GEMMC_TEAM(tasks)
+#define GEMMC_SHARE(tasks)
+#endif
+
+/* Move the first `count` elements of a vector, and touch no memory beyond them. The other lanes load as zero. */
+#define GEMMC_BYTES(size) char __attribute__((vector_size(size)))
+#define GEMMC_INTS(size) int __attribute__((vector_size(size)))
+#define GEMMC_LOAD_AS(type, value) do { type part = value; __builtin_memcpy(vector, &part, size); return; } while (0)
+#define GEMMC_STORE_AS(type, store) do { type part = {0}; __builtin_memcpy(&part, vector, size); store; return; } while (0)
+
+GEMMC_INLINE void gemmc_load_part(void *vector, size_t size, const void *from, int64_t count, int64_t element) {
+  const int64_t bytes = gemmc_max(0, gemmc_min(count, size / element)) * element;
+#if defined(__AVX512BW__) && defined(__AVX512VL__)
+  const uint64_t mask = bytes == 64 ? ~0ull : (1ull << bytes) - 1;
+  if (size <= 16) GEMMC_LOAD_AS(GEMMC_BYTES(16), __builtin_ia32_loaddquqi128_mask(from, (GEMMC_BYTES(16)){0}, mask));
+  if (size == 32) GEMMC_LOAD_AS(GEMMC_BYTES(32), __builtin_ia32_loaddquqi256_mask(from, (GEMMC_BYTES(32)){0}, mask));
+  if (size == 64) GEMMC_LOAD_AS(GEMMC_BYTES(64), __builtin_ia32_loaddquqi512_mask(from, (GEMMC_BYTES(64)){0}, mask));
+#endif
+  if (bytes == (int64_t)size) { __builtin_memcpy(vector, from, size); return; }
+#ifdef __AVX2__
+  const GEMMC_INTS(32) lanes = (GEMMC_INTS(32)){0, 4, 8, 12, 16, 20, 24, 28} < (int)bytes;
+  const GEMMC_INTS(16) low = {lanes[0], lanes[1], lanes[2], lanes[3]};
+  if (element >= 4 && size == 16) GEMMC_LOAD_AS(GEMMC_INTS(16), __builtin_ia32_maskloadd(from, low));
+  if (element >= 4 && size == 32) GEMMC_LOAD_AS(GEMMC_INTS(32), __builtin_ia32_maskloadd256(from, lanes));
+#endif
+  char part[64] = {0};
+  __builtin_memcpy(part, from, bytes);
+  __builtin_memcpy(vector, part, size);
+}
+
+GEMMC_INLINE void gemmc_store_part(const void *vector, size_t size, void *to, int64_t count, int64_t element) {
+  const int64_t bytes = gemmc_max(0, gemmc_min(count, size / element)) * element;
+#if defined(__AVX512BW__) && defined(__AVX512VL__)
+  const uint64_t mask = bytes == 64 ? ~0ull : (1ull << bytes) - 1;
+  if (size <= 16) GEMMC_STORE_AS(GEMMC_BYTES(16), __builtin_ia32_storedquqi128_mask(to, part, mask));
+  if (size == 32) GEMMC_STORE_AS(GEMMC_BYTES(32), __builtin_ia32_storedquqi256_mask(to, part, mask));
+  if (size == 64) GEMMC_STORE_AS(GEMMC_BYTES(64), __builtin_ia32_storedquqi512_mask(to, part, mask));
+#endif
+  if (bytes == (int64_t)size) { __builtin_memcpy(to, vector, size); return; }
+  char part[64];
+  __builtin_memcpy(part, vector, size);
+  for (int64_t piece = 32, at = 0; piece >= element; piece /= 2)
+    if (piece < (int64_t)size && bytes & piece) { __builtin_memcpy((char *)to + at, part + at, piece); at += piece; }
+}

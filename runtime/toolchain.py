@@ -1,0 +1,66 @@
+"""Finds the C compiler and builds shared libraries with it."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gemmc.errors import Diagnostic, Error, report
+
+FLAGS = (
+    "-O2",
+    "-std=gnu11",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+    "-fPIC",
+    "-shared",
+    "-pipe",
+)
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+
+    @staticmethod
+    def find() -> Compiler:
+        try:
+            chosen = shlex.split(os.environ.get("CC", ""))
+        except ValueError as error:
+            raise Error(f"cannot read the environment variable CC: {error}") from None
+        for name in chosen[:1] or ("cc", "gcc", "clang"):
+            if path := shutil.which(name):
+                return Compiler((path, *chosen[1:]))
+        problem = f"the C compiler '{chosen[0]}' that CC names was not found" if chosen else "no C compiler was found"
+        raise Error(f"{problem}; install GCC or Clang and name it in CC, or use the back end 'interp'")
+
+    @property
+    def identity(self) -> object:
+        """Changes when the compiler does, without the cost of running it."""
+        status = os.stat(self.command[0])
+        return self.command, status.st_size, status.st_mtime_ns
+
+    def build(self, text: str, flags: Sequence[str] = (), threaded: bool = False) -> bytes:
+        import subprocess
+        import tempfile
+
+        with tempfile.TemporaryDirectory(prefix="gemmc-") as folder:
+            source, library = Path(folder, "kernel.c"), Path(folder, "kernel.so")
+            source.write_text(text)
+            for openmp in (["-fopenmp"], [])[not threaded :]:
+                command = [*self.command, *FLAGS, *flags, *openmp, str(source), "-o", str(library), "-lm"]
+                try:
+                    finished = subprocess.run(command, capture_output=True, text=True, errors="replace")
+                except OSError as error:
+                    raise Error(f"cannot run the C compiler {self.command[0]}: {error.strerror}") from None
+                if finished.returncode == 0 and library.exists():
+                    if threaded and not openmp:
+                        report(Diagnostic("warning", f"{self.command[0]} has no OpenMP, so kernels use one thread"))
+                    return library.read_bytes()
+        problem = f"the C compiler {self.command[0]} failed with status {finished.returncode}"
+        raise Error(f"{problem}; gemmc needs a working GCC or Clang\n{finished.stderr[:2000]}".rstrip())
