@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
-import os
 import re
 import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
@@ -26,7 +26,8 @@ REFUSED, INTERRUPTED, PIPE_CLOSED = 1, 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    gc.set_threshold(200_000)  # IR is long-lived, and scanning it again and again is most of the collector's work.
+    gc.set_threshold(200_000)  # IR and classes are long-lived: scanning them often, or at exit, only costs time.
+    atexit.register(gc.freeze)
     source = Source("")
     try:
         name, *rest = [re.sub(r"^-(?=[a-z][\w-])", "--", word) for word in words] or [""]
@@ -42,7 +43,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         print("error: out of memory", file=sys.stderr)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit would fail again.
         return PIPE_CLOSED
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -11,7 +11,11 @@ from gemmc.errors import Error, Source
 
 
 def read_input(name: str) -> Source:
-    return Source.decode(sys.stdin.buffer.read(), "<stdin>") if name == "-" else Source.read(Path(name))
+    if name != "-":
+        return Source.read(Path(name))
+    if sys.stdin is None:
+        raise Error("standard input is closed; name a file")
+    return Source.decode(sys.stdin.buffer.read(), "<stdin>")
 
 
 def write_output(name: str, text: str) -> None:
@@ -19,7 +23,7 @@ def write_output(name: str, text: str) -> None:
     path = Path(name)
     try:
         if name == "-":
-            print(text, end="", flush=True)
+            _print(text)
         elif name.startswith(("/dev/std", "/dev/fd/")) or (path.exists() and not path.is_file()):
             with path.open("ab") as stream:
                 stream.write(text.encode())
@@ -29,6 +33,14 @@ def write_output(name: str, text: str) -> None:
         raise
     except OSError as error:
         raise Error(f"cannot write {'the output' if name == '-' else name}: {error.strerror}") from None
+
+
+def _print(text: str) -> None:
+    try:
+        print(text, end="", flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the flush at exit would fail again.
+        raise
 
 
 def _replace(path: Path, data: bytes) -> None:

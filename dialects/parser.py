@@ -37,6 +37,7 @@ def parse(source: Source | str, context: Context | None = None) -> ModuleOp:
     """The verified module in `source`. Each op remembers its place."""
     if isinstance(source, str):
         source = Source(source)
+    source = Source(re.sub("\r\n?", "\n", source.text), source.name)  # xDSL would run a comment on past a lone CR.
     with source.quoted_in_errors():
         parser = _Parser(context or new_context(), source)
         module = parser.module()

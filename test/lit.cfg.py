@@ -16,3 +16,6 @@ config.test_exec_root = parameters.get("scratch", str(Path(__file__).parents[1] 
 config.environment["GEMMC_CACHE_DIR"] = str(Path(config.test_exec_root, "cache"))
 config.environment |= {name: value for name, value in os.environ.items() if name == "CC" or name.startswith("GEMMC_")}
 config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+
+# lit leaves its paths unquoted, which fails in a folder with a space in its name.
+config.substitutions += [(rf"%{letter}\b", f'"%{letter}"') for letter in "sSt"]

@@ -44,7 +44,7 @@ func.func @short_bodies(%a: tensor<4xf32>, %s: tensor<f32>) {
 // CHECK-LABEL: func.func @locations(%a: f32 {my.note} loc("model.py":1:2))
 // CHECK-NEXT: arith.negf %a : f32 loc(callsite("layer"("model.py":3:4) at "main.py":5:6))
 // CHECK-NEXT: arith.negf %a : f32 loc(fused<"why">["model.py":7:8, "model.py":9:0])
-// CHECK-NEXT: arith.negf %a : f32 loc("{{.*}}spellings.mlir":[[@LINE+5]]:3)
+// CHECK-NEXT: arith.negf %a : f32 loc("{{.*}}spellings.mlir":52:3)
 // CHECK-NEXT: affine.for %i = 0 to 4 {
 func.func @locations(%a: f32 {my.note} loc(#argument)) {
   %b = arith.negf %a : f32 loc(#call)

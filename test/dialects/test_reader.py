@@ -36,6 +36,11 @@ def test_limits(text: str, message: str) -> None:
         parse(text)
 
 
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_any_line_ending_ends_a_comment(newline: str) -> None:
+    assert to_text(parse(f"// A loop.\n{LOOP}".replace("\n", newline))) == to_text(parse(LOOP))
+
+
 def test_a_long_constant_survives_its_hexadecimal_form() -> None:
     module = parse(f"%c = arith.constant dense<{list(range(-100, 100))}> : tensor<200xi16>")
     assert 'dense<"0x9CFF9DFF' in to_text(module)
