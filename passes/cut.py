@@ -61,6 +61,11 @@ def require_loop(view: Structured, loop: int) -> None:
         raise ir.error(view.op, f"dimension {loop} given, but {describe_loops(view)}; count them from 0")
 
 
+def require_tensors(view: Structured, action: str) -> None:
+    if not view.on_tensors:
+        raise ir.error(view.op, f"cannot {action} {view.op.name} on memrefs; do this before bufferizing")
+
+
 def is_reorderable(view: Structured) -> bool:
     """Whether the iterations that meet in one output element may run in any order."""
     return all(view.combiner(output) for output in range(len(view.outputs)))

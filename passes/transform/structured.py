@@ -10,6 +10,7 @@ from gemmc.dialects import ir
 from gemmc.errors import Error
 from gemmc.passes.fuse import fuse_into, tile_and_fuse
 from gemmc.passes.tile import tile_using_for, tile_using_forall
+from gemmc.passes.tile_reduction import tile_reduction_using_for
 from gemmc.passes.transform.state import Misuse, Results, State, Steps, columns
 from gemmc.passes.vectorize import vectorize
 
@@ -40,6 +41,17 @@ def _tile_using_forall(state: State, step: Operation) -> Results:
     targets = state.sized_targets(step, ("sizes", "static_tile_sizes"), ("threads", "static_num_threads"))
     tiled = (tile_using_forall(op, sizes, threads, step.properties.get("mapping")) for op, (sizes, threads) in targets)
     return columns(((each.op, each.loops) for each in tiled), 2)
+
+
+@STEPS.on("structured.tile_reduction_using_for", consumes=True)
+def _tile_reduction(state: State, step: Operation) -> Results:
+    rows = []
+    for op in state.targets(step):
+        if len(step.results) != (count := max(1, len(op.results)) + 3):
+            raise Misuse(f"this step gives a fill for each output, the tile, the merge and the loop: {count} results")
+        tiled = tile_reduction_using_for(op, ir.ints(step, "tile_sizes"), ir.ints(step, "reduction_dims"))
+        rows.append((*tiled.fills, tiled.op, tiled.merges, tiled.loops[0]))
+    return columns(rows, len(step.results))
 
 
 @STEPS.on("structured.fuse", consumes=True)

@@ -1,0 +1,53 @@
+"""Generalization: a named op becomes the linalg.generic that it stands for.
+
+matmul(A, B, C)    =>    generic(m, n, k): C[m, n] += A[m, k] * B[k, n]
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir.affine import AffineExpr, AffineMap
+
+from gemmc.dialects import ir
+from gemmc.dialects.structured import Structured
+from gemmc.passes.analysis.index import Index
+from gemmc.passes.build import Build
+from gemmc.passes.rewriting import copy_body, replace
+
+
+def generalize(op: Operation) -> Operation:
+    """Write a structured op as a linalg.generic, and return that."""
+    view = Structured.of(op)
+    if op.name == "linalg.generic":
+        return op
+    generic = generic_like(Build.before(op), view, view.inputs, view.outputs, view.maps, view.reductions)
+    replace(op, generic.results)
+    return generic
+
+
+def generic_like(
+    b: Build,
+    view: Structured,
+    inputs: Sequence[SSAValue],
+    outputs: Sequence[SSAValue],
+    maps: Sequence[AffineMap],
+    reductions: Collection[int],
+) -> Operation:
+    """A linalg.generic with the op's body and annotations. The body ignores any inputs beyond the op's own."""
+    block = Block(arg_types=[ir.element(value) for value in (*inputs, *outputs)])
+    arguments = (*block.args[: len(view.inputs)], *block.args[len(inputs) :])
+    b.inside(block).op("linalg.yield", copy_body(b.inside(block), view.body, arguments))
+    generic = b.generic(inputs, outputs, maps, block, reductions)
+    generic.attributes |= view.op.attributes
+    return generic
+
+
+def renumber_indices(op: Operation, old_loops: Sequence[AffineExpr], symbols: Sequence[ir.Mixed] = ()) -> None:
+    """Mend each linalg.index in a body that has moved to new loops, given each old loop in terms of those."""
+    for index in ir.walk(op, "linalg.index"):
+        b, expr = Build.before(index), old_loops[ir.integer(index, "dim")]
+        used = {loop: Index.leaf(b.value("linalg.index", ir.INDEX, dim=loop)) for loop in sorted(expr.used_dims())}
+        loops = [used.get(loop, Index(0)) for loop in range(max(used) + 1)]
+        replace(index, [b.ssa(Index.affine(expr, loops, [Index.leaf(symbol) for symbol in symbols]))])
