@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from gemmc.errors import Diagnostic, Error, Place, Source
 from gemmc.runtime import cache
@@ -18,14 +18,22 @@ from gemmc.target import Target, runs_here
 Program = dict[str, tuple[Signature, Backend]]
 
 
-def interpreted(source: Source, target: Target) -> Program:
-    from gemmc.compiler.pipeline import entry_points, prepare_for_interpreter
+class Binding(NamedTuple):
+    """Asks for one function as two, "prepare" and "call", given the number and shape of each bound argument."""
+
+    function: str
+    shapes: Sequence[tuple[int, tuple[int, ...]]]
+
+
+def interpreted(source: Source, target: Target, binding: Binding | None) -> Program:
+    from gemmc.compiler.pipeline import entry_points
     from gemmc.dialects import parse
+    from gemmc.passes.transform import apply_own_schedule
     from gemmc.runtime.interpreter import Interpreter
 
     module = parse(source)
-    signatures = entry_points(module).values()
-    prepare_for_interpreter(module)
+    signatures = [signature for _, signature in entry_points(module).values()]
+    apply_own_schedule(module)
     interpreter = Interpreter(module)
 
     def call(name: str, arguments: Sequence[Array], offers: object) -> Sequence[Any]:
@@ -34,38 +42,42 @@ def interpreted(source: Source, target: Target) -> Program:
     return {signature.name: (signature, partial(call, signature.name)) for signature in signatures}
 
 
-def native(source: Source, target: Target) -> Program:
+def native(source: Source, target: Target, binding: Binding | None) -> Program:
     if not runs_here(target):
         raise Error(f"this CPU cannot run code for {target.name}; unset GEMMC_CPU")
     compiler = Compiler.find()
-    library, description = cache.load(
-        (source.text, target, compiler.identity), lambda: _build(source, target, compiler)
-    )
+    key = source.text, target, binding, compiler.identity
+    library, description = cache.load(key, lambda: _build(source, target, binding, compiler))
     failures = [
         Diagnostic("error", message, place and Place(place[0] or source.name, *place[1:]))
         for message, place in description["failures"]
     ]
     program: Program = {}
-    for symbol, fields in description["entries"].items():
+    effects = description["prints"], description["stateful"]
+    for name, (symbol, fields) in description["entries"].items():
         signature = Signature.from_json(fields)
-        kernel = Kernel(library[symbol], signature, failures, target.threads, description["prints"], source)
-        program[signature.name] = signature, kernel
+        program[name] = signature, Kernel(library[symbol], signature, failures, target.threads, *effects, source)
     return program
 
 
-def _build(source: Source, target: Target, compiler: Compiler) -> tuple[bytes, cache.Description]:
+def _build(
+    source: Source, target: Target, binding: Binding | None, compiler: Compiler
+) -> tuple[bytes, cache.Description]:
     from gemmc.compiler import c
-    from gemmc.compiler.pipeline import entry_points, lower
+    from gemmc.compiler.pipeline import lower, lower_bound
     from gemmc.dialects import parse
 
     module = parse(source)
-    signatures = entry_points(module)
-    lower(module, target)
+    entries = (
+        lower(module, target)
+        if binding is None
+        else lower_bound(module, target, binding.function, dict(binding.shapes))
+    )
     unit = c.emit(module, target)
     # The same text may come back under another file name.
     places = (place and place._replace(file=place.file * (place.file != source.name)) for *_, place in unit.failures)
     description = {
-        "entries": {unit.entries[function]: signature for function, signature in signatures.items()},
+        "entries": {name: (unit.entries[function], signature) for name, (function, signature) in entries.items()},
         "failures": [(failure.message, place) for failure, place in zip(unit.failures, places, strict=True)],
         "prints": unit.prints,
         "stateful": unit.stateful,
@@ -73,4 +85,4 @@ def _build(source: Source, target: Target, compiler: Compiler) -> tuple[bytes, c
     return compiler.build(unit.text, target.flags, unit.threaded), description
 
 
-BACKENDS: dict[str, Callable[[Source, Target], Program]] = {"c": native, "interp": interpreted}
+BACKENDS: dict[str, Callable[[Source, Target, Binding | None], Program]] = {"c": native, "interp": interpreted}

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gemmc import target as targets
-from gemmc.compiler.backends import BACKENDS, Program
+from gemmc.compiler.backends import BACKENDS, Binding, Program
 from gemmc.errors import Error, Source
 from gemmc.runtime import arguments
 from gemmc.runtime.dispatch import Dispatcher
+from gemmc.runtime.dtypes import Array
 from gemmc.runtime.native import Kernel
 from gemmc.runtime.signature import Signature
 
@@ -54,9 +55,9 @@ class Recipe:
     backend: str
     threads: int | None
 
-    def build(self) -> Program:
+    def build(self, binding: Binding | None = None) -> Program:
         with self.source.quoted_in_errors():
-            return BACKENDS[self.backend](self.source, targets.select(threads=self.threads))
+            return BACKENDS[self.backend](self.source, targets.select(threads=self.threads), binding)
 
 
 class Module(Mapping[str, "Function"]):
@@ -103,35 +104,63 @@ class Function(partial[Any]):
     It is a `partial` so that a call reaches the dispatcher without running any Python.
     """
 
-    __slots__ = ("_recipe", "signature")
+    __slots__ = ("_bound", "_recipe", "_whole", "backend", "signature")
+    _bound: Mapping[int, Array]
     _recipe: Recipe
+    _whole: Signature
+    backend: arguments.Backend
     signature: Signature
 
-    def __new__(cls, recipe: Recipe, signature: Signature, backend: arguments.Backend) -> Function:
+    def __new__(
+        cls, recipe: Recipe, whole: Signature, backend: arguments.Backend, bound: Mapping[int, Array] = {}
+    ) -> Function:
+        signature, kernel, fixed = whole.without(bound) if bound else whole, backend, dict(bound)
+        if bound and isinstance(backend, Kernel) and not backend.stateful:
+            program = recipe.build(Binding(whole.name, [(at, array.shape) for at, array in bound.items()]))
+            (_, prepare), (_, kernel) = program["prepare"], program["call"]
+            assert isinstance(prepare, Kernel)
+            prepared = prepare(list(bound.values()), [None] * len(prepare.signature.results))
+            fixed |= enumerate(prepared, len(whole.arguments))
+
+        def run(given: Sequence[Array], offers: Sequence[Array | None]) -> Sequence[Any]:
+            free = iter(given)
+            return kernel([fixed[at] if at in fixed else next(free) for at in range(len(given) + len(fixed))], offers)
+
         def general(*given: object, out: object = None, **unknown: object) -> Any:
             if unknown:
                 raise Error(f"@{signature.name} takes its arguments by position, and no '{next(iter(unknown))}'")
             with recipe.source.quoted_in_errors():
-                return arguments.call(signature, backend, given, out)
+                return arguments.call(signature, run, given, out)
 
-        call: Callable[..., Any] = general
-        if isinstance(backend, Kernel):
-            dispatcher = Dispatcher(general)
-            dispatcher.add(backend, {})
-            call = dispatcher.call
-        self = super().__new__(cls, call)
-        self._recipe, self.signature = recipe, signature
+        dispatcher = Dispatcher(general, isinstance(kernel, Kernel))
+        if isinstance(kernel, Kernel):
+            dispatcher.add(kernel, fixed)
+        self = super().__new__(cls, dispatcher.call)
+        self._bound, self._recipe, self._whole, self.backend, self.signature = bound, recipe, whole, backend, signature
         return self
 
+    def bind(self, values: Mapping[int, object]) -> Function:
+        """A function of the other arguments. These, by position, are copied now and packed once for the kernel."""
+        whole, bound = self._whole, dict(self._bound)
+        free = [at for at in range(len(whole.arguments)) if at not in bound]
+        if not isinstance(values, Mapping):
+            raise Error(f"bind takes a dictionary from positions to values, not a {type(values).__name__}")
+        for position, value in values.items():
+            if position not in range(len(free)):
+                raise Error(f"@{whole.name} has {len(free)} argument(s), counted from 0, so none is {position!r}")
+            spec, what = whole.arguments[free[position]], f"argument {position} of @{whole.name}"
+            if spec.written:
+                raise Error(f"{what} is written to, so it cannot be bound; pass it in each call")
+            bound[free[position]] = arguments.laid_out(arguments.admit(value, spec, what), spec, copy=True)
+        return Function(self._recipe, whole, self.backend, dict(sorted(bound.items())))
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self._recipe, self.signature.name)
+        return _restore, (self._recipe, self._whole.name, self._bound)
 
     def __repr__(self) -> str:
-        arguments, results = (
-            ", ".join(map(str, specs)) for specs in (self.signature.arguments, self.signature.results)
-        )
-        return f"<gemmc function @{self.signature.name}({arguments}) -> ({results})>"
+        given, results = (", ".join(map(str, specs)) for specs in (self.signature.arguments, self.signature.results))
+        return f"<gemmc function @{self.signature.name}({given}) -> ({results})>"
 
 
-def _restore(recipe: Recipe, name: str) -> Function:
-    return Module(recipe)[name]
+def _restore(recipe: Recipe, name: str, bound: Mapping[int, Array]) -> Function:
+    return Module(recipe)[name].bind(bound)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
 from xdsl.ir import Operation
 
 from gemmc.compiler import c
 from gemmc.compiler.signatures import signature_of
 from gemmc.dialects import ir, parse
 from gemmc.errors import Source
+from gemmc.passes.bind import specialize, split_bound
 from gemmc.passes.bufferize import bufferize
 from gemmc.passes.canonicalize import canonicalize
 from gemmc.passes.cse import cse
@@ -16,30 +19,56 @@ from gemmc.passes.lower_affine import STATEMENTS, lower_affine
 from gemmc.passes.lower_vector import lower_vector
 from gemmc.passes.scheduler import schedule
 from gemmc.passes.to_loops import convert_linalg_to_loops
-from gemmc.passes.transform import apply_schedule, has_schedule
+from gemmc.passes.transform import apply_own_schedule
 from gemmc.runtime.signature import Signature
 from gemmc.target import Target
 
 
-def entry_points(module: Operation) -> dict[Operation, Signature]:
+Entries = dict[str, tuple[Operation, Signature]]
+
+
+def entry_points(module: Operation) -> Entries:
     """The functions that can be called from outside. Of two with one name, the one nested less deeply counts."""
     named: dict[str, Operation] = {}
     for function in sorted(ir.functions(module), key=lambda op: len(list(ir.ancestors(op)))):
         named.setdefault(ir.word(function, "sym_name"), function)
-    return {function: signature_of(function) for function in named.values()}
+    return {name: (function, signature_of(function)) for name, function in named.items()}
 
 
-def prepare_for_interpreter(module: Operation) -> None:
-    if has_schedule(module):
-        apply_schedule(module)
-
-
-def lower(module: Operation, target: Target) -> None:
+def lower(module: Operation, target: Target) -> Entries:
     """Leave nothing but loops, memrefs, vectors and scalars, with every access checked or proved."""
+    entries = entry_points(module)
+    _check(module)
+    schedule(module, target)
+    _to_loops(module)
+    return entries
+
+
+def lower_bound(module: Operation, target: Target, name: str, shapes: Mapping[int, Sequence[int]]) -> Entries:
+    """As `lower`, for one function some of whose arguments, of these shapes, are the same in every call."""
+    original, _ = entry_points(module)[name]
+    _check(module)
+    apply_own_schedule(module)
+    function = specialize(original, shapes)
+    signature = signature_of(function)
+    schedule(module, target)
+    prepare = split_bound(function)
+    first = signature_of(prepare)
+    entries = {
+        "prepare": (prepare, first),
+        "call": (function, signature._replace(arguments=[*signature.arguments, *first.results])),
+    }
+    _to_loops(module)
+    return entries
+
+
+def _check(module: Operation) -> None:
     lower_affine(module, STATEMENTS)
     lower_vector(module)
     guard(module)
-    schedule(module, target)
+
+
+def _to_loops(module: Operation) -> None:
     bufferize(module)
     convert_linalg_to_loops(module)
     canonicalize(module)

@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING
 from gemmc.errors import Error
 
 if TYPE_CHECKING:
-    from gemmc.compiler.module import Module, compile
+    from gemmc.compiler.front.gemm import gemm
+    from gemmc.compiler.front.matmul import matmul
+    from gemmc.compiler.module import Function, Module, compile
 
-__all__ = ["Error", "Module", "compile"]
+__all__ = ["Error", "Function", "Module", "compile", "gemm", "matmul"]
+_HOMES = {"Function": "module", "Module": "module", "compile": "module", "gemm": "front.gemm", "matmul": "front.matmul"}
 
 
 def __getattr__(name: str) -> object:
-    if name in ("Module", "compile"):
-        return getattr(import_module("gemmc.compiler.module"), name)
+    if name in _HOMES:
+        return globals().setdefault(name, getattr(import_module(f"gemmc.compiler.{_HOMES[name]}"), name))
     if name in ("dialects", "passes"):
         return import_module(f"gemmc.{name}")
     raise AttributeError(f"module 'gemmc' has no attribute {name!r}")

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,7 +83,7 @@ class Source:
     @staticmethod
     def decode(data: bytes, name: str) -> Source:
         try:
-            return Source(data.decode("utf-8-sig"), name)
+            return Source(TextIOWrapper(BytesIO(data), "utf-8-sig").read(), name)
         except UnicodeDecodeError as error:
             place = Place(name, data.count(b"\n", 0, error.start) + 1, error.start - data.rfind(b"\n", 0, error.start))
             raise Error("this is not UTF-8 text; save the file as UTF-8", place) from None

@@ -12,7 +12,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-import gemmc
+from gemmc import errors
 from gemmc.errors import Error
 
 MAX_BYTES = 256 << 20
@@ -46,7 +46,7 @@ def folder() -> Path:
 def _fingerprint() -> str:
     """Of gemmc's own source, so that an edited compiler never serves an old kernel."""
     digest = sha256()
-    for top, folders, names in os.walk(gemmc.__path__[0], followlinks=True):
+    for top, folders, names in os.walk(Path(errors.__file__).parent, followlinks=True):
         folders[:] = sorted(name for name in folders if name != "__pycache__")
         for name in sorted(names):
             digest.update(Path(top, name).read_bytes())

@@ -31,10 +31,10 @@ _OUT = sys.intern("out")
 class Dispatcher:
     """`call` behaves as `general` does, and is quicker wherever one of the added kernels fits the arguments."""
 
-    def __init__(self, general: Callable[..., Any]) -> None:
+    def __init__(self, general: Callable[..., Any], native: bool) -> None:
         self._kept: list[object] = []
         self._entries: list[object] = [partial(_keeping, self._kept, general)]
-        library = _library()
+        library = native and _library()
         self.call: Callable[..., Any] = (
             library.gemmc_dispatcher(ctypes.py_object(self._entries)) if library else general
         )
@@ -86,8 +86,9 @@ def _operand(spec: Spec, number: int, starts: list[int], is_result: bool) -> lis
 @cache
 def _library() -> ctypes.PyDLL | None:
     """None on a Python or a NumPy whose objects dispatch.c does not know."""
-    compiler, flags = Compiler.find(), ["-undefined", "dynamic_lookup"] * (sys.platform == "darwin")
+    flags = ["-undefined", "dynamic_lookup"] * (sys.platform == "darwin")
     try:
+        compiler = Compiler.find()
         text = Path(__file__).with_suffix(".c").read_text
         loaded, _ = kernel_cache.load(("dispatch", compiler.identity), lambda: (compiler.build(text(), flags), {}))
     except Error:

@@ -45,6 +45,7 @@ class Kernel:
     failures: Sequence[Diagnostic]
     threads: int
     prints: bool
+    stateful: bool
     source: Source
 
     def __call__(self, arguments: Sequence[Array], offers: Sequence[Array | None]) -> list[Any]:

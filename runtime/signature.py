@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 
@@ -17,7 +17,7 @@ class Spec(NamedTuple):
     offset: int = 0
     written: bool = False
     like: Sequence[Sequence[int] | None] = ()
-    """For each size of a result, an argument and a dimension of it that it is known to equal."""
+    """For each size, an earlier argument and a dimension of it that it equals, if one is known."""
 
     @property
     def is_array(self) -> bool:
@@ -34,6 +34,11 @@ class Signature(NamedTuple):
     results: Sequence[Spec]
     loops: bool
     """Whether its time may be out of proportion to the sizes of its arguments."""
+
+    def without(self, numbers: Collection[int]) -> Signature:
+        """What is left to pass once these arguments are bound."""
+        arguments = [spec for at, spec in enumerate(self.arguments) if at not in numbers]
+        return self._replace(arguments=arguments, results=[spec._replace(like=()) for spec in self.results])
 
     @staticmethod
     def from_json(fields: Sequence[Any]) -> Signature:

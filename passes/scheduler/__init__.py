@@ -10,7 +10,7 @@ from gemmc.passes.build import Build
 from gemmc.passes.scheduler.groups import find_groups
 from gemmc.passes.scheduler.model import choose_plan
 from gemmc.passes.scheduler.script import write_script
-from gemmc.passes.transform import apply_schedule, has_schedule, run_sequence
+from gemmc.passes.transform import apply_own_schedule, run_sequence
 from gemmc.target import Target
 
 
@@ -29,7 +29,6 @@ def print_schedule(root: Operation, target: Target) -> None:
 
 
 def _automatic(root: Operation, target: Target) -> Operation | None:
-    if has_schedule(root):
-        apply_schedule(root)
+    apply_own_schedule(root)
     plans = {group: choose_plan(group, target) for group in find_groups(root)}
     return parse(Source(write_script(root, plans), "<automatic schedule>")) if plans else None

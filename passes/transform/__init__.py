@@ -13,8 +13,10 @@ MAIN = "__transform_main"
 _STEPS = control.STEPS | loops.STEPS | structured.STEPS
 
 
-def has_schedule(root: Operation) -> bool:
-    return bool(_sequences(root))
+def apply_own_schedule(root: Operation) -> None:
+    """Apply the module's schedule, if it has one."""
+    if _sequences(root):
+        apply_schedule(root)
 
 
 def apply_schedule(root: Operation, entry: str = MAIN) -> None:

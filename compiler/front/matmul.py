@@ -1,0 +1,65 @@
+"""`gemmc.matmul`."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gemmc.compiler.front.products import Operand, Product, Router, deliver, element, promote, signless
+from gemmc.errors import Error
+from gemmc.runtime.arguments import view
+
+
+def matmul(a: Any, b: Any, out: Any = None, dtype: Any = None, *, backend: str = "c") -> Any:
+    """The matrix product by the rules of `np.matmul`, of anything that NumPy or DLPack can view.
+
+    `dtype` is the type to compute in, so `dtype=np.int32` widens a product of bytes. Sums of f16 and bf16 are kept in
+    f32. `out` may overlap `a` or `b`.
+    """
+    try:
+        router = _router(dtype, backend)
+    except TypeError:
+        raise Error(f"dtype must be a NumPy type and backend a name, not {dtype!r} and {backend!r}") from None
+    return router.call(a, b, out=out)
+
+
+@cache
+def _router(dtype: Any, backend: str) -> Router:
+    wanted = None if dtype is None else np.dtype(dtype).newbyteorder("=")
+
+    def general(a: Any, b: Any, out: Any) -> Any:
+        a, b = view(a, "a"), view(b, "b")
+        type = promote(a, b) if wanted is None else wanted
+        for operand in (a, b):
+            if not np.can_cast(operand.dtype, type, "same_kind"):
+                raise Error(f"cannot compute a product of {operand.dtype} in {type}; convert it with astype first")
+        batch = _batch(a, b)
+        loops = [f"b{at}" for at in range(len(batch))]
+        a, b = (
+            np.broadcast_to(x, (*batch[len(batch) + 2 - x.ndim :], *x.shape[-2:])) if x.ndim > 2 else x for x in (a, b)
+        )
+        left = Operand.of(a, [*loops, "m", "k"][-a.ndim :])
+        right = Operand.of(b, [*loops, "k", "n"][-b.ndim :] if b.ndim > 1 else ["k"])
+        product = Product(left, right, (*loops, *["m"] * (a.ndim > 1), *["n"] * (b.ndim > 1)), element(type))
+        function = product.function(backend)
+        if type.kind != "u":
+            router.learn(product, function)
+        shape = (*batch, *a.shape[-2:-1], *b.shape[1:][-1:])
+        return deliver(lambda to: function(signless(a), signless(b), out=to), shape, type, out)
+
+    router = Router(general, native=backend == "c")
+    return router
+
+
+def _batch(a: Any, b: Any) -> tuple[int, ...]:
+    shapes = f"a has shape {a.shape} and b has shape {b.shape}"
+    if not (a.ndim and b.ndim):
+        raise Error(f"matmul needs arrays of at least one dimension, but {shapes}; multiply by a scalar with *")
+    if (columns := a.shape[-1]) != (rows := b.shape[-2:][0]):
+        raise Error(f"mismatched shapes: k is {columns} in a but {rows} in b, as {shapes}")
+    try:
+        return np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    except ValueError:
+        raise Error(f"the batch dimensions do not broadcast: {shapes}") from None

@@ -1,0 +1,219 @@
+"""The kernels behind `matmul` and `gemm`: one for each mix of types, ranks and layouts, and none for a shape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gemmc.compiler.front.scalars import ACTIVATIONS, Body, Scalar
+from gemmc.compiler.module import Function, compile
+from gemmc.errors import Error
+from gemmc.runtime.arguments import view
+from gemmc.runtime.dispatch import Dispatcher
+from gemmc.runtime.dtypes import ELEMENTS, Array, element_of
+from gemmc.runtime.native import Kernel
+
+Loops = tuple[str, ...]
+
+
+class Operand(NamedTuple):
+    element: str
+    signed: bool
+    loops: Loops
+    unit: int | None
+    """The dimension whose elements are adjacent in memory."""
+
+    @staticmethod
+    def of(array: Array, loops: Sequence[str]) -> Operand:
+        dims = range(array.ndim)[-2:][::-1]
+        adjacent = (
+            dim for dim in dims if array.strides[dim] == array.itemsize or array.shape[dim] < 2 or not array.size
+        )
+        return Operand(element(array.dtype), array.dtype.kind != "u", tuple(loops), next(adjacent, None))
+
+    @property
+    def tensor(self) -> str:
+        return _type("tensor", self.loops, self.element)
+
+    @property
+    def memref(self) -> str:
+        strides = ", ".join("1" if dim == self.unit else "?" for dim in range(len(self.loops)))
+        return _type("memref", self.loops, f"{self.element}, strided<[{strides}]>")
+
+
+def element(type: np.dtype[Any]) -> str:
+    """MLIR's integers have no sign."""
+    if (name := element_of(np.dtype(f"i{type.itemsize}") if type.kind == "u" else type)) not in ELEMENTS:
+        raise Error(f"cannot multiply arrays of {type}; use a float, integer or bool type")
+    return name
+
+
+def signless(array: Array) -> Array:
+    return array.view(array.dtype.str.replace("u", "i")) if array.dtype.kind == "u" else array
+
+
+def promote(*types: Any) -> np.dtype[Any]:
+    try:
+        return np.result_type(*types).newbyteorder("=")
+    except TypeError:
+        names = " and ".join(str(getattr(type, "dtype", type)) for type in types)
+        raise Error(f"{names} have no common type; convert one with astype") from None
+
+
+@dataclass(frozen=True)
+class Product:
+    """`result[loops] = activation(alpha * sum over k of a * b + beta * c)`; without `scaled`, the bare sum."""
+
+    a: Operand
+    b: Operand
+    loops: Loops
+    result: str
+    scaled: bool = False
+    c: Operand | None = None
+    activation: str | None = None
+
+    @property
+    def operands(self) -> dict[str, Operand]:
+        return {"a": self.a, "b": self.b} | ({"c": self.c} if self.c else {})
+
+    @property
+    def accumulator(self) -> str:
+        return {"f16": "f32", "bf16": "f32", "i8": "i32", "i16": "i32"}.get(self.result, self.result)
+
+    def function(self, backend: str) -> Function:
+        return _compiled(self, backend)
+
+    def shared_sizes(self) -> list[list[tuple[int, int] | None]]:
+        """For each dimension of each array, the first other that runs over the same loop."""
+        places = [[(at, dim) for dim in range(len(operand.loops))] for at, operand in enumerate(self.operands.values())]
+        return [
+            [first if (first := self._source(operand.loops[place[1]])) != place else None for place in row]
+            for operand, row in zip(self.operands.values(), places, strict=True)
+        ]
+
+    def _source(self, loop: str) -> tuple[int, int]:
+        return next(
+            (at, each.loops.index(loop)) for at, each in enumerate(self.operands.values()) if loop in each.loops
+        )
+
+    def text(self) -> str:
+        operands, total = self.operands, self.accumulator
+        sums, results = (_type("tensor", self.loops, element) for element in (total, self.result))
+        lines = [
+            f"%{name} = bufferization.to_tensor %{name}_view restrict : {operand.memref} to {operand.tensor}"
+            for name, operand in operands.items()
+        ]
+        for loop in self.loops:
+            at, dim = self._source(loop)
+            lines.append(f"%{loop}_dim = arith.constant {dim} : index")
+            lines.append(f"%{loop} = tensor.dim %{'ab'[at]}, %{loop}_dim : {(self.a, self.b)[at].tensor}")
+        sizes = ", ".join(f"%{loop}" for loop in self.loops)
+        lines += [
+            f"%zero = arith.constant {'0.0' if 'f' in total else 0} : {total}",
+            f"%empty = tensor.empty({sizes}) : {sums}",
+            f"%start = linalg.fill ins(%zero : {total}) outs(%empty : {sums}) -> {sums}",
+            *_generic("%sums", {"a": self.a, "b": self.b}, "%start", self.loops, total, ("k",), *self._multiply()),
+        ]
+        if finishes := self.scaled or total != self.result:
+            lines += [f"%room = tensor.empty({sizes}) : {results}"] * (total != self.result)
+            inputs = {"sums": Operand(total, True, self.loops, None)} | ({"c": self.c} if self.c else {})
+            room = "%room" if total != self.result else "%empty"
+            lines += _generic("%result", inputs, room, self.loops, self.result, (), *self._finish())
+        parameters = [f"%{name}_view: {operand.memref}" for name, operand in operands.items()]
+        parameters += [f"%{name}: {total}" for name in ("alpha", "beta") if self.scaled]
+        body = "".join(f"  {line}\n" for line in (*lines, f"return {'%result' if finishes else '%sums'} : {results}"))
+        return f"func.func @product({', '.join(parameters)}) -> {results} {{\n{body}}}\n"
+
+    def _multiply(self) -> tuple[Body, Scalar]:
+        body = Body()
+        left, right = (self._widen(body, name, operand) for name, operand in (("a", self.a), ("b", self.b)))
+        return body, body.add(Scalar("%old", self.accumulator), body.multiply(left, right))
+
+    def _widen(self, body: Body, name: str, operand: Operand) -> Scalar:
+        value = Scalar(f"%{name}_element", operand.element)
+        if "f" in self.result:  # An operand is rounded to the result's type first; integers wrap alike either way.
+            value = body.convert(value, self.result, operand.signed)
+        return body.convert(value, self.accumulator, operand.signed)
+
+    def _finish(self) -> tuple[Body, Scalar]:
+        body, value = Body(), Scalar("%sums_element", self.accumulator)
+        if self.scaled:
+            value = body.multiply(Scalar("%alpha", value.element), value)
+        if self.c:
+            value = body.add(value, body.multiply(Scalar("%beta", value.element), self._widen(body, "c", self.c)))
+        if self.activation:
+            value = ACTIVATIONS[self.activation](body, value)
+        return body, body.convert(value, self.result)
+
+
+@cache
+def _compiled(product: Product, backend: str) -> Function:
+    return compile(product.text(), backend)["product"]
+
+
+def _type(kind: str, loops: Loops, element: str) -> str:
+    return f"{kind}<{'?x' * len(loops)}{element}>"
+
+
+def _generic(
+    name: str,
+    inputs: dict[str, Operand],
+    output: str,
+    loops: Loops,
+    element: str,
+    summed: Loops,
+    body: Body,
+    value: Scalar,
+) -> list[str]:
+    indexed = (*(operand.loops for operand in inputs.values()), loops)
+    maps = ", ".join(f"affine_map<({', '.join(loops + summed)}) -> ({', '.join(used)})>" for used in indexed)
+    kinds = ", ".join(['"parallel"'] * len(loops) + ['"reduction"'] * len(summed))
+    values, types = ", ".join(f"%{name}" for name in inputs), ", ".join(operand.tensor for operand in inputs.values())
+    arguments = "".join(f"%{name}_element: {operand.element}, " for name, operand in inputs.items())
+    type = _type("tensor", loops, element)
+    return [
+        f"{name} = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}",
+        f"    ins({values} : {types}) outs({output} : {type}) {{",
+        f"^bb0({arguments}%old: {element}):",
+        *(f"  {line}" for line in (*body.lines, f"linalg.yield {value.name} : {element}")),
+        f"}} -> {type}",
+    ]
+
+
+def deliver(compute: Callable[[Array | None], Array], shape: tuple[int, ...], type: np.dtype[Any], out: object) -> Any:
+    """The result in `out`, if it is given, with NumPy's casting rule. `compute` takes signless memory to write to."""
+    if out is None:
+        return compute(None).view(type)[()] if not shape else compute(None).view(type)
+    target = view(out, "out")
+    if not hasattr(out, "shape") or target.shape != shape or not target.flags.writeable:
+        problem = f"has shape {target.shape}" if target.shape != shape else "is not a writable array"
+        raise Error(f"out {problem}, but the result is an array of shape {shape}")
+    if target.dtype == type:
+        compute(signless(target))
+    elif np.can_cast(type, target.dtype, "same_kind"):
+        np.copyto(target, compute(None).view(type), "same_kind")
+    else:
+        raise Error(f"cannot store a result of {type} in an out of {target.dtype}")
+    return out
+
+
+class Router(Dispatcher):
+    """Remembers the kernels that its general function has used, so that the next such call goes straight to one."""
+
+    def __init__(self, general: Callable[..., Any], native: bool) -> None:
+        super().__init__(general, native)
+        self._known: set[Product] = set()
+
+    def learn(self, product: Product, function: Function) -> None:
+        plain = all(operand.signed and operand.unit is not None for operand in product.operands.values())
+        if product in self._known or not (plain and product.loops and isinstance(kernel := function.backend, Kernel)):
+            return
+        self._known.add(product)
+        # Sizes that differ are no error yet: they may broadcast.
+        specs = zip(kernel.signature.arguments, (*product.shared_sizes(), (), ()), strict=False)
+        signature = kernel.signature._replace(arguments=[spec._replace(like=like) for spec, like in specs])
+        self.add(replace(kernel, signature=signature), {})
