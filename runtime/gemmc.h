@@ -24,7 +24,7 @@ GEMMC_INLINE int64_t gemmc_times(int64_t a, int64_t b) {
 }
 
 /* One call from outside: its threads, its first failure, and the blocks that it has allocated and not freed. */
-typedef struct gemmc_block { struct gemmc_block *next; void *data; } gemmc_block;
+typedef struct gemmc_block { struct gemmc_block *next; void *data; size_t bytes; } gemmc_block;
 typedef struct { int threads, failure; char lock; gemmc_block *blocks; } gemmc_call;
 
 GEMMC_INLINE void gemmc_fail(gemmc_call *call, int number) { __atomic_store_n(&call->failure, number, __ATOMIC_RELAXED); }
@@ -34,6 +34,7 @@ static void *gemmc_alloc(gemmc_call *call, int64_t bytes) {
   gemmc_block *block = bytes < 0 || bytes > INT64_MAX / 2 ? NULL : __builtin_malloc(sizeof *block + 63 + bytes);
   if (!block) return NULL;
   block->data = (void *)(((uintptr_t)(block + 1) + 63) & -(uintptr_t)64);
+  block->bytes = bytes;
   while (__atomic_test_and_set(&call->lock, __ATOMIC_ACQUIRE)) {}
   block->next = call->blocks;
   call->blocks = block;
@@ -41,11 +42,11 @@ static void *gemmc_alloc(gemmc_call *call, int64_t bytes) {
   return block->data;
 }
 
-/* Takes an allocation out of the call's care. Returns what to pass to free(), or NULL if the call does not own it. */
+/* Takes the allocation around an address out of the call's care. Returns what to free(), or NULL if there is none. */
 static void *gemmc_release(gemmc_call *call, const void *data) {
   while (__atomic_test_and_set(&call->lock, __ATOMIC_ACQUIRE)) {}
   gemmc_block **link = &call->blocks;
-  while (*link && (*link)->data != data) link = &(*link)->next;
+  while (*link && (uintptr_t)data - (uintptr_t)(*link)->data > (*link)->bytes) link = &(*link)->next;
   gemmc_block *block = *link;
   if (block) *link = block->next;
   __atomic_clear(&call->lock, __ATOMIC_RELEASE);
@@ -70,6 +71,16 @@ GEMMC_INLINE int gemmc_finish(gemmc_call *call) {
 #else
 #define GEMMC_TEAM(tasks)
 #define GEMMC_SHARE(tasks)
+#endif
+
+#if defined(__clang__) || __GNUC__ >= 12
+#define GEMMC_SHUFFLE(type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define GEMMC_SHUFFLE(type, a, b, ...) ({ \
+  const int picks[] = {__VA_ARGS__}, n = sizeof a / sizeof a[0]; type picked; \
+  GEMMC_PRAGMA(GCC unroll 16) for (size_t i = 0; i < sizeof picks / sizeof *picks; i++) \
+    picked[i] = picks[i] < n ? a[picks[i] % n] : b[picks[i] % n]; \
+  picked; })
 #endif
 
 /* Move the first `count` elements of a vector, and touch no memory beyond them. The other lanes load as zero. */

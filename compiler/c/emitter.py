@@ -69,6 +69,8 @@ class Emitter(Writer):
         """How the code at hand gives up after a failure."""
         self.done: set[Operation] = set()
         """Ops that an enclosing op has taken care of."""
+        self.on_stack: set[Operation] = set()
+        """The allocations that are local arrays."""
 
     def body(self, block: Block, arguments: Sequence[Value]) -> list[Value]:
         """Render a block, and return what it yields."""
@@ -136,14 +138,35 @@ class Emitter(Writer):
         first: Lane = lanes[0]
         if type.width == 1:
             return str(first) if first.width == 1 else self.let(type, str(first))
-        if first.width == type.width and all(
-            lane == Lane(first.variable, at, type.width) for at, lane in enumerate(lanes)
-        ):
+        sources, indices = list(dict.fromkeys([lane.variable for lane in lanes])), [lane.index for lane in lanes]
+        if len(sources) == 1 and first.width == type.width and indices == list(range(len(lanes))):
             return first.variable
-        if all(lane == first for lane in lanes):
+        if len(sources) == 1 and len(set(indices)) == 1:
             body = f"return ({type}){{{', '.join('x' * type.width)}}};"
             return self.let(type, f"{self.shared.helper(f'splat_{type}', type, f'{type.lane} x', body)}({first})")
+        if first.width > 1 and all(lane.width == first.width for lane in lanes):
+            if len(sources) <= 2:
+                picks = [sources.index(lane.variable) * first.width + lane.index for lane in lanes]
+                return self._shuffle(type, sources[0], sources[-1], picks)
+            if len(set(indices)) == 1 and first.width <= type.width:
+                return self._column([lane.variable for lane in lanes], first, type)
         return self.let(type, f"({type}){{{', '.join(map(str, lanes))}}}")
+
+    def _shuffle(self, type: Type, first: str, second: str, picks: Sequence[int]) -> str:
+        listed = ", ".join(map(str, [*picks, *[0] * (type.width - len(picks))]))
+        return self.let(self.shared.type(type), f"GEMMC_SHUFFLE({type}, {first}, {second}, {listed})")
+
+    def _column(self, rows: list[str], lane: Lane, type: Type) -> str:
+        """One lane of each row. The columns of one block share their shuffles, and so make a fast transpose."""
+        rows, width = rows + rows[-1:] * (type.width - len(rows)), lane.width
+        while width < type.width:
+            width *= 2
+            joined = Type(type.scalar, width)
+            rows = [self._shuffle(joined, a, b, range(width)) for a, b in zip(rows[::2], rows[1::2], strict=True)]
+        for bit in range(lane.width.bit_length() - 1):
+            picks = range(lane.index >> bit & 1, 2 * width, 2)
+            rows = [self._shuffle(type, a, b, picks) for a, b in zip(rows[::2], rows[1::2], strict=True)]
+        return rows[0]
 
     def map(self, render: Callable[..., str], result: str, *operands: tuple[Lanes, str], scalar: bool = False) -> Lanes:
         """Apply `render(width, *values)` chunk by chunk, or lane by lane, to operands with their elements."""
@@ -161,5 +184,6 @@ class Emitter(Writer):
 
 
 def _is_loose(lanes: Lanes) -> bool:
-    """Whether it is a few scalars that will each be broadcast, or one that is, so that a vector would not pay."""
-    return all(lane.width == 1 for lane in lanes.flat) and len(set(lanes.flat)) == 1
+    """Whether it is one scalar in every lane, so that a vector would not pay."""
+    first = lanes.flat[0]
+    return first.width == 1 and all(lane.variable == first.variable for lane in lanes.flat)

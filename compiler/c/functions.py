@@ -7,22 +7,25 @@ from math import prod
 
 from xdsl.ir import Attribute, Operation
 
-from gemmc.compiler.c.elementwise import Arithmetic
+from gemmc.compiler.c.arithmetic import Arithmetic
 from gemmc.compiler.c.emitter import Emitter, Shared, Value, renders
-from gemmc.compiler.c.memory import row_major
+from gemmc.compiler.c.indices import row_major
+from gemmc.compiler.c.memory import stack_allocations
 from gemmc.compiler.c.printing import print_memref
 from gemmc.compiler.c.types import element_name, storage, string
 from gemmc.compiler.c.values import Buffer, Integer, Lane, lanes_of
 from gemmc.dialects import ir, views
+from gemmc.passes.analysis.effects import symbol
 
 MAX_DEPTH = 1000
+_BYTES_PER_LEVEL = 2048
+"""A function whose vectors take much of the stack counts as several levels of depth."""
 
 
 def _members(function: Operation) -> tuple[dict[str, Attribute], dict[str, Attribute]]:
     arguments, results = ir.signature(function)
-    return {f"argument{at}": type for at, type in enumerate(arguments)}, {
-        f"result{at}": type for at, type in enumerate(results)
-    }
+    inputs = {f"argument{at}": type for at, type in enumerate(arguments)}
+    return inputs, {f"result{at}": type for at, type in enumerate(results)}
 
 
 def declare(shared: Shared, function: Operation) -> str:
@@ -48,6 +51,9 @@ def _descriptor(shared: Shared, rank: int) -> str:
 
 def define(shared: Shared, function: Operation) -> str:
     e, name, (arguments, results) = Emitter(shared), shared.names[function], _members(function)
+    e.on_stack = stack_allocations(function)
+    if ir.walk(function, "func.call"):
+        e.line(f"depth += {_levels(function)};")
     values = []
     for (member, type), argument in zip(arguments.items(), ir.body(function).args, strict=True):
         e.hint = argument.name_hint or "argument"
@@ -58,20 +64,22 @@ def define(shared: Shared, function: Operation) -> str:
     return f"/* {string('@' + ir.word(function, 'sym_name'))} */\n{head} {{\n{e.text()}}}"
 
 
-def entry(shared: Shared, function: Operation, symbol: str) -> str:
+def _levels(function: Operation) -> int:
+    values = (value for op in ir.walk(function) for value in (*op.results, *op.operands) if ir.is_vector(value))
+    return min(1 + sum(8 * prod(ir.shape(value)) for value in values) // _BYTES_PER_LEVEL, MAX_DEPTH // 4)
+
+
+def entry(shared: Shared, function: Operation, exported: str) -> str:
     """What is called from outside. It returns 0, or the number of what failed."""
     name = shared.names[function]
-    returned = [member for member, type in _members(function)[1].items() if ir.is_memref(type)]
+    returned = [f"frame->{member}" for member, type in _members(function)[1].items() if ir.is_memref(type)]
     lines = [
         "gemmc_call call = {threads, 0, 0, NULL};",
         f"{name}(&call, frame, 0);",
-        *(
-            f"if (!call.failure && call.blocks) frame->{m}.allocated = gemmc_release(&call, frame->{m}.aligned);"
-            for m in returned
-        ),
+        *(f"if (!call.failure && call.blocks) {m}.allocated = gemmc_release(&call, {m}.aligned);" for m in returned),
         "return gemmc_finish(&call);",
     ]
-    return "\n  ".join([f"int {symbol}({name}_frame *frame, int threads) {{", *lines]) + "\n}"
+    return "\n  ".join([f"int {exported}({name}_frame *frame, int threads) {{", *lines]) + "\n}"
 
 
 def _get(e: Emitter, member: str, type: Attribute) -> Value:
@@ -91,9 +99,8 @@ def _get(e: Emitter, member: str, type: Attribute) -> Value:
     base, sizes = e.variable(pointer, f"{member}.aligned"), numbers("size", ir.shape(type))
     if views.has_identity_layout(type):
         return Buffer(element, base, base, sizes, row_major(e, sizes))
-    return Buffer(
-        element, base, e.variable(pointer, f"{base} + {member}.offset"), sizes, numbers("stride", views.layout(type)[0])
-    )
+    first = e.variable(pointer, f"{base} + {member}.offset")
+    return Buffer(element, base, first, sizes, numbers("stride", views.layout(type)[0]))
 
 
 def _put(e: Emitter, member: str, type: Attribute, value: Value) -> None:
@@ -109,8 +116,7 @@ def _put(e: Emitter, member: str, type: Attribute, value: Value) -> None:
 
 @renders("func.call")
 def _call(e: Emitter, op: Operation) -> list[Value]:
-    module = next(up for up in ir.ancestors(op) if up.name == "builtin.module")
-    callee = ir.symbols(module, "func.func")[ir.word(op, "callee")]
+    callee = symbol(op, "callee")
     if callee not in e.shared.names:
         print_memref(e, op)
         return []
@@ -118,8 +124,8 @@ def _call(e: Emitter, op: Operation) -> list[Value]:
     frame = e.variable(f"{name}_frame", "{0}", "frame")
     for (member, type), operand in zip(arguments.items(), op.operands, strict=True):
         _put(e, f"{frame}.{member}", type, e.values[operand])
-    e.fail_if(f"depth >= {MAX_DEPTH}", op, f"calls are nested more than {MAX_DEPTH} deep")
-    e.line(f"{name}(call, &{frame}, depth + 1);")
+    e.fail_if(f"depth > {MAX_DEPTH}", op, "calls are nested too deeply; use a loop, or end the recursion")
+    e.line(f"{name}(call, &{frame}, depth);")
     e.line(f"if (gemmc_failed(call)) {e.escape}")
     e.hint = hint
     return [_get(e, f"{frame}.{member}", type) for member, type in results.items()]

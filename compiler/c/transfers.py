@@ -4,19 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.ir import Operation
 
-from gemmc.compiler.c.elementwise import Arithmetic, is_spread
+from gemmc.compiler.c.arithmetic import Arithmetic, is_spread
 from gemmc.compiler.c.emitter import Emitter, renders
 from gemmc.compiler.c.types import Type, literal, storage
 from gemmc.compiler.c.values import Buffer, Chunk, Integer, Lane, Lanes, add, bare, chunks, lanes_of, multiply, row_axis
 from gemmc.dialects import ir
 from gemmc.dialects.views import Transfer
-from gemmc.passes.analysis.bounds import at_most
+from gemmc.passes.analysis.bounds import highest, lowest
 from gemmc.passes.analysis.boxes import is_poison, mask_limits
-from gemmc.passes.analysis.index import Index
+from gemmc.passes.analysis.index import Index, Number
+
+
+PREFETCH = "gemmc.prefetch"
+_LINE_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -34,31 +39,48 @@ class _Part:
         return f"{' && '.join(self.conditions)} ? {bare(self.count)} : 0" if self.conditions else bare(self.count)
 
 
+class _End(NamedTuple):
+    """How many lanes are there along an axis that may end early: `limit`, which is between `least` and `most`."""
+
+    limit: Integer
+    least: int
+    most: int
+    repeats: bool
+    """Whether a missing lane may as well read the last one that is there."""
+
+
 class _Access:
     def __init__(self, e: Emitter, op: Operation) -> None:
         self.e, self.view = e, (view := Transfer.of(op))
         whole, self.indices = e.buffer(view.array), e.integers(view.indices)
         self.whole, self.element = whole, whole.element
-        self.shape = [1 if dim is None else size for dim, size in zip(view.dims, ir.shape(view.vector), strict=True)]
+        sizes = [1 if dim is None else size for dim, size in zip(view.dims, ir.shape(view.vector), strict=True)]
+        strides = [0 if dim is None else whole.strides[dim] for dim in view.dims]
+        self.axes = sorted(range(len(sizes)), key=lambda axis: strides[axis] == 1 and sizes[axis] >= 4)
+        """The vector's axes in the order in which they are moved: last the one that is contiguous in memory."""
+        self.shape, self.strides = ([numbers[axis] for axis in self.axes] for numbers in (sizes, strides))
         start = whole.address(self.indices)
         pointer = start if start.isidentifier() else e.let(f"{storage(whole.element)} *", start, "at")
-        self.strides = [0 if dim is None else whole.strides[dim] for dim in view.dims]
         self.window = Buffer(whole.element, whole.base, pointer, self.shape, self.strides)
-        self.limits: dict[int, Integer] = {}
-        """For an axis that may end early, how many of its lanes are there."""
-        self.repeats: set[int] = set()
-        """The axes on which a missing lane may as well read the last one that is there."""
         masked = mask_limits(view)
         self.mask = None if masked is not None or view.mask is None else e.lanes(view.mask)
-        for axis, dim in enumerate(view.dims):
-            if dim is not None and not view.in_bounds[axis]:
-                self.limits[axis] = e.index(add(whole.sizes[dim], multiply(self.indices[dim], -1)), "left")
-                if is_poison(view.padding) and at_most(1, Index.size(view.array, dim) - view.indices[dim]):
-                    self.repeats.add(axis)
-        for axis, limit in (masked or {}).items():
-            own, other = e.integer(limit), self.limits.get(axis)
-            self.limits[axis] = own if other is None else e.index(f"gemmc_min({own}, {other})", "left")
-            self.repeats.discard(axis)
+        ends = (self._end(axis, (masked or {}).get(axis)) for axis in self.axes)
+        self.ends = {at: end for at, end in enumerate(ends) if end}
+
+    def _end(self, axis: int, masked: ir.Mixed | None) -> _End | None:
+        e, view, dim = self.e, self.view, self.view.dims[axis]
+        limits: list[tuple[Integer, Number]] = [] if masked is None else [(e.integer(masked), masked)]
+        if dim is not None and not view.in_bounds[axis]:
+            left = add(self.whole.sizes[dim], multiply(self.indices[dim], -1))
+            limits.append((e.index(left, "left"), Index.size(view.array, dim) - view.indices[dim]))
+        if not limits:
+            return None
+        length = ir.shape(view.vector)[axis]
+        least = min(limit if isinstance(limit, int) else lowest(form) or 0 for limit, form in limits)
+        highs = (limit if isinstance(limit, int) else highest(form) for limit, form in limits)
+        most = min([length, *(high for high in highs if high is not None)])
+        limit = limits[0][0] if len(limits) == 1 else e.index(f"gemmc_min({limits[0][0]}, {limits[1][0]})", "left")
+        return _End(limit, least, most, repeats=masked is None and least > 0 and is_poison(view.padding))
 
     def parts(self, scalar: bool) -> Iterator[_Part]:
         row = row_axis(self.shape)
@@ -68,18 +90,21 @@ class _Access:
             indices: list[Integer] = list(point)
             count: Integer = chunk.length
             conditions = []
-            for axis, limit in self.limits.items():
-                left = add(limit, -point[axis])
-                if axis == row and chunk.width > 1:
-                    short = left if chunk.length == chunk.width else f"gemmc_min({bare(left)}, {chunk.length})"
-                    count = count and (max(0, min(left, chunk.length)) if isinstance(left, int) else short)
-                elif isinstance(left, int):
-                    count = count if left > 0 else 0
-                elif axis not in self.repeats:
-                    conditions.append(f"{point[axis]} < {limit}")
-                elif point[axis]:
-                    indices[axis] = self.e.index(f"gemmc_min({point[axis]}, {limit} - 1)", "row")
+            for axis, end in self.ends.items():
+                at, length = point[axis], chunk.length if axis == row else 1
+                if at >= end.most:
+                    count = 0
+                elif at + length <= end.least or not count:
+                    continue
+                elif axis == row and chunk.width > 1:
+                    left = end.most - at if end.least >= end.most else add(end.limit, -at)
+                    count = left if isinstance(left, int) or length == chunk.width else f"gemmc_min({bare(left)}, {length})"
+                elif end.repeats:
+                    indices[axis] = self.e.index(f"gemmc_min({at}, {end.limit} - 1)", "row")
+                else:
+                    conditions.append(f"{at} < {end.limit}")
             if self.mask is not None and count:
+                point = [point[self.axes.index(axis)] for axis in range(len(point))]
                 conditions.append(str(self.mask[tuple(point[axis] for axis in self.view.mask_axes) or (0,)]))
                 self._check(point, conditions)
             yield _Part(chunk, indices, count, conditions)
@@ -103,8 +128,7 @@ def _read(e: Emitter, op: Operation) -> Lanes:
     assert view.padding is not None
     padding = e.lanes(view.padding).item()
     zeros = str(padding) == literal(0, element)
-    ragged = any(axis in access.limits for axis in [row_axis(access.shape)]) or len(access.limits) > len(access.repeats)
-    for part in access.parts(scalar=is_spread(view.vector) or (ragged and not zeros)):
+    for part in access.parts(scalar=is_spread(view.vector) or (bool(access.ends) and not zeros)):
         chunk, math = part.chunk, Arithmetic(e, element, part.chunk.width)
         if part.count == 0:
             made += [padding] * chunk.length
@@ -120,14 +144,24 @@ def _read(e: Emitter, op: Operation) -> Lanes:
             body = f"{type} v; gemmc_load_part(&v, sizeof v, from, count, sizeof *from); return v;"
             name = e.shared.helper(f"load_part_{type}", type, f"const {type.lane} *from, int64_t count", body)
             value = math.load(f"{name}({address}, {part.guarded_count})")
-        made += chunk.lanes(e.variable(math.type, value))
-    return np.broadcast_to(lanes_of(made, access.shape), ir.shape(view.vector))
+        made += chunk.lanes(e.load(math.type, value))
+    _prefetch(e, op, access)
+    return np.broadcast_to(lanes_of(made, access.shape).transpose(np.argsort(access.axes)), ir.shape(view.vector))
+
+
+def _prefetch(e: Emitter, op: Operation, access: _Access) -> None:
+    """Fetch the lines that the read would touch if its indices were greater by those in `gemmc.prefetch`."""
+    if ahead := ir.ints(op, PREFETCH):
+        size, offset = storage(access.element).bits // 8, access.whole.offset(ahead[: len(access.indices)])
+        for part in access.parts(scalar=False):
+            if part.count != 0 and part.chunk.start % access.shape[-1] * size % _LINE_BYTES == 0:
+                e.line(f"__builtin_prefetch({access.window.address(part.indices)} + {offset});")
 
 
 @renders("vector.transfer_write")
 def _write(e: Emitter, op: Operation) -> None:
     access = _Access(e, op)
-    lanes = e.lanes(access.view.vector).ravel()
+    lanes = e.lanes(access.view.vector).transpose(access.axes).ravel()
     for part in (part for part in access.parts(scalar=False) if part.count != 0):
         chunk, math = part.chunk, Arithmetic(e, access.element, part.chunk.width)
         value, type = math.store(e.pack(chunk.of(lanes), math.type)), access.stored(chunk.width)

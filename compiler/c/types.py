@@ -8,8 +8,12 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
+from xdsl.ir import Attribute, Operation
+
 from gemmc.dialects import ir
-from gemmc.runtime.dtypes import dtype
+from gemmc.runtime.dtypes import Array, dtype
 
 HALVES = ("f16", "bf16")
 _REGISTER = {"f16": "f32", "bf16": "f32", "i1": "i32", "index": "i64"}
@@ -45,7 +49,9 @@ class Type(NamedTuple):
     def __str__(self) -> str:
         if self.width > 1:
             return f"{self.scalar}x{self.width}"
-        return {"f32": "float", "f64": "double"}.get(self.scalar) or f"{'u' * (self.scalar[0] == 'u')}int{self.bits}_t"
+        if self.is_float:
+            return "float" if self.bits == 32 else "double"
+        return f"{'uint' if self.scalar[0] == 'u' else 'int'}{self.bits}_t"
 
 
 def element_name(typed: ir.Typed) -> str:
@@ -61,21 +67,34 @@ def storage(element: str, width: int = 1) -> Type:
     return Type(_STORAGE.get(element, element), width)
 
 
+def dense_array(op: Operation, held: Attribute) -> Array:
+    """The elements of a constant's or a global's value, in a row."""
+    if not isinstance(held, DenseIntOrFPElementsAttr):
+        raise ir.error(op, f"{op.name} has no contents in {held}; write them as dense<...>")
+    element = element_name(held.type)
+    data = np.frombuffer(held.data.data, np.uint8)
+    return data != 0 if element == "i1" else data.view(dtype(element))
+
+
 def literal(number: int | float, element: str) -> str:
-    type = register(element)
-    if type.is_float:
-        suffix = "f" * (type.bits == 32)
-        if math.isfinite(number):
-            text = f"{float(dtype(element).type(number))!r}{suffix}"
-        else:
-            text = (
-                f'__builtin_nan{suffix}("")' if math.isnan(number) else f"{'-' * (number < 0)}__builtin_inf{suffix}()"
-            )
-    else:
-        half = 1 << (0 if element == "i1" else type.bits - 1)
-        number = (int(number) + half) % (2 * half) - half
-        text = "INT64_MIN" if number == -(1 << 63) else str(number)
+    text = _float_literal(number, element) if register(element).is_float else _integer_literal(int(number), element)
     return f"({text})" if text[0] == "-" else text
+
+
+def _float_literal(number: float, element: str) -> str:
+    suffix = "" if element == "f64" else "f"
+    with np.errstate(over="ignore"):
+        number = float(dtype(element).type(number))
+    if math.isfinite(number):
+        return f"{number!r}{suffix}"
+    sign = "-" if math.copysign(1, number) < 0 else ""
+    return f'{sign}__builtin_nan{suffix}("")' if math.isnan(number) else f"{sign}__builtin_inf{suffix}()"
+
+
+def _integer_literal(number: int, element: str) -> str:
+    half = 1 if element == "i1" else 1 << register(element).bits - 1
+    wrapped = (number + half) % (2 * half) - half
+    return "INT64_MIN" if wrapped == -(1 << 63) else str(wrapped)
 
 
 def string(text: str) -> str:

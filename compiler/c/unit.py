@@ -1,4 +1,7 @@
-"""A whole C file: the support header, types and helpers, globals, functions and their entry points."""
+"""A whole C file: the support header, types and helpers, globals, functions and their entry points.
+
+Importing a module of rules registers the ops that it renders.
+"""
 
 from __future__ import annotations
 
@@ -7,16 +10,16 @@ from importlib.resources import files
 from math import prod
 
 import numpy as np
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation
 
-from gemmc.compiler.c import control, functions, transfers, vectors  # noqa: F401 (each registers its ops)
+from gemmc.compiler.c import control, elementwise, functions, indices, threads, transfers, vectors, views  # noqa: F401
 from gemmc.compiler.c.emitter import Shared
-from gemmc.compiler.c.types import element_name, literal, storage
+from gemmc.compiler.c.types import dense_array, element_name, literal, register, storage
 from gemmc.compiler.c.writer import Writer
 from gemmc.dialects import ir
 from gemmc.errors import Diagnostic
-from gemmc.runtime.dtypes import dtype
+from gemmc.runtime.dtypes import Array
 from gemmc.target import Target
 
 
@@ -61,11 +64,13 @@ def _global(op: Operation, name: str) -> str:
     if contents is None:
         raise ir.error(op, f"@{ir.word(op, 'sym_name')} is not defined; give it a value, or `uninitialized`")
     text = ""
-    if isinstance(contents, DenseIntOrFPElementsAttr) and any(contents.data.data):
-        array = np.frombuffer(contents.data.data, dtype(element))
-        numbers = (
-            array.view(np.uint8) & 1 if element == "i1" else array.view("u2") if stored.scalar == "u16" else array
-        ).tolist()
-        words = [str(number) if stored.scalar[0] == "u" else literal(number, element) for number in numbers]
+    if not isinstance(contents, UnitAttr) and (array := dense_array(op, contents)).view(np.uint8).any():
+        words = _stored_literals(array, element)
         text = " = {\n" + "".join(f"  {', '.join(words[at : at + 8])},\n" for at in range(0, len(words), 8)) + "}"
     return f"static _Alignas(64) __attribute__((unused)) {stored} {name}[{max(1, prod(ir.shape(type)))}]{text};"
+
+
+def _stored_literals(array: Array, element: str) -> list[str]:
+    if storage(element) == register(element):
+        return [literal(number, element) for number in array.tolist()]
+    return [str(bits) for bits in array.view(f"u{array.itemsize}").tolist()]

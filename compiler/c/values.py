@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from math import prod
 from typing import Any, NamedTuple
 
@@ -85,12 +86,13 @@ class Buffer:
 
 def add(*terms: Integer) -> Integer:
     constant = sum(term for term in terms if isinstance(term, int))
-    names = [bare(term) if term[0] == "(" and _is_enclosed(term) else term for term in terms if isinstance(term, str)]
-    if not names:
+    computed = [term for term in terms if isinstance(term, str)]
+    if not computed:
         return constant
-    if len(names) == 1 and not constant:
-        return next(term for term in terms if isinstance(term, str))
-    return f"({' + '.join([*names, *[str(constant)] * bool(constant)])})".replace("+ -", "- ")
+    if len(computed) == 1 and not constant:
+        return computed[0]
+    summands = map(bare, [*computed, constant] if constant else computed)
+    return f"({' + '.join(summands)})".replace("+ -", "- ")
 
 
 def multiply(left: Integer, right: Integer) -> Integer:
@@ -98,15 +100,13 @@ def multiply(left: Integer, right: Integer) -> Integer:
         return left * right
     if isinstance(left, int):
         left, right = right, left
-    return (
-        0
-        if right == 0
-        else left
-        if right == 1
-        else f"-{left}".replace("--", "")
-        if right == -1
-        else f"{left} * {right}"
-    )
+    if right in (0, 1):
+        return left if right else 0
+    return f"-{left}".removeprefix("--") if right == -1 else f"{left} * {right}"
+
+
+def product(*factors: Integer) -> Integer:
+    return reduce(multiply, factors) if factors else 1
 
 
 def bare(number: Integer) -> str:

@@ -9,7 +9,7 @@ from math import prod
 import numpy as np
 from xdsl.ir import Operation
 
-from gemmc.compiler.c.elementwise import binary, convert, multiply_add, select
+from gemmc.compiler.c.arithmetic import binary, convert, multiply_add, select
 from gemmc.compiler.c.emitter import MAX_LANES, Emitter, renders
 from gemmc.compiler.c.types import element_name, register
 from gemmc.compiler.c.values import Integer, Lane, Lanes, lanes_of, row_axis, splat
@@ -105,15 +105,42 @@ def _contract(e: Emitter, op: Operation) -> Lanes:
         raise ir.error(op, f"a vector.contract may multiply at most {16 * MAX_LANES} pairs; tile before vectorizing")
     *inputs, kept = (projected_dims(map) or () for map in ir.affine_maps(op))
     order = [*(loop for loop in range(len(sizes)) if loop not in kept), *kept]
-    factors = []
-    for operand, loops in zip(op.operands, inputs, strict=False):
-        lanes = convert(e, *e.typed(operand), element).transpose(np.argsort([order.index(loop) for loop in loops]))
-        spread = lanes.reshape([sizes[loop] if loop in loops else 1 for loop in order])
-        factors.append(np.broadcast_to(spread, [sizes[loop] for loop in order]))
-    total = e.lanes(op.operands[2])
-    for point in np.ndindex(*factors[0].shape[: len(sizes) - len(kept)]):
-        total = _accumulate(e, op, _array(factors[0][point]), _array(factors[1][point]), total)
+    total, reduced = e.lanes(op.operands[2]), [sizes[loop] for loop in order[: len(sizes) - len(kept)]]
+
+    def by_step(lanes: Lanes, loops: Sequence[int]) -> Lanes:
+        """A factor as one array for each step of the reduction, which broadcasts to the total."""
+        shape = [sizes[loop] if loop in loops else 1 for loop in order]
+        lanes = lanes.transpose(np.argsort([order.index(loop) for loop in loops])).reshape(shape)
+        return np.broadcast_to(lanes, reduced + shape[len(reduced) :]).reshape(-1, *shape[len(reduced) :])
+
+    if dot := _dot_product(e, op, prod(reduced)):
+        kind, numbers = dot
+        factors = []
+        for number in numbers:
+            lanes, narrow = e.typed(op.operands[number].owner.operands[0])  # type: ignore[union-attr]
+            steps = by_step(lanes, inputs[number])
+            groups = steps.reshape(-1, 32 // register(narrow).bits, *steps.shape[1:])
+            factors.append([words.join(e, np.moveaxis(group, 0, -1), narrow) for group in groups])
+        for left, right in zip(*factors, strict=True):
+            total = words.dot(e, kind, total, left, right)
+        return total
+    lefts, rights = (by_step(convert(e, *e.typed(value), element), loops) for value, loops in zip(op.operands, inputs, strict=False))
+    for left, right in zip(lefts, rights, strict=True):
+        total = _accumulate(e, op, _array(left), _array(right), total)
     return total
+
+
+def _dot_product(e: Emitter, op: Operation, steps: int) -> tuple[str, tuple[int, int]] | None:
+    """The target's instruction for a sum of products of extended integers, and the order of its factors."""
+    extensions = [ir.definer(operand, "arith.extsi", "arith.extui") for operand in op.operands[:2]]
+    if ir.word(op, "kind") != "add" or {element_name(value) for value in op.operands} != {"i32"}:
+        return None
+    kinds = [f"{ext.name[-2]}{ir.bits(ext.operands[0])}" if ext else "" for ext in extensions]
+    for order in ((0, 1), (1, 0)):
+        kind = "".join(kinds[number] for number in order)
+        if kind in e.shared.target.dots and steps * int(kinds[0][1:]) % 32 == 0:
+            return kind, order
+    return None
 
 
 @renders("vector.outerproduct")

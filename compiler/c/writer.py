@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import ChainMap, Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ class Writer:
         self.depth = 1
         self.counts: Counter[str] = Counter()
         self.known: ChainMap[tuple[str, str], str] = ChainMap()
+        self.sinking: set[str | None] = set()
         self.hint = "v"
         """What the next variables are named after."""
 
@@ -46,6 +47,11 @@ class Writer:
             self.known[key] = self.variable(type, value, hint)
         return self.known[key]
 
+    def load(self, type: object, value: str) -> str:
+        """A variable that reads memory. It sinks to its first use, which keeps fewer registers busy."""
+        self.sinking.add(name := self.variable(type, value))
+        return name
+
     def assign(self, name: str, value: str) -> None:
         if name != value:
             self.line(f"{name} = {value};", name)
@@ -68,4 +74,18 @@ class Writer:
             for name in set(_NAME.findall(pending.pop())) - live:
                 live.add(name)
                 pending += definitions.get(name, ())
-        return "".join(f"{'  ' * depth}{text}\n" for depth, text, defines in self.statements if defines in live)
+        ordered = self._sunk(statement for statement in self.statements if statement.defines in live)
+        return "".join(f"{'  ' * depth}{text}\n" for depth, text, _ in ordered)
+
+    def _sunk(self, statements: Iterable[_Statement]) -> Iterator[_Statement]:
+        waiting: dict[str | None, _Statement] = {}
+        for statement in statements:
+            if statement.defines is None or statement.text.startswith(f"{statement.defines} ="):  # It has an effect.
+                yield from waiting.values()
+                waiting.clear()
+            elif waiting:
+                yield from (waiting.pop(name) for name in _NAME.findall(statement.text) if name in waiting)
+            if statement.defines in self.sinking:
+                waiting[statement.defines] = statement
+            else:
+                yield statement

@@ -14,7 +14,7 @@ VIEWS = frozenset(
     f"memref.{name}"
     for name in (
         *("subview", "cast", "collapse_shape", "expand_shape", "reinterpret_cast"),
-        *("view", "assume_alignment", "extract_strided_metadata"),
+        *("view", "assume_alignment", "extract_strided_metadata", "memory_space_cast"),
     )
 )
 ALLOCATIONS = ("memref.alloc", "memref.alloca")
@@ -25,6 +25,7 @@ _READS = ("memref.load", "affine.load", "vector.load", "vector.maskedload", "vec
 _WRITES = ("memref.store", "affine.store", "vector.store", "vector.maskedstore", "vector.transfer_write")
 _DESCRIBE = VIEWS | {"memref.dim", "memref.rank", "memref.get_global"}
 _VALUE_DIALECTS = ("arith.", "math.", "affine.", "scf.", "tensor.", "vector.", "linalg.", "ub.")
+_PASSING = ("func.return", "scf.yield", "scf.while", "scf.condition", "affine.yield", "memref.alloca_scope.return")
 _MAY_FAIL = DIVISIONS | {"tensor.extract", "tensor.insert", "tensor.insert_slice", *_READS, *_WRITES}
 
 
@@ -73,6 +74,31 @@ def root(memref: SSAValue) -> SSAValue:
     while op := ir.definer(memref, *VIEWS):
         memref = op.operands[0]
     return memref
+
+
+def aliases(memref: SSAValue) -> Iterator[SSAValue]:
+    """The memref, its views, and the results of the selects that may choose one of them."""
+    seen, pending = {memref}, [memref]
+    while pending:
+        yield (alias := pending.pop())
+        passing = (user for user in ir.users(alias) if user.name in VIEWS or user.name == "arith.select")
+        fresh = {result for user in passing for result in user.results if ir.is_memref(result)} - seen
+        seen |= fresh
+        pending += fresh
+
+
+def escapes(memref: SSAValue) -> bool:
+    """Whether the program passes it where `aliases` cannot follow."""
+    for user in (user for alias in aliases(memref) for user in ir.users(alias)):
+        if user.name in _PASSING or (user.regions and any(map(ir.is_memref, user.results))):
+            return True
+    return False
+
+
+def symbol(user: Operation, key: str) -> Operation:
+    """The function or global that an op names."""
+    module, name = next(up for up in ir.ancestors(user) if up.name == "builtin.module"), ir.word(user, key)
+    return next(op for op in ir.body(module).ops if ir.word(op, "sym_name", "") == name)
 
 
 def may_alias(first: SSAValue | None, second: SSAValue) -> bool:

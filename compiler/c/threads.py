@@ -1,0 +1,81 @@
+"""scf.forall: its iterations are tasks that a team of threads shares out. Each thread has its own scratch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from xdsl.ir import Operation
+
+from gemmc.compiler.c.control import nest
+from gemmc.compiler.c.emitter import Emitter, Value, renders
+from gemmc.compiler.c.memory import dealloc_of
+from gemmc.compiler.c.values import Integer, add, bare, multiply, product
+from gemmc.dialects import ir
+from gemmc.dialects.views import Loop
+
+_OUTSIDE_TEAM = "return;"
+
+
+@renders("scf.forall")
+def _forall(e: Emitter, op: Operation) -> None:
+    loop = Loop.of(op)
+    in_order = bool(ir.walk(op, "vector.print", "func.call"))
+    if e.escape == _OUTSIDE_TEAM and not in_order and e.shared.target.threads > 1:
+        _in_team(e, loop)
+        return
+    with ExitStack() as blocks:
+        scratch = _allocate_scratch(e, op)
+        variables = nest(e, blocks, op, *map(e.integers, (loop.lowers, loop.uppers, loop.steps)))
+        e.body(ir.body(op), variables)
+    _free_scratch(e, scratch)
+
+
+def _in_team(e: Emitter, loop: Loop) -> None:
+    e.shared.threaded = True
+    counts = [_trips(e, *e.integers(bounds)) for bounds in zip(loop.lowers, loop.uppers, loop.steps, strict=True)]
+    tasks = e.variable("int64_t", bare(product(*counts)), "tasks")
+    task, end = e.name("task"), e.name("next")
+    with e.block(f"GEMMC_TEAM({tasks})"):
+        e.escape = ""  # Every thread has to reach the loop, which then does nothing.
+        scratch = _allocate_scratch(e, loop.op)
+        with e.block(f"GEMMC_SHARE({tasks}) for (int64_t {task} = 0; {task} < {tasks}; {task}++)"):
+            e.line("if (gemmc_failed(call)) continue;")
+            e.escape = f"goto {end};"
+            e.body(ir.body(loop.op), _variables(e, loop, task, counts))
+            e.line(f"{end}:;")
+        _free_scratch(e, scratch)
+    e.escape = _OUTSIDE_TEAM
+    e.line("if (gemmc_failed(call)) return;")
+
+
+def _trips(e: Emitter, lower: Integer, upper: Integer, step: Integer) -> Integer:
+    span = add(upper, multiply(lower, -1))
+    if isinstance(span, int) and isinstance(step, int) and span > 0:
+        return -(-span // step)
+    return e.variable("int64_t", f"gemmc_max(0, gemmc_ceildiv({bare(span)}, {step}))", "trips")
+
+
+def _variables(e: Emitter, loop: Loop, task: str, counts: Sequence[Integer]) -> list[Value]:
+    """The iteration that a task stands for. The last variable changes fastest."""
+    variables: list[Value] = []
+    for at, (variable, lower, step) in enumerate(zip(loop.variables, loop.lowers, loop.steps, strict=True)):
+        trip = " / ".join(map(str, [task, *counts[at + 1 :]])) + (f" % {counts[at]}" if at else "")
+        e.hint = variable.name_hint or "i"
+        variables.append(e.scalar(add(e.integer(lower), multiply(f"({trip})", e.integer(step)))))
+    return variables
+
+
+def _allocate_scratch(e: Emitter, forall: Operation) -> list[Operation]:
+    """Allocate here the static buffers that each iteration would allocate and free for itself."""
+    static = (op for op in ir.body(forall).ops if op.name == "memref.alloc" and not op.operands)
+    scratch = [op for op in static if dealloc_of(op) and op not in e.on_stack]
+    for op in scratch:
+        e.op(op)
+    e.done.update(scratch, filter(None, map(dealloc_of, scratch)))
+    return scratch
+
+
+def _free_scratch(e: Emitter, scratch: Sequence[Operation]) -> None:
+    for op in scratch:
+        e.line(f"gemmc_free(call, {e.buffer(op.results[0]).base});")
