@@ -1,4 +1,4 @@
-"""The transforms, one a module, and the passes that wrap them. Each name here loads on first use."""
+"""The transforms, one a module. `api` gathers their functions, and each pass class loads from here on first use."""
 
 from importlib import import_module
 from typing import Any

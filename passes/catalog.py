@@ -12,6 +12,9 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from gemmc import target
+from gemmc.dialects import ir, register
+from gemmc.dialects.structured import structured_ops
+from gemmc.dialects.views import LOOPS
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Pass(ModulePass):
     name: ClassVar[str]
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        """Run on a host's module. Its context learns the ops that it lacks, so that it can read the result back."""
+        register(ctx)
         self.run(op)
 
     @abstractmethod
@@ -48,15 +53,140 @@ class TilePass(Pass):
 
 
 @dataclass(frozen=True)
+class ContinuousTilePass(Pass):
+    """Tile one loop of each contraction by the target size, and what is left of it by smaller powers of two."""
+
+    name = "gemmc-continuous-tile"
+    dimension: int
+    target_size: int
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.continuous import continuous_tile
+        from gemmc.passes.tile import contractions
+
+        for op in contractions(root):
+            continuous_tile(op, self.dimension, self.target_size)
+
+
+@dataclass(frozen=True)
+class SplitPass(Pass):
+    """Split each contraction in two, after that many iterations of one loop."""
+
+    name = "gemmc-split"
+    dimension: int
+    point: int
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.split import split
+        from gemmc.passes.tile import contractions
+
+        for op in contractions(root):
+            split(op, self.dimension, self.point)
+
+
+@dataclass(frozen=True)
+class GeneralizePass(Pass):
+    """Write each named structured op as a linalg.generic."""
+
+    name = "gemmc-linalg-generalize-named-ops"
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.generalize import generalize
+
+        for op in structured_ops(root):
+            generalize(op)
+
+
+@dataclass(frozen=True)
+class SpecializePass(Pass):
+    """Write each linalg.generic as a named op, where there is one."""
+
+    name = "gemmc-linalg-specialize-generic-ops"
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.specialize import try_specialize
+
+        for op in structured_ops(root):
+            try_specialize(op)
+
+
+@dataclass(frozen=True)
+class LicmPass(Pass):
+    """Move pure ops out of the loops that they do not depend on."""
+
+    name = "gemmc-loop-invariant-code-motion"
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.licm import licm
+
+        for loop in reversed(ir.walk(root, *LOOPS)):
+            licm(loop)
+
+
+@dataclass(frozen=True)
+class HoistPass(Pass):
+    """Carry a slice or a vector through a loop that takes it out and puts it back in each iteration."""
+
+    name = "gemmc-loop-invariant-subset-hoisting"
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.hoist import hoist_subsets
+
+        hoist_subsets(root)
+
+
+@dataclass(frozen=True)
+class PeelPass(Pass):
+    """Split the short last iteration off each scf.for, or else the first one."""
+
+    name = "gemmc-scf-for-loop-peeling"
+    peel_front: bool = False
+    skip_partial: bool = True
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.peel import peel_all
+
+        peel_all(root, self.peel_front, self.skip_partial)
+
+
+@dataclass(frozen=True)
 class CanonicalizePass(Pass):
-    """Fold constants, sizes, slices and trivial loops, and erase dead code."""
+    """Fold constants, sizes, slices and trivial loops, and erase dead code.
+
+    The options steer upstream's pattern driver. The folds here always run to the end.
+    """
 
     name = "gemmc-canonicalize"
+    top_down: bool = True
+    region_simplify: str = "normal"
+    max_iterations: int = 10
+    max_num_rewrites: int = -1
+    test_convergence: bool = False
 
     def run(self, root: Operation) -> None:
         from gemmc.passes.canonicalize import canonicalize
 
         canonicalize(root)
+
+
+@dataclass(frozen=True)
+class LoopCanonicalizationPass(Pass):
+    """Upstream's name for some of what --canonicalize does."""
+
+    name = "gemmc-scf-for-loop-canonicalization"
+
+    def run(self, root: Operation) -> None:
+        CanonicalizePass().run(root)
+
+
+@dataclass(frozen=True)
+class ResolveDimsPass(Pass):
+    """Upstream's name for some of what --canonicalize does."""
+
+    name = "gemmc-resolve-shaped-type-result-dims"
+
+    def run(self, root: Operation) -> None:
+        CanonicalizePass().run(root)
 
 
 @dataclass(frozen=True)
@@ -93,6 +223,28 @@ class BufferizePass(Pass):
         from gemmc.passes.bufferize import bufferize
 
         bufferize(root)
+
+
+@dataclass(frozen=True)
+class OneShotBufferizePass(Pass):
+    """--bufferize under upstream's name. The options from allow-return-allocs-from-loops on change nothing."""
+
+    name = "gemmc-one-shot-bufferize"
+    bufferize_function_boundaries: bool = False
+    function_boundary_type_conversion: str = "infer-layout-map"
+    test_analysis_only: bool = False
+    allow_return_allocs_from_loops: bool = False
+    allow_unknown_ops: bool = False
+    analysis_heuristic: str = "bottom-up"
+    check_parallel_regions: bool = True
+    copy_before_write: bool = False
+    unknown_type_conversion: str = "fully-dynamic-layout-map"
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.one_shot import one_shot_bufferize
+
+        layout = self.function_boundary_type_conversion
+        one_shot_bufferize(root, self.bufferize_function_boundaries, layout, self.test_analysis_only)
 
 
 @dataclass(frozen=True)
@@ -137,11 +289,39 @@ class TransformInterpreterPass(Pass):
 
     name = "gemmc-transform-interpreter"
     entry_point: str = "__transform_main"
+    debug_payload_root_tag: str | None = None
+    disable_expensive_checks: bool = False
 
     def run(self, root: Operation) -> None:
         from gemmc.passes.transform import apply_schedule
 
-        apply_schedule(root, self.entry_point)
+        apply_schedule(root, self.entry_point, self.debug_payload_root_tag)
+
+
+@dataclass(frozen=True)
+class PreloadLibraryPass(Pass):
+    """Add the named sequences in these files, separated by commas, to the module."""
+
+    name = "gemmc-transform-preload-library"
+    transform_library_paths: str
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.transform import preload
+
+        for path in self.transform_library_paths.split(","):
+            preload(root, path)
+
+
+@dataclass(frozen=True)
+class EraseSchedulePass(Pass):
+    """Erase the module's schedule, and each nested module that held nothing else."""
+
+    name = "gemmc-test-transform-dialect-erase-schedule"
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.transform import erase_schedule
+
+        erase_schedule(root)
 
 
 @dataclass(frozen=True)

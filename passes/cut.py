@@ -12,12 +12,13 @@ from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
 from gemmc.dialects import ir
 from gemmc.dialects.ir import Mixed
+from gemmc.dialects.registry import op_class
 from gemmc.dialects.structured import Structured
 from gemmc.errors import Error
 from gemmc.passes.analysis.effects import only_reads
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.build import Build
-from gemmc.passes.rewriting import retype, wrap
+from gemmc.passes.rewriting import wrap
 
 
 class Span(NamedTuple):
@@ -66,6 +67,18 @@ def require_tensors(view: Structured, action: str) -> None:
         raise ir.error(view.op, f"cannot {action} {view.op.name} on memrefs; do this before bufferizing")
 
 
+def require_positive(op: Operation, what: str, number: int) -> None:
+    if not 0 < number < 1 << 48:
+        raise ir.error(op, f"{what} {number} is out of range; give 1 or more, and less than 2^48")
+
+
+def require_plain(view: Structured, loops: Collection[int], action: str) -> None:
+    """Refuse if one of the loops is only part of an index."""
+    for expr in (expr for map in view.maps for expr in map.results if not isinstance(expr, AffineDimExpr)):
+        for name in (view.loop_names[loop] for loop in loops if loop in expr.used_dims()):
+            raise ir.error(view.op, f"cannot {action} {name}, as it is part of the index {expr}; leave {name} alone")
+
+
 def is_reorderable(view: Structured) -> bool:
     """Whether the iterations that meet in one output element may run in any order."""
     return all(view.combiner(output) for output in range(len(view.outputs)))
@@ -97,13 +110,25 @@ def cut(b: Build, view: Structured, window: Window, outputs: Sequence[SSAValue] 
     """A copy of the op on slices of its inputs and of `outputs`, which stand for its own."""
     operands = [*view.inputs, *(view.outputs if outputs is None else outputs)]
     boxes = [box(b, view, window, operand, map) for operand, map in zip(operands, view.maps, strict=True)]
-    op = b.insert(view.op.clone())
-    b = b.before(op)
-    op.operands = [b.slice(operand, *part) if part else operand for operand, part in zip(operands, boxes, strict=True)]
-    for result, output in zip(op.results, op.operands[len(view.inputs) :], strict=False):
-        retype(result, output.type)
+    slices = [b.slice(operand, *part) if part else operand for operand, part in zip(operands, boxes, strict=True)]
+    op = with_operands(b, view, slices)
     shift_indices(op, window)
     return Piece(op, boxes[len(view.inputs) :])
+
+
+def with_operands(b: Build, view: Structured, operands: Sequence[SSAValue]) -> Operation:
+    """A copy of the op. It is of gemmc's class, as xDSL's own would print a transposed matmul as a plain one."""
+    op = op_class(view.op.name).create(
+        operands=operands,
+        result_types=[output.type for output in operands[len(view.inputs) :] if ir.is_tensor(output)],
+        properties=dict(view.op.properties),
+        attributes=dict(view.op.attributes),
+        regions=[view.op.regions[0].clone()],
+    )
+    op.location = view.op.location
+    for new, old in zip(op.results, view.op.results, strict=True):
+        new.name_hint = old.name_hint
+    return b.insert(op)
 
 
 def shift_indices(op: Operation, window: Window) -> None:

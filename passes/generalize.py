@@ -44,8 +44,13 @@ def generic_like(
     return generic
 
 
+def renumbered_maps(maps: Sequence[AffineMap], old_loops: Sequence[AffineExpr], count: int) -> list[AffineMap]:
+    """The maps over `count` new loops, given each old loop in terms of those."""
+    return [map.replace_dims_and_symbols(old_loops, (), count, 0) for map in maps]
+
+
 def renumber_indices(op: Operation, old_loops: Sequence[AffineExpr], symbols: Sequence[ir.Mixed] = ()) -> None:
-    """Mend each linalg.index in a body that has moved to new loops, given each old loop in terms of those."""
+    """Mend each linalg.index in a body that has moved to new loops."""
     for index in ir.walk(op, "linalg.index"):
         b, expr = Build.before(index), old_loops[ir.integer(index, "dim")]
         used = {loop: Index.leaf(b.value("linalg.index", ir.INDEX, dim=loop)) for loop in sorted(expr.used_dims())}

@@ -69,8 +69,8 @@ def tile_using_forall(
     counts = steps = [b.maximum(1, number) for number in given.values()]
     if threads:
         steps = [b.index(Index.leaf(size).ceildiv(count)) for size, count in zip(extents, counts, strict=True)]
-    bounds = (counts, [1] * len(counts)) if threads else (extents, steps)
-    forall, b = b.forall(*bounds, view.outputs if view.on_tensors else (), mapping)
+    uppers, strides = (counts, [1] * len(counts)) if threads else (extents, steps)
+    forall, b = b.forall(uppers, strides, view.outputs if view.on_tensors else (), mapping)
     window = {}
     for loop, variable, size, step in zip(given, forall.variables, extents, steps, strict=True):
         offset = b.minimum(Index.leaf(variable) * step, size) if threads else variable

@@ -20,7 +20,8 @@ from gemmc.passes.rewriting import copy_body, split_loop
 MAX_OPS = 100_000
 
 
-def unroll(loop: Operation, factor: int) -> None:
+def unroll(loop: Operation, factor: int) -> list[Operation]:
+    """Returns the unrolled loop, and the loop over the remaining iterations if there is one."""
     require_loop(loop, "scf.for")
     if factor < 1:
         raise ir.error(loop, f"the unroll factor must be positive, not {factor}")
@@ -31,12 +32,13 @@ def unroll(loop: Operation, factor: int) -> None:
         factor = min(factor, max(1, trips))
     if (size := factor * len(ir.walk(loop))) > MAX_OPS:
         raise ir.error(loop, f"unrolling by {factor} would make {size} ops, over the limit of {MAX_OPS}; use less")
+    loops = [loop]
     if factor == 1:
-        return
+        return loops
     b, lower, step = Build.before(loop), Index.leaf(counter.lower), Index.leaf(counter.step)
     if not divides(factor, counter.trips):
         rounds = Index.leaf(b.maximum(0, (Index.leaf(counter.upper) - lower).ceildiv(step))) // factor
-        split_loop(loop, b.ssa(lower + rounds * factor * step))
+        loops.append(split_loop(loop, b.ssa(lower + rounds * factor * step)))
     loop.operands[2] = b.ssa(step * factor)
     template, last = loop.clone(), ir.terminator(loop)
     b = Build.before(last)
@@ -45,3 +47,4 @@ def unroll(loop: Operation, factor: int) -> None:
         carried = copy_body(b, ir.body(template), [b.ssa(step * copy + counter.variable), *carried])
     last.operands = carried
     template.erase()
+    return loops

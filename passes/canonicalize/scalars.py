@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 
 from xdsl.ir import Operation
 
@@ -15,7 +16,8 @@ from gemmc.passes.canonicalize.folds import Folds, become
 from gemmc.passes.rewriting import erase
 
 FOLDS = Folds()
-_INTEGER = {  # the function, and the right operand that changes nothing
+# The function, and the right operand that changes nothing.
+_INTEGER: dict[str, tuple[Callable[[int, int], int], int | None]] = {
     "arith.addi": (operator.add, 0),
     "arith.subi": (operator.sub, 0),
     "arith.muli": (operator.mul, 1),
@@ -25,7 +27,7 @@ _INTEGER = {  # the function, and the right operand that changes nothing
     "arith.minsi": (min, None),
     "arith.maxsi": (max, None),
 }
-_QUOTIENTS = {
+_QUOTIENTS: dict[str, Callable[[int, int], int]] = {
     **dict.fromkeys(("arith.divsi", "arith.divui", "arith.floordivsi"), operator.floordiv),
     **dict.fromkeys(("arith.remsi", "arith.remui"), operator.mod),
     **dict.fromkeys(("arith.ceildivsi", "arith.ceildivui"), lambda a, b: -(-a // b)),

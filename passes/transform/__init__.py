@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from xdsl.ir import Operation
 
-from gemmc.dialects import ir
+from gemmc.dialects import ir, parse
+from gemmc.errors import Source
 from gemmc.passes.rewriting import erase, is_erased
 from gemmc.passes.transform import control, loops, structured
 from gemmc.passes.transform.state import State
@@ -19,18 +22,39 @@ def apply_own_schedule(root: Operation) -> None:
         apply_schedule(root)
 
 
-def apply_schedule(root: Operation, entry: str = MAIN) -> None:
-    """Run the named sequence, or else each top-level transform.sequence, and erase them all so that none runs twice."""
+def apply_schedule(root: Operation, entry: str = MAIN, tag: str | None = None) -> None:
+    """Run the named sequence, or else each top-level transform.sequence, and erase them all so that none runs twice.
+
+    The payload is `root`, or the op in it whose `transform.target_tag` is `tag`.
+    """
     sequences = _sequences(root)
-    entries = [op for op in sequences if ir.word(op, "sym_name", "") == entry]
+    entries = [op for op in sequences if ir.word(op, "sym_name", "") == entry and op.regions[0].first_block]
     entries = entries or [op for op in sequences if op.name == "transform.sequence" and entry == MAIN]
     if not entries:
         raise ir.error(root, f"there is no schedule to apply; add a transform.named_sequence @{entry}")
+    payloads = [op for op in ir.walk(root) if ir.word(op, "transform.target_tag", "") == tag] if tag else [root]
+    if len(payloads) != 1:
+        raise ir.error(root, f'{len(payloads)} ops have transform.target_tag = "{tag}"; give it to one')
     for sequence in entries:
-        run_sequence(sequence, root)
+        run_sequence(sequence, payloads[0])
     for sequence in sequences:
         if not is_erased(sequence):
             erase(sequence)
+
+
+def erase_schedule(root: Operation) -> None:
+    for sequence in _sequences(root):
+        erase(sequence)
+    for module in reversed(ir.walk(root, "builtin.module")):
+        if module is not root and ir.has(module, "transform.with_named_sequence") and not ir.body(module).ops:
+            erase(module)
+
+
+def preload(root: Operation, path: str) -> None:
+    """Append a file of named sequences, as a nested module."""
+    if root.name != "builtin.module":
+        raise ir.error(root, f"a library can only be loaded into a module, not into {root.name}")
+    ir.body(root).add_op(parse(Source.read(Path(path))))
 
 
 def run_sequence(sequence: Operation, root: Operation) -> None:

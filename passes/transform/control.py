@@ -35,10 +35,13 @@ def _sequence(state: State, step: Operation) -> Results:
 
 @STEPS.on("include")
 def _include(state: State, step: Operation) -> Results:
-    module = next(parent for parent in ir.ancestors(step) if parent.name == "builtin.module")
-    callee = ir.symbols(module, "transform.named_sequence")[name := ir.word(step, "target")]
-    if not callee.regions[0].first_block:
-        raise Misuse(f"@{name} has no body; define it in this file")
+    name = ir.word(step, "target")
+    found = (op for parent in ir.ancestors(step) for op in ir.walk(parent, "transform.named_sequence"))
+    callee = next((op for op in found if ir.word(op, "sym_name") == name and op.regions[0].first_block), None)
+    if callee is None:
+        raise Misuse(f"@{name} has no body; define it, or load it with --transform-preload-library")
+    if ir.signature(callee) != (tuple(step.operand_types), tuple(step.result_types)):
+        raise Misuse(f"@{name} is defined with other types than it is included with; make them equal")
     return state.run(ir.body(callee), [state.items(handle) for handle in step.operands], suppresses(step))
 
 

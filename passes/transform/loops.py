@@ -5,9 +5,9 @@ from __future__ import annotations
 from xdsl.ir import Operation
 
 from gemmc.dialects import ir
-from gemmc.passes.bufferize import bufferize
 from gemmc.passes.hoist import hoist_subsets
 from gemmc.passes.licm import licm
+from gemmc.passes.one_shot import LAYOUTS, one_shot_bufferize
 from gemmc.passes.peel import peel
 from gemmc.passes.transform.state import Results, State, Steps, columns
 from gemmc.passes.unroll import unroll
@@ -56,8 +56,9 @@ def _hoist_transfers(state: State, step: Operation) -> Results:
 
 @STEPS.on("bufferization.one_shot_bufferize", consumes=True)
 def _bufferize(state: State, step: Operation) -> Results:
+    layout = LAYOUTS[ir.integer(step, "function_boundary_type_conversion", 0)]
     for op in state.targets(step):
-        if op.name not in ("builtin.module", "func.func"):
-            raise ir.error(op, f"only a module or a function can be bufferized, not {op.name}")
-        bufferize(op)
+        one_shot_bufferize(
+            op, ir.flag(step, "bufferize_function_boundaries"), layout, ir.flag(step, "test_analysis_only")
+        )
     return [state.targets(step)]

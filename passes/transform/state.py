@@ -108,17 +108,21 @@ class State:
                 raise Error(f"a size must be an integer parameter or an op that gives one index, not {name}")
         return numbers
 
+    def sizes_for(self, targets: Sequence[Operation], handle: SSAValue) -> list[ir.Mixed]:
+        """One number of the handle for each target."""
+        numbers = self.numbers(handle)
+        sizes = numbers * len(targets) if len(numbers) == 1 else numbers
+        if len(sizes) != len(targets):
+            raise Error(f"a handle gives {len(numbers)} sizes for {len(targets)} op(s); give one for each")
+        for target, size in zip(targets, sizes, strict=True):
+            require_visible(size, target)
+        return sizes
+
     def sized_targets(self, step: Operation, *lists: tuple[str, str]) -> list[tuple[Operation, list[list[ir.Mixed]]]]:
         """Each target with its own value of each list, named by its operand group and its static part."""
         targets = self.targets(step)
-        given: dict[SSAValue, list[ir.Mixed]] = {}
-        for handle in (handle for group, _ in lists for handle in operand_groups(step)[group]):
-            numbers = self.numbers(handle)
-            given[handle] = numbers * len(targets) if len(numbers) == 1 else numbers
-            if len(given[handle]) != len(targets):
-                raise Error(f"a handle gives {len(numbers)} sizes for {len(targets)} op(s); give one for each")
-            for target, number in zip(targets, given[handle], strict=True):
-                require_visible(number, target)
+        handles = (handle for group, _ in lists for handle in operand_groups(step)[group])
+        given = {handle: self.sizes_for(targets, handle) for handle in handles}
         merged = [ir.merge(ir.ints(step, static), operand_groups(step)[group]) for group, static in lists]
         return [
             (target, [[size if isinstance(size, int) else given[size][at] for size in sizes] for sizes in merged])
