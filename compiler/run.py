@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
 import signal
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 import gemmc
 from gemmc.compiler.files import write_output
 from gemmc.errors import Error, Source
+from gemmc.runtime.signature import Signature
 from gemmc.runtime.values import format_value, parse_value, save_value
 
 
@@ -17,13 +21,29 @@ def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
     parser.epilog = "A VALUE is '2x3xf32=[1 2 3][4 5 6]', the same without brackets, a splat '2x3xf32=1',\n"
     parser.epilog += "a scalar '7', or '@file.npy'."
     add = parser.add_argument
-    add("file", metavar="FILE", help="MLIR text, or - for standard input")
-    add("--function", metavar="NAME", help="the function to call (default: main, or the only public one)")
+    add("file", nargs="?", metavar="FILE", help="MLIR text, or - for standard input")
+    add("--function", "-e", metavar="NAME", help="the function to call (default: main, or the only public one)")
     add("--input", action="append", default=[], metavar="VALUE", help="the next argument")
     add("--output", action="append", default=[], type=_npy_path, metavar="@X.npy", help="where the next result goes")
     add("--backend", choices=("c", "interp"), default="c", help="native code (default) or the interpreter")
     add("--threads", type=int, metavar="N", help="default: GEMMC_NUM_THREADS, or else every CPU")
-    return parser.parse_args(words)
+    add = parser.add_argument_group("as in mlir-runner; with one of these, no FILE means standard input").add_argument
+    add("--entry-point-result", choices=("void", "f32", "i32", "i64"), help="check the result's type and print it bare")
+    add("--shared-libs", type=_runner_libraries, metavar="LIBS", help="the runner utilities, which are built in")
+    add(*(f"{dash}O{n}" for dash in ("-", "--") for n in range(4)), dest="level", action="store_true", help="no effect")
+    arguments = parser.parse_args(words)
+    if arguments.file is None:
+        if not (arguments.entry_point_result or arguments.shared_libs or arguments.level):
+            parser.error("the following arguments are required: FILE")
+        arguments.file = "-"
+    return arguments
+
+
+def _runner_libraries(text: str) -> str:
+    for path in filter(None, text.split(",")):
+        if not re.fullmatch(r"(lib)?mlir_(c_)?runner_utils(\..*)?", Path(path).name):
+            raise ArgumentTypeError(f"cannot load {path}; only mlir_runner_utils and mlir_c_runner_utils are built in")
+    return text
 
 
 def _npy_path(text: str) -> Path:
@@ -35,6 +55,8 @@ def _npy_path(text: str) -> Path:
 def main(arguments: Namespace, source: Source) -> int:
     module = gemmc.compile(source, backend=arguments.backend, threads=arguments.threads)
     function = module.entry(arguments.function and arguments.function.removeprefix("@"))
+    if arguments.entry_point_result:
+        _check_entry_point(function.signature, arguments.entry_point_result)
     specs, result_count = function.signature.arguments, len(function.signature.results)
     written = [number for number, spec in enumerate(specs) if spec.kind == "memref" and spec.written]
     shown_count = result_count or len(written)
@@ -55,5 +77,16 @@ def main(arguments: Namespace, source: Source) -> int:
         for value, path in zip(shown, arguments.output, strict=True):
             save_value(value, path)
     else:
-        write_output("-", "".join(f"{format_value(value)}\n" for value in shown))
+        text = _bare if arguments.entry_point_result and result_count else format_value
+        write_output("-", "".join(f"{text(value)}\n" for value in shown))
     return 0
+
+
+def _check_entry_point(signature: Signature, wanted: str) -> None:
+    found = ", ".join(spec.element if spec.kind == "scalar" else f"{spec.kind}<{spec}>" for spec in signature.results)
+    if (found or "void").replace("index", "i64") != wanted:
+        raise Error(f"@{signature.name} gives {found or 'void'}, not {wanted}; change or drop -entry-point-result")
+
+
+def _bare(number: object) -> str:
+    return f"{number:e}" if isinstance(number, np.floating) else str(number)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal, InvalidOperation
 from functools import cache
 from pathlib import Path
@@ -165,11 +165,18 @@ def _floats(tokens: Sequence[str], element: str) -> Array:
     return result
 
 
-def format_value(value: object) -> str:
-    """The text that `parse_value` reads back to the same bits, but for those of a NaN."""
+def printf_text(number: Any) -> str:
+    """A NumPy scalar as C's %d or %g shows it."""
+    if number.dtype.kind in "biu":
+        return str(int(number))
+    return "-nan" if np.isnan(number) and np.signbit(number) else f"{float(number):g}"
+
+
+def format_value(value: object, number_text: Callable[[Any], str] | None = None) -> str:
+    """By default, the text that `parse_value` reads back to the same bits, but for those of a NaN."""
     array = np.asarray(value)
     with np.errstate(all="ignore"):
-        texts = list(map(_number_text, array.flat))
+        texts = list(map(number_text or _number_text, array.flat))
     for dim in range(array.ndim - 1, 0, -1):
         size, space = array.shape[dim], " " * (dim == array.ndim - 1)
         texts = [f"[{space.join(texts[start : start + size])}]" for start in range(0, len(texts), size or 1)]

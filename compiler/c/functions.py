@@ -11,7 +11,7 @@ from gemmc.compiler.c.arithmetic import Arithmetic
 from gemmc.compiler.c.emitter import Emitter, Shared, Value, renders
 from gemmc.compiler.c.indices import row_major
 from gemmc.compiler.c.memory import stack_allocations
-from gemmc.compiler.c.printing import print_memref
+from gemmc.compiler.c.printing import call_utility
 from gemmc.compiler.c.types import element_name, storage, string
 from gemmc.compiler.c.values import Buffer, Integer, Lane, lanes_of
 from gemmc.dialects import ir, views
@@ -118,8 +118,7 @@ def _put(e: Emitter, member: str, type: Attribute, value: Value) -> None:
 def _call(e: Emitter, op: Operation) -> list[Value]:
     callee = symbol(op, "callee")
     if callee not in e.shared.names:
-        print_memref(e, op)
-        return []
+        return call_utility(e, op)
     name, (arguments, results), hint = e.shared.names[callee], _members(callee), e.hint
     frame = e.variable(f"{name}_frame", "{0}", "frame")
     for (member, type), operand in zip(arguments.items(), op.operands, strict=True):

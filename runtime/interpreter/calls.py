@@ -13,6 +13,7 @@ from xdsl.ir import Attribute, Operation
 from gemmc.dialects import ir
 from gemmc.runtime.interpreter import ownership
 from gemmc.runtime.interpreter.code import Code, Frame, Step, located, step
+from gemmc.runtime.interpreter.printing import call_utility
 from gemmc.runtime.interpreter.storage import Fault, MemRef, MemRefType, constant, overlap, readable
 
 Function = Callable[[Sequence[Any]], Sequence[Any]]
@@ -101,6 +102,8 @@ def _release(value: Any, type: Attribute) -> object:
 @step("func.call")
 def _call(op: Operation, code: Code) -> Step:
     callee, read, write = code.program.symbol(op, "callee"), code.reader(op.operands), code.writer(op.results)
+    if callee.regions[0].first_block is None:
+        return code.applying(call_utility(op), op)
 
     def run(frame: Frame) -> None:
         write(frame, code.program.function(callee)(read(frame)))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,6 @@ from xdsl.ir import Operation
 from gemmc.dialects import ir
 from gemmc.dialects.rules_vector import iteration_shape
 from gemmc.dialects.structured import projected_dims, reduction_flags
-from gemmc.dialects.vector import PUNCTUATION
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter import arithmetic
 from gemmc.runtime.interpreter.code import Code, Frame, Kernel, Step, filler, kernel, step
@@ -173,23 +170,3 @@ def _contract(op: Operation) -> Kernel:
         return fold(kind, total, np.broadcast_to(terms, space), range(sum(flags)), mask)
 
     return run
-
-
-@kernel("vector.print")
-def _print(op: Operation) -> Kernel:
-    ending = ir.word(op, "stringLiteral", PUNCTUATION[ir.word(op, "punctuation", "newline")])
-    is_index = any(ir.element(value) == ir.INDEX for value in op.operands)
-
-    def run(*values: Any) -> None:
-        shown: Sequence[Any] = [np.atleast_1d(values[0])] if values and ir.is_vector(op.operands[0]) else values
-        sys.stdout.write("".join(_text(arithmetic.unsigned(v) if is_index else v) for v in shown) + ending)
-
-    return run
-
-
-def _text(value: Any) -> str:
-    if value.ndim:
-        return f"( {', '.join(map(_text, value))} )"
-    if value.dtype.kind in "biu":
-        return str(int(value))
-    return "-nan" if np.isnan(value) and np.signbit(value) else f"{float(value):g}"
