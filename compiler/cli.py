@@ -17,6 +17,8 @@ COMMANDS = {
     "opt": "Run passes on MLIR text and print the result.",
     "run": "Compile a function, call it and print its results.",
     "emit": "Print the C that `run` would build.",
+    "trace": "Replay one of IREE's YAML call traces.",
+    "webnn": "Run WebNN's conformance data for gemm.",
 }
 """Each is a module of gemmc.compiler, loaded only when chosen, with `parse_arguments(parser, words)` and
 `main(arguments, source)`."""

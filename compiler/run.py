@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 import signal
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
 import gemmc
+from gemmc.compiler.backends import BACKENDS
 from gemmc.compiler.files import write_output
 from gemmc.errors import Error, Source
 from gemmc.runtime.signature import Signature
@@ -25,7 +27,7 @@ def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
     add("--function", "-e", metavar="NAME", help="the function to call (default: main, or the only public one)")
     add("--input", action="append", default=[], metavar="VALUE", help="the next argument")
     add("--output", action="append", default=[], type=_npy_path, metavar="@X.npy", help="where the next result goes")
-    add("--backend", choices=("c", "interp"), default="c", help="native code (default) or the interpreter")
+    add_backend(parser)
     add("--threads", type=int, metavar="N", help="default: GEMMC_NUM_THREADS, or else every CPU")
     add = parser.add_argument_group("as in mlir-runner; with one of these, no FILE means standard input").add_argument
     add("--entry-point-result", choices=("void", "f32", "i32", "i64"), help="check the result's type and print it bare")
@@ -37,6 +39,20 @@ def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
             parser.error("the following arguments are required: FILE")
         arguments.file = "-"
     return arguments
+
+
+def add_backend(parser: ArgumentParser) -> None:
+    parser.add_argument("--backend", choices=BACKENDS, default="c", help="native code (default) or the interpreter")
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Lets Ctrl-C end the process at once. Python would wait for native code to return."""
+    handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def _runner_libraries(text: str) -> str:
@@ -67,11 +83,8 @@ def main(arguments: Namespace, source: Source) -> int:
         given = len(arguments.output)
         raise Error(f"the function gives {shown_count} value(s), not {given}; give one --output for each, or none")
     inputs = [parse_value(text, spec.element) for text, spec in zip(arguments.input, specs, strict=True)]
-    handler = signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python would wait for native code to return.
-    try:
+    with interruptible():
         returned = function(*inputs)
-    finally:
-        signal.signal(signal.SIGINT, handler)
     shown = [inputs[number] for number in written] if not result_count else returned if result_count > 1 else [returned]
     if arguments.output:
         for value, path in zip(shown, arguments.output, strict=True):

@@ -7,11 +7,19 @@ from gemmc.errors import Error
 
 if TYPE_CHECKING:
     from gemmc.compiler.front.gemm import gemm
+    from gemmc.compiler.front.kernel import kernel
     from gemmc.compiler.front.matmul import matmul
     from gemmc.compiler.module import Function, Module, compile
 
-__all__ = ["Error", "Function", "Module", "compile", "gemm", "matmul"]
-_HOMES = {"Function": "module", "Module": "module", "compile": "module", "gemm": "front.gemm", "matmul": "front.matmul"}
+__all__ = ["Error", "Function", "Module", "compile", "gemm", "kernel", "matmul"]
+_HOMES = {
+    "Function": "module",
+    "Module": "module",
+    "compile": "module",
+    "gemm": "front.gemm",
+    "matmul": "front.matmul",
+    "kernel": "front.kernel",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -95,6 +95,9 @@ class Source:
         except OSError as error:
             raise Error(f"cannot read {path}: {error.strerror}") from None
 
+    def place(self, offset: int) -> Place:
+        return Place(self.name, self.text.count("\n", 0, offset) + 1, offset - self.text.rfind("\n", 0, offset))
+
     def quote(self, place: Place) -> str:
         lines = self.text.split("\n")
         if place.file != self.name or not 1 <= place.line <= len(lines):

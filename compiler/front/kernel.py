@@ -1,0 +1,115 @@
+"""`gemmc.kernel`: index notation as a function of arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from gemmc.compiler.front.notation import Access, Program
+from gemmc.compiler.front.notation_ir import Lowering
+from gemmc.compiler.front.notation_types import Type, check_range, number_type
+from gemmc.compiler.module import Function, compile
+from gemmc.errors import Error, Source
+from gemmc.runtime.arguments import view
+from gemmc.runtime.dtypes import ELEMENTS, element_of
+
+
+def kernel(text: str, backend: str = "c") -> Notation:
+    """Read statements such as `y[m, n] = relu(sum[k](x[m, k] * w[k, n]) + b[n])`. Call the result with x, w and b."""
+    if not isinstance(text, str):
+        raise Error(f"a kernel is written as a string, not as a {type(text).__name__}")
+    return Notation(text, backend)
+
+
+class Notation:
+    """Takes its `inputs` by keyword, and gives its `results`: one array, or a tuple of several.
+
+    It compiles once for each mix of element types. `out=` receives the result, or as a tuple the results.
+    """
+
+    def __init__(self, text: str, backend: str) -> None:
+        self._source, self._backend = Source(text, "<kernel>"), backend
+        with self._refusing():
+            self._program = Program(self._source)
+        self.inputs, self.results = tuple(self._program.inputs), tuple(self._program.results)
+        self._compiled: dict[tuple[object, ...], tuple[Function, Sequence[tuple[Access, str]]]] = {}
+
+    def __call__(self, /, *positional: object, out: object = None, **given: Any) -> Any:
+        if positional:
+            raise Error(f"a kernel takes its inputs by keyword: {', '.join(f'{name}=' for name in self.inputs)}")
+        key = (*given, *[value.dtype if type(value) is np.ndarray else type(value) for value in given.values()])
+        if found := self._compiled.get(key):
+            values = given
+        else:
+            values = self._admit(given)
+            if any(values[name] is not value for name, value in given.items()):
+                return self(out=out, **values)
+            lowering = self._lower(values)
+            found = self._compiled[key] = compile(lowering.text, self._backend)["kernel"], lowering.narrowed
+        function, narrowed = found
+        try:
+            for (name, _, place), element in narrowed:
+                check_range(values[name], element, f"{name}={values[name]}", place)
+            return function(*[values[name] for name in self.inputs], out=out)
+        except Error as error:
+            self._admit(values)  # The compiled code checks ranks and sizes too, but knows no names.
+            error.source = error.source or self._source
+            raise
+
+    def mlir(self, /, **given: object) -> str:
+        """The IR for inputs of these types: a function @kernel that takes the `inputs` in order."""
+        return self._lower(self._admit(given)).text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Notation, (self._source.text, self._backend)
+
+    def __repr__(self) -> str:
+        return f"gemmc.kernel({self._source.text!r}, backend={self._backend!r})"
+
+    def _lower(self, values: Mapping[str, Any]) -> Lowering:
+        types = {
+            name: Type(element_of(value.dtype)) if isinstance(value, np.ndarray) else number_type(value)
+            for name, value in values.items()
+        }
+        with self._refusing():
+            return Lowering(self._program, types)
+
+    def _admit(self, given: Mapping[str, object]) -> dict[str, Any]:
+        """Each input as an ndarray or a Python number, once all ranks and sizes agree."""
+        if unknown := [name for name in given if name not in self.inputs]:
+            raise Error(f"the kernel has no input {unknown[0]}; it takes {', '.join(self.inputs) or 'none'}") from None
+        with self._refusing():
+            values = {name: _value(access, given) for name, access in self._program.inputs.items()}
+            for index in self._program.indices:
+                sizes = [values[array].shape[dim] for array, dim in (use.origin for use in index.uses)]
+                for use, size in zip(index.uses, sizes, strict=True):
+                    if size != sizes[0]:
+                        one, other = (f"in {each.array} (dimension {each.dim})" for each in (index.uses[0], use))
+                        problem = f"the index {index.name} has size {sizes[0]} {one}, but {size} {other}"
+                        raise Error(f"{problem}; make them equal", use.place)
+        return values
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            with self._source.quoted_in_errors():
+                yield
+        except Error as error:
+            raise error from None
+        except RecursionError:
+            raise Error("an expression is too long or too deeply nested; split it into statements") from None
+
+
+def _value(access: Access, given: Mapping[str, object]) -> Any:
+    name, indices, place = access
+    if name not in given:
+        raise Error(f"the input {name} is missing; pass it as {name}=", place)
+    value: Any = given[name] if type(given[name]) in (bool, int, float) else view(given[name], name)
+    if isinstance(value, np.ndarray) and element_of(value.dtype) not in ELEMENTS:
+        raise Error(f"{name} holds {value.dtype}; convert it to floats or signed integers with astype", place)
+    if np.ndim(value) != len(indices):
+        raise Error(f"{name} has {len(indices)} index(es), but its value has shape {np.shape(value)}", place)
+    return value

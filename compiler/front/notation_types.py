@@ -1,0 +1,79 @@
+"""The type of each expression in index notation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gemmc.compiler.front.notation import CASTS, Access, Apply, Expression, Number
+from gemmc.compiler.front.products import promote
+from gemmc.errors import Error, Place
+from gemmc.runtime.dtypes import dtype, element_of
+
+_CLOSED = ("+", "-", "*", "negate", "abs", "relu", "sum", "min", "max")
+"""What gives integers for integers."""
+
+
+class Type(NamedTuple):
+    element: str
+    weak: bool = False
+    """A literal or a Python number, held as i64 or f64, which takes the type of the array that it meets."""
+
+    @property
+    def is_float(self) -> bool:
+        return "f" in self.element
+
+    @property
+    def working(self) -> str:
+        """What it is computed in."""
+        return "f32" if self.element in ("f16", "bf16") else self.element
+
+
+def number_type(number: float) -> Type:
+    return Type("f64" if isinstance(number, float) else "i64", weak=True)
+
+
+class Types:
+    """`arrays` holds the inputs' types, and gains those of the statements."""
+
+    def __init__(self, arrays: dict[str, Type]) -> None:
+        self.arrays = arrays
+        self._known: dict[Place, Type] = {}
+
+    def of(self, node: Expression) -> Type:
+        if node.place not in self._known:
+            self._known[node.place] = self._infer(node)
+        return self._known[node.place]
+
+    def _infer(self, node: Expression) -> Type:
+        if isinstance(node, Number):
+            return number_type(node.value)
+        if isinstance(node, Access):
+            return self.arrays[node.array]
+        if node.function in CASTS:
+            return Type(node.function)
+        try:
+            common = self._common(node.operands if isinstance(node, Apply) else [node.operand])
+        except Error as error:
+            raise Error(error.message.replace("with astype", "with a cast such as f32(...)"), node.place) from None
+        return common if common.is_float or node.function in _CLOSED else common._replace(element="f64")
+
+    def _common(self, operands: Sequence[Expression]) -> Type:
+        types = [self.of(operand) for operand in operands]
+        strong = [dtype(type.element) for type in types if not type.weak]
+        common = Type(element_of(promote(*strong))) if strong else Type("i64", weak=True)
+        if common.is_float:
+            return common
+        if any(type.is_float for type in types):
+            return common._replace(element="f64")
+        # Nothing checks that a computed number fits a narrower integer.
+        computed = any(type.weak and isinstance(node, Apply) for type, node in zip(types, operands, strict=True))
+        return common._replace(element="i64") if computed or common.element == "i1" else common
+
+
+def check_range(number: float, element: str, what: str, place: Place) -> None:
+    limits: Any = np.finfo(dtype(element)) if "f" in element else np.iinfo(dtype(element))
+    if not np.asarray(limits.min).item() <= number <= np.asarray(limits.max).item():
+        raise Error(f"{what} is out of range for {element}; cast the other operand to a wider type", place)
