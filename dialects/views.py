@@ -81,7 +81,7 @@ def layout(typed: ir.Typed) -> tuple[list[int], int]:
     """A memref's strides and offset in elements, DYNAMIC where unknown."""
     type = ir.type_of(typed)
     if not isinstance(type, MemRefType) or has_identity_layout(type):
-        return row_major(ir.shape(type)), 0
+        return row_major([size or DYNAMIC for size in ir.shape(type)]), 0  # Upstream knows no stride of 0 here.
     if not isinstance(type.layout, StridedLayoutAttr):
         raise Error(f"the layout of {type} is not supported; write it as strided<[...]>")
     *strides, offset = (DYNAMIC if n is None else n for n in (*type.layout.get_strides(), type.layout.get_offset()))

@@ -120,7 +120,7 @@ class Build(Builder):
         strides: Sequence[Mixed] | None = None,
         kept: Sequence[int] | None = None,
     ) -> SSAValue:
-        strides = strides or [1] * len(sizes)
+        offsets, strides = self._offsets(whole, offsets), strides or [1] * len(sizes)
         type = views.slice_type(whole, offsets, sizes, strides, range(len(sizes)) if kept is None else kept)
         name = "tensor.extract_slice" if ir.is_tensor(whole) else "memref.subview"
         return self._slice_op(name, [whole], [type], (offsets, sizes, strides)).results[0]
@@ -133,13 +133,20 @@ class Build(Builder):
         sizes: Sequence[Mixed],
         strides: Sequence[Mixed] | None = None,
     ) -> SSAValue:
-        box = (offsets, sizes, strides or [1] * len(sizes))
+        box = (self._offsets(whole, offsets), sizes, strides or [1] * len(sizes))
         return self._slice_op("tensor.insert_slice", [part, whole], [whole.type], box).results[0]
 
     def parallel_insert(
         self, part: SSAValue, whole: SSAValue, offsets: Sequence[Mixed], sizes: Sequence[Mixed]
     ) -> None:
+        in_parallel = self.block.parent_op()
+        assert in_parallel is not None
+        offsets = self.before(in_parallel)._offsets(whole, offsets)
         self._slice_op("tensor.parallel_insert_slice", [part, whole], [], (offsets, sizes, [1] * len(sizes)))
+
+    def _offsets(self, whole: SSAValue, offsets: Sequence[Mixed]) -> list[Mixed]:
+        """Upstream refuses a static offset at the very end of a dimension, even for an empty slice."""
+        return [self.ssa(at) if at == size else at for at, size in zip(offsets, ir.shape(whole), strict=True)]
 
     def _slice_op(
         self, name: str, arrays: Sequence[SSAValue], results: Sequence[Attribute], box: Sequence[Sequence[Mixed]]
@@ -207,6 +214,18 @@ class Build(Builder):
         """A vector.broadcast or shape_cast, unless the value has that shape."""
         type = ir.vector_type(shape, value)
         return value if value.type == type else self.value(f"vector.{name}", type, value)
+
+    def transpose(self, vector: SSAValue, order: Sequence[int]) -> SSAValue:
+        if list(order) == sorted(order):
+            return vector
+        type = ir.vector_type([ir.shape(vector)[axis] for axis in order], vector)
+        return self.value("vector.transpose", type, vector, permutation=order)
+
+    def spread(self, vector: SSAValue, loops: Sequence[int], order: Sequence[int], sizes: Sequence[int]) -> SSAValue:
+        """A vector whose axes are these loops, broadcast over all the loops in `order`, which have these sizes."""
+        vector = self.transpose(vector, sorted(range(len(loops)), key=lambda axis: order.index(loops[axis])))
+        vector = self.reshape("shape_cast", vector, [sizes[loop] if loop in loops else 1 for loop in order])
+        return self.reshape("broadcast", vector, [sizes[loop] for loop in order])
 
 
 def _transfer_layout(
