@@ -41,15 +41,10 @@ class TilePass(Pass):
     sizes: tuple[int, ...] = ()
 
     def run(self, root: Operation) -> None:
-        from gemmc.passes.tile import contractions, tile_using_for
+        from gemmc.passes.tile import cache_tiles, contractions, tile_using_for
 
         for op in contractions(root):
-            if self.sizes:
-                tile_using_for(op, self.sizes)
-            else:
-                from gemmc.passes.scheduler.model import cache_tiles
-
-                tile_using_for(op, cache_tiles(op, target.select()))
+            tile_using_for(op, self.sizes or cache_tiles(op, target.select().l2_bytes))
 
 
 @dataclass(frozen=True)
@@ -358,11 +353,67 @@ class PackOperandPass(Pass):
 
     name = "gemmc-pack-operand"
     loops: int
+    order: tuple[int, ...] = ()
+    words: bool = False
 
     def run(self, root: Operation) -> None:
         from gemmc.passes.pack_operand import pack_operand
 
-        pack_operand(root, self.loops)
+        pack_operand(root, self.loops, self.order, self.words)
+
+
+@dataclass(frozen=True)
+class WidenSumPass(Pass):
+    """As a schedule step on a loop: keep the lanes of the reduction that it carries apart until it ends."""
+
+    name = "gemmc-widen-sum"
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.widen_sum import widen_sum
+
+        widen_sum(root)
+
+
+@dataclass(frozen=True)
+class BranchOnSizePass(Pass):
+    """As a schedule step on a loop over tiles: copy its body for tiles of at most each of these sizes."""
+
+    name = "gemmc-branch-on-size"
+    sizes: tuple[int, ...]
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.branch_on_size import branch_on_size
+
+        branch_on_size(root, self.sizes)
+
+
+@dataclass(frozen=True)
+class VersionPass(Pass):
+    """As a schedule step on a structured op: when its loops fit a condition, run a copy that expects these sizes."""
+
+    name = "gemmc-version"
+    when: str
+    sizes: tuple[int, ...] = ()
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.scheduler.groups import chain_of
+        from gemmc.passes.version import version
+
+        version(chain_of(root), root, self.when, self.sizes)
+
+
+@dataclass(frozen=True)
+class FitDotPass(Pass):
+    """As a schedule step on a product of bytes: rewrite it for a dot-product instruction, u8s8 or s16s16."""
+
+    name = "gemmc-fit-dot"
+    kind: str
+    unsigned: int = 1
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.fit_dot import fit_dot
+
+        fit_dot(root, self.kind, self.unsigned)
 
 
 PASSES: dict[str, type[Pass]] = {kind.name.removeprefix("gemmc-"): kind for kind in Pass.__subclasses__()}

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr, AffineMap
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
@@ -13,7 +14,7 @@ from xdsl.ir.affine import AffineBinaryOpKind as Kind
 from gemmc.dialects import ir
 from gemmc.dialects.ir import Mixed
 from gemmc.dialects.registry import op_class
-from gemmc.dialects.structured import Structured
+from gemmc.dialects.structured import SHAPING, Structured, plain_dims
 from gemmc.errors import Error
 from gemmc.passes.analysis.effects import only_reads
 from gemmc.passes.analysis.index import Index
@@ -118,6 +119,8 @@ def cut(b: Build, view: Structured, window: Window, outputs: Sequence[SSAValue] 
 
 def with_operands(b: Build, view: Structured, operands: Sequence[SSAValue]) -> Operation:
     """A copy of the op. It is of gemmc's class, as xDSL's own would print a transposed matmul as a plain one."""
+    if view.op.name in (*SHAPING, "linalg.map"):
+        operands = _equally_static(b, view, operands)
     op = op_class(view.op.name).create(
         operands=operands,
         result_types=[output.type for output in operands[len(view.inputs) :] if ir.is_tensor(output)],
@@ -129,6 +132,20 @@ def with_operands(b: Build, view: Structured, operands: Sequence[SSAValue]) -> O
     for new, old in zip(op.results, view.op.results, strict=True):
         new.name_hint = old.name_hint
     return b.insert(op)
+
+
+def _equally_static(b: Build, view: Structured, operands: Sequence[SSAValue]) -> list[SSAValue]:
+    """The operands, cast so that each loop is static in all or in none. The last one decides."""
+    pairs = list(zip(operands, map(plain_dims, view.maps), strict=True))
+    sizes = {loop: size for operand, loops in pairs for loop, size in zip(loops, ir.shape(operand), strict=True)}
+    casts = []
+    for operand, loops in pairs:
+        shape, old = [sizes[loop] for loop in loops], operand.type
+        if isinstance(old, MemRefType):
+            casts.append(b.cast(operand, MemRefType(old.element_type, shape, old.layout, old.memory_space)))
+        else:
+            casts.append(b.cast(operand, ir.tensor_type(shape, old)))
+    return casts
 
 
 def shift_indices(op: Operation, window: Window) -> None:

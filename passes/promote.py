@@ -18,7 +18,8 @@ from gemmc.passes.analysis.bounds import all_equal, at_most, highest
 from gemmc.passes.analysis.effects import is_pure
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.build import Build
-from gemmc.passes.cut import extent
+from gemmc.passes.cut import extent, with_operands
+from gemmc.passes.rewriting import erase
 from gemmc.passes.widen import require_widen, widen
 
 
@@ -50,6 +51,7 @@ def promote(
     view = widen(view, grown, [0] * len(view.operands))
 
     before, after = Build.before(view.op), Build.after(view.op)
+    promoted = list(view.operands)
     for number in numbers:
         operand = view.operands[number]
         sizes = Index.sizes(operand)
@@ -68,8 +70,10 @@ def promote(
             after.linalg("linalg.copy", [used], [operand])
         if not stack:
             after.op("memref.dealloc", buffer)
-        view.op.operands[number] = buffer if number in whole else used
-    return view.op
+        promoted[number] = buffer if number in whole else used
+    result = with_operands(before, view, promoted)
+    erase(view.op)
+    return result
 
 
 def _check(view: Structured, operands: Collection[int], alignment: int | None) -> list[int]:

@@ -78,7 +78,8 @@ def _contractions(view: Structured, dims: list[tuple[int, ...]]) -> Iterator[_Ca
         maps = [projection(len(order), [order.index(loop) for loop in picked]) for picked in dims]
         if [map.used_dims() for map in maps] == [map.used_dims() for map in contraction_maps(name)]:
             yield name, {"indexing_maps": array_of(maps)}
-    yield "linalg.contract", {"indexing_maps": array_of(view.maps)}
+    if set(dims[0]) & set(dims[1]) >= set(view.reductions) and {*dims[0], *dims[1]} == set(view.loops):
+        yield "linalg.contract", {"indexing_maps": array_of(view.maps)}
 
 
 def _pattern(dims: list[tuple[int, ...]]) -> list[list[int]]:

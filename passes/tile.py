@@ -33,6 +33,15 @@ def contractions(root: Operation) -> list[Operation]:
     return [op for op in structured_ops(root) if (view := Structured.of(op)).reductions and view.factors]
 
 
+def cache_tiles(op: Operation, cache_bytes: int) -> list[int]:
+    """Tile sizes for a contraction, so that one tile of each operand fits in half of a cache."""
+    view, side = Structured.of(op), 16
+    while 3 * (2 * side) ** 2 * ir.element_bytes(view.outputs[0]) <= cache_bytes // 2:
+        side *= 2
+    batch = view.maps[0].used_dims() & view.maps[1].used_dims() & view.maps[2].used_dims()
+    return [1 if loop in batch else side for loop in view.loops]
+
+
 def tile_using_for(op: Operation, sizes: Sequence[Mixed], interchange: Sequence[int] = ()) -> Tiled:
     """Wrap a structured op in a scf.for for each size but 0. `interchange` lists the op's loops, outermost first."""
     view = Structured.of(op)
