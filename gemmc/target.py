@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import platform
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -21,27 +20,35 @@ class Target:
     l1_bytes: int
     l2_bytes: int
     features: tuple[str, ...] = ()
-    """The x86 extensions that its code uses, named as in /proc/cpuinfo and in the compiler's -m flags."""
+    """The extensions that its code uses, named as in /proc/cpuinfo less the underscores."""
+    dots: tuple[str, ...] = ()
+    """Its instructions that add products of narrow integers to 32 bits, by sign and width, the fastest first."""
     threads: int = 1
 
     @property
     def flags(self) -> list[str]:
-        return [f"-m{feature}" for feature in self.features]
+        return [_FLAGS.get(feature, f"-m{feature}") for feature in self.features]
 
     def lanes(self, element_bytes: int) -> int:
         return max(1, self.vector_bytes // element_bytes)
 
 
-_AVX2 = ("avx2", "fma", "f16c")
+_AVX2 = ("avx2", "fma", "f16c", "bmi2")
+_AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq")
+_FLAGS = {"asimddp": "-march=armv8.2-a+dotprod"}
 CPUS = {
     target.name: target
     for target in (
-        Target("avx512", 64, 32, 32 * KIB, 1024 * KIB, (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq")),
-        Target("avx2", 32, 16, 32 * KIB, 512 * KIB, _AVX2),
+        Target("avx512vnni", 64, 32, 32 * KIB, 1024 * KIB, (*_AVX512, "avx512vnni"), ("u8s8", "s16s16")),
+        Target("avx512", 64, 32, 32 * KIB, 1024 * KIB, _AVX512, ("s16s16",)),
+        Target("avx2vnni", 32, 16, 32 * KIB, 1024 * KIB, (*_AVX2, "avxvnni"), ("u8s8", "s16s16")),
+        Target("avx2", 32, 16, 32 * KIB, 512 * KIB, _AVX2, ("s16s16",)),
+        Target("neondot", 16, 32, 64 * KIB, 1024 * KIB, ("asimddp",), ("s8s8",)),
         Target("neon", 16, 32, 64 * KIB, 1024 * KIB),
         Target("generic", 16, 16, 32 * KIB, 256 * KIB),
     )
 }
+"""The best first."""
 
 
 def select(cpu: str | None = None, threads: int | None = None) -> Target:
@@ -57,17 +64,13 @@ def select(cpu: str | None = None, threads: int | None = None) -> Target:
 
 
 def runs_here(target: Target) -> bool:
-    return set(target.features) <= set(host().features)
+    return set(target.features) <= _cpu_flags()
 
 
 @cache
 def host() -> Target:
-    if platform.machine() in ("aarch64", "arm64"):
-        target = CPUS["neon"]
-    else:
-        flags = _cpu_flags()
-        target = next(CPUS[name] for name in ("avx512", "avx2", "generic") if flags >= set(CPUS[name].features))
-    caches = _data_caches()
+    arm, caches = os.uname().machine in ("aarch64", "arm64"), _data_caches()
+    target = next(target for target in CPUS.values() if runs_here(target) and arm == target.name.startswith("neon"))
     return replace(target, l1_bytes=caches.get(1, target.l1_bytes), l2_bytes=caches.get(2, target.l2_bytes))
 
 
@@ -79,10 +82,13 @@ def _default_threads() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@cache
 def _cpu_flags() -> set[str]:
     try:
         with open("/proc/cpuinfo") as lines:
-            return next((set(line.split()) for line in lines if line.startswith("flags")), set())
+            return next(
+                (set(line.replace("_", "").split()) for line in lines if line.startswith(("flags", "Features"))), set()
+            )
     except OSError:
         return set()
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
 
 from gemmc.dialects import ir, views
@@ -18,12 +19,16 @@ from gemmc.dialects.views import Slice, Transfer
 from gemmc.passes.analysis.bounds import Range, highest
 from gemmc.passes.analysis.effects import accesses, may_change
 from gemmc.passes.analysis.index import Index
+from gemmc.passes.analysis.strides import unit_dim
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import Mapping, erase_if_dead, free_values
 
 
-def pack_operand(op: Operation, levels: int) -> Operation:
-    """Compute the op's vector in front of the `levels` loops around it. Returns the read that takes its place."""
+def pack_operand(op: Operation, levels: int, order: Sequence[int] = (), words: bool = False) -> None:
+    """Compute the op's vector in front of the `levels` loops around it.
+
+    `order` lists its axes as they are to be stored. With `words`, the last of them is stored as one 32-bit word.
+    """
     loops = [parent for parent in ir.ancestors(op) if parent.regions][:levels]
     if len(op.results) != 1 or not ir.is_vector(vector := op.results[0]):
         raise ir.error(op, f"only a vector can be packed, and {op.name} gives none; vectorize first")
@@ -31,23 +36,33 @@ def pack_operand(op: Operation, levels: int) -> Operation:
         raise ir.error(
             op, f"{op.name} is not directly inside {levels} loops; give the number of loops to hoist it from"
         )
+    order = order or range(ir.rank(vector))
+    if sorted(order) != list(range(ir.rank(vector))):
+        raise ir.error(op, f"the order {list(order)} is no permutation of the axes of {vector.type}")
+    shape = [ir.shape(vector)[axis] for axis in order]
+    if words and not (shape and ir.is_integer(vector) and shape[-1] * ir.bits(vector) == 32):
+        raise ir.error(op, f"the rows of {ir.vector_type(shape, vector)} are not 32 bits of integers; drop 'words'")
     outermost = loops[-1]
     ranges = [counter for loop in reversed(loops) for counter in Range.all(loop)]
     inputs = _inputs(vector, outermost, ranges)
     ranges = [counter for counter in ranges if counter.variable in inputs]
     _require_unchanged(inputs, outermost)
 
-    b, mapping = Build.before(outermost), Mapping()
-    shape = [*(_most_trips(b, counter, outermost, ranges) for counter in ranges), *ir.shape(vector)]
-    packed = b.empty(shape, vector)
+    users, b = list(vector.uses), Build.after(op)
+    stored = b.transpose(vector, order)
+    if words:
+        stored = b.value("vector.bitcast", ir.vector_type([*shape[:-1], 1], i32), stored)
+    outer = Build.before(outermost)
+    packed = outer.empty([*(_most_trips(outer, loop, outermost, ranges) for loop in ranges), *ir.shape(stored)], stored)
     packed.name_hint = "packed"
-    packed = _fill(b, _in_memory_order(ranges, inputs, outermost), ranges, vector, packed, outermost, mapping)
-    b = Build.before(op)
-    read = b.read(packed, _slot(ranges, vector), ir.shape(vector))
-    vector.replace_all_uses_with(read)
-    erase_if_dead(op)
-    assert isinstance(read.owner, Operation)
-    return read.owner
+    packed = _fill(outer, _in_memory_order(ranges, inputs, outermost), ranges, stored, packed, outermost, {})
+    read = b.read(packed, _slot(ranges, stored), ir.shape(stored))
+    if words:
+        read = b.value("vector.bitcast", ir.vector_type(shape, vector), read)
+    read = b.transpose(read, sorted(range(len(order)), key=order.__getitem__))
+    for use in users:
+        use.operation.operands[use.index] = read
+    erase_if_dead(ir.definer(stored) or op)
 
 
 def _inputs(value: ir.Mixed, loop: Operation, ranges: Sequence[Range]) -> set[SSAValue]:
@@ -90,7 +105,8 @@ def _in_memory_order(ranges: list[Range], inputs: set[SSAValue], loop: Operation
     for op in filter(None, map(ir.definer, inputs)):
         if op.name in views.EXTRACTS or op.name == "vector.transfer_read":
             offsets = Slice.of(op).offsets if op.name in views.EXTRACTS else Transfer.of(op).indices
-            along_rows |= {leaf for offset in offsets[-1:] for leaf in Index.of(offset).leaves()}
+            if (dim := unit_dim(op.operands[0])) is not None:
+                along_rows.update(Index.of(offsets[dim]).leaves())
     last = next((counter for counter in reversed(ranges) if counter.variable in along_rows), None)
     limits = (limit for counter in ranges for limit in (counter.lower, counter.upper, counter.step))
     if last is None or any(last.variable in _inputs(limit, loop, ranges) for limit in limits):

@@ -9,7 +9,6 @@ lanes of a parallel loop hold poison that is never written; those of a reduction
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from math import inf, prod
 
 from xdsl.dialects.builtin import i1
@@ -18,7 +17,7 @@ from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
 
 from gemmc.dialects import ir
 from gemmc.dialects.builder import array_of
-from gemmc.dialects.structured import Structured, plain_dims, projected_dims, structured_ops
+from gemmc.dialects.structured import CASTS, Structured, plain_dims, projected_dims, structured_ops
 from gemmc.dialects.vector import IteratorTypeAttr, kind_attribute
 from gemmc.errors import Error
 from gemmc.passes.analysis.bounds import at_most, highest
@@ -105,10 +104,33 @@ def body_refusal(view: Structured) -> Error | None:
 
 def is_contraction(view: Structured) -> bool:
     """Whether it becomes a vector.contract."""
-    if not (view.factors and view.reductions and all(map(ir.rank, view.inputs))):
+    if not (factors(view) and view.reductions and all(map(ir.rank, view.inputs))):
         return False
     left, right = (map.used_dims() for map in view.maps[:2])
     return left & right >= set(view.reductions) and left | right == set(view.loops)
+
+
+def factors(view: Structured) -> Sequence[SSAValue] | None:
+    """The op's factors. Among integers one may be any function of its input: padded lanes meet the other's zeros."""
+    if view.factors or (len(view.inputs), len(view.outputs)) != (2, 1) or None in map(projected_dims, view.maps):
+        return view.factors
+    combiner = view.combiner()
+    product = combiner and combiner.kind == "add" and ir.definer(combiner.value, "arith.muli")
+    if not product:
+        return None
+    by_input = {_sole_input(factor, view): factor for factor in product.operands}
+    plain = any((cast := ir.definer(factor, *CASTS)) and cast.operands[0] in by_input for factor in product.operands)
+    found = [by_input.get(argument) for argument in view.body.args[:2]]
+    return list(filter(None, found)) if plain and all(found) else None
+
+
+def _sole_input(value: SSAValue, view: Structured) -> SSAValue | None:
+    while (op := ir.definer(value)) and ir.defined_in(value, view.op):
+        varying = [operand for operand in op.operands if ir.constant(operand) is None]
+        if len(varying) != 1 or op.name in DIVISIONS:
+            return None
+        value = varying[0]
+    return value
 
 
 def _is_single(view: Structured, loop: int, lanes: int) -> bool:
@@ -141,6 +163,7 @@ class _Vectorizer:
         self.ragged = {loop for loop in view.loops if not at_most(sizes[loop], extent(view, loop))}
         self.axes = list(dict.fromkeys((*_loops(view.output_maps[0]), *view.loops)))
         """The loops in the order of the dimensions of a vector that spans them all."""
+        self._shape = [sizes[loop] for loop in self.axes]
         self.values: dict[SSAValue, SSAValue] = {}
 
     def results(self) -> list[SSAValue]:
@@ -183,16 +206,17 @@ class _Vectorizer:
         )
 
     def _contract(self) -> SSAValue:
-        view, factors = self.view, []
-        for number, factor in enumerate(view.factors or ()):
+        view, vectors = self.view, []
+        for number, factor in enumerate(factors(view) or ()):
             zero = self.b.constant(0, ir.element(view.inputs[number])) if self.ragged & set(view.reductions) else None
-            self.values[view.body.args[number]] = self._read(number, _loops(view.maps[number]), zero)
-            factors.append(self._vector(factor))
+            read = self._read(number, _loops(view.maps[number]), zero)
+            self.values, self._shape = {view.body.args[number]: read}, list(ir.shape(read))
+            vectors.append(self._vector(factor))
         accumulator = self._accumulator(2)
         return self.b.value(
             "vector.contract",
             accumulator.type,
-            *factors,
+            *vectors,
             accumulator,
             indexing_maps=array_of(view.maps),
             iterator_types=array_of(
@@ -215,10 +239,6 @@ class _Vectorizer:
     def _narrow(self, vector: SSAValue, output: int) -> SSAValue:
         kept = self._kept(len(self.view.inputs) + output)
         return self.b.reshape("shape_cast", vector, [self.sizes[loop] for loop in kept])
-
-    @cached_property
-    def _shape(self) -> list[int]:
-        return [self.sizes[loop] for loop in self.axes]
 
     def _splat(self, scalar: SSAValue) -> SSAValue:
         return self.b.reshape("broadcast", scalar, self._shape)

@@ -65,8 +65,8 @@ GEMMC_INLINE int gemmc_finish(gemmc_call *call) {
   return call->failure;
 }
 
-#ifdef _OPENMP
-#define GEMMC_TEAM(tasks) GEMMC_PRAGMA(omp parallel num_threads(gemmc_max(1, gemmc_min(call->threads, tasks))))
+#ifdef _OPENMP /* A team is all threads or one: GCC's runtime ends and restarts threads when its size changes. */
+#define GEMMC_TEAM(tasks) GEMMC_PRAGMA(omp parallel num_threads(tasks > 1 ? call->threads : 1))
 #define GEMMC_SHARE(tasks) GEMMC_PRAGMA(omp for schedule(dynamic, 1 + tasks / (16 * call->threads)) nowait)
 #else
 #define GEMMC_TEAM(tasks)
@@ -85,7 +85,9 @@ GEMMC_INLINE int gemmc_finish(gemmc_call *call) {
 
 /* Move the first `count` elements of a vector, and touch no memory beyond them. The other lanes load as zero. */
 #define GEMMC_BYTES(size) char __attribute__((vector_size(size)))
+#define GEMMC_SHORTS(size) short __attribute__((vector_size(size)))
 #define GEMMC_INTS(size) int __attribute__((vector_size(size)))
+#define GEMMC_LONGS(size) long long __attribute__((vector_size(size)))
 #define GEMMC_LOAD_AS(type, value) do { type part = value; __builtin_memcpy(vector, &part, size); return; } while (0)
 #define GEMMC_STORE_AS(type, store) do { type part = {0}; __builtin_memcpy(&part, vector, size); store; return; } while (0)
 

@@ -138,8 +138,9 @@ def convert(e: Emitter, lanes: Lanes, source: str, result: str, signed: bool = T
         if not signed and not before.type.is_float:
             value = before.unsigned(value)
         to = after.type if signed or after.type.is_float else after.type.unsigned
-        if width > 1 and to.bits >= 4 * before.type.bits:  # GCC widens in one instruction only step by step.
-            value = before.convert(value, Type(f"{'i' if signed else 'u'}{2 * before.type.bits}", width))
+        if width > 1 and not before.type.is_float and to.bits > before.type.bits:
+            narrow, wide = (type.signed if signed else type.unsigned for type in (before.type, to))
+            value = f"{helpers.extension(e.shared, narrow, wide)}({value})"
         text = before.convert(value, to)
         return text if to == after.type and result not in ("i1", *HALVES) else after.fit(text)
 

@@ -15,7 +15,7 @@ _FUNCTIONS = {
     "minimumf": ("$F", "$F a, $F b", "return ($F)(($I)$select((a < b) | (a != a), a, b) | (($I)a & (a == b)));"),
     "maxnumf": ("$F", "$F a, $F b", "return $select((a > b) | (b != b), a, b);"),
     "minnumf": ("$F", "$F a, $F b", "return $select((a < b) | (b != b), a, b);"),
-    "from_bf16": ("$F", "$H x", "return ($F)(__builtin_convertvector(x, $U) << 16);"),
+    "from_bf16": ("$F", "$H x", "return ($F)($widen(x) << 16);"),
     "to_bf16": (
         "$H",
         "$F x",
@@ -38,6 +38,19 @@ _FUNCTIONS = {
         "$F finite = $select(size < 0x38800000, ($F)tiny, ($F)normal);\n"
         "return __builtin_convertvector(($U)$select(size >= 0x47800000, ($F)huge, finite) | (bits >> 16 & 0x8000), $H);",
     ),
+}
+_HALF = "typedef __fp16 half __attribute__((vector_size(sizeof($H))));\n"
+_CONVERSIONS = {
+    "from_f16": _HALF + "return __builtin_convertvector((half)x, $F);",
+    "to_f16": _HALF + "return ($H)__builtin_convertvector(x, half);",
+}
+_NATIVE = {
+    ("from_f16", 16): "return __builtin_ia32_vcvtph2ps512_mask((GEMMC_SHORTS(32))x, ($F){0}, -1, 4);",
+    ("from_f16", 8): "return __builtin_ia32_vcvtph2ps256((GEMMC_SHORTS(16))x);",
+    ("from_f16", 4): "return __builtin_ia32_vcvtph2ps((GEMMC_SHORTS(16))(GEMMC_LONGS(16)){(long long)x});",
+    ("to_f16", 16): "return ($H)__builtin_ia32_vcvtps2ph512_mask(x, 0, (GEMMC_SHORTS(32)){0}, -1);",
+    ("to_f16", 8): "return ($H)__builtin_ia32_vcvtps2ph256(x, 0);",
+    ("to_f16", 4): "return ($H)((GEMMC_LONGS(16))__builtin_ia32_vcvtps2ph(x, 0))[0];",
 }
 _FMA = {  # GCC would split a plain `a * b + c` again in a loop that accumulates.
     Type("f32", 16): ("__AVX512F__", "__builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4)"),
@@ -64,7 +77,7 @@ def call(shared: Shared, name: str, type: Type, *arguments: str) -> str:
 def multiply_add(shared: Shared, type: Type) -> str:
     """The name of `a * b + c`, fused if the CPU can."""
     feature, fused = _FMA[type]
-    if shared.target.name == "neon":
+    if shared.target.name.startswith("neon"):
         feature, fused = "__aarch64__", _NEON_FMA.get(type, fused)
     clang = "#if defined(__clang__)\n#pragma clang fp contract(on)\nreturn a * b + c;"
     body = f"{clang}\n#elif defined({feature})\nreturn {fused};\n#else\nreturn a * b + c;\n#endif"
@@ -73,6 +86,10 @@ def multiply_add(shared: Shared, type: Type) -> str:
 
 def _define(shared: Shared, name: str, type: Type) -> str:
     result, parameters, body = _FUNCTIONS[name]
+    if native := _NATIVE.get((name, type.width)):
+        needs = f"defined({'__AVX512F__' if type.width == 16 else '__F16C__'})"
+        generic = f"(defined(__clang__) && {needs}) || defined(__aarch64__)"
+        body = f"#if {generic}\n{_CONVERSIONS[name]}\n#elif {needs}\n{native}\n#else\n{body}\n#endif"
     head = _fill(shared, result, type), _fill(shared, parameters, type)
     return shared.helper(f"{name}_{type}", *head, _fill(shared, body, type))
 
@@ -81,7 +98,11 @@ def _fill(shared: Shared, text: str, type: Type) -> str:
     types = {"F": type, "I": type.signed, "U": type.unsigned, "H": Type("u16", type.width)}
     template = Template(text)
     names = template.get_identifiers()
-    return template.substitute({n: shared.type(types[n]) if n in types else _define(shared, n, type) for n in names})
+    found = {name: str(shared.type(types[name])) for name in names if name in types}
+    found |= {name: _define(shared, name, type) for name in names if name in _FUNCTIONS}
+    if "widen" in names:
+        found["widen"] = extension(shared, types["H"], types["U"])
+    return template.substitute(found)
 
 
 def round_to_odd(shared: Shared) -> str:
@@ -92,3 +113,18 @@ def round_to_odd(shared: Shared) -> str:
         "return near.value;"
     )
     return shared.helper("round_to_odd", "float", "double x", body)
+
+
+def extension(shared: Shared, source: Type, to: Type) -> str:
+    """What to put before `(value)` to extend integers by their sign, or lack of one."""
+    source, to = shared.type(source), shared.type(to)
+    if to.width == 1:
+        return f"({to})"
+    body = f"return __builtin_convertvector(x, {to});"
+    if source.width * source.bits >= 64 and to.width * to.bits >= 128:  # GCC would convert it in many small pieces.
+        letters = "".join({8: "b", 16: "w", 32: "d", 64: "q"}[type.bits] for type in (source, to))
+        name = f"vpmov{'z' if source.scalar[0] == 'u' else 's'}x{letters}"
+        needs = "__AVX512BW__" if to.width * to.bits > 256 else "__AVX2__"
+        fast = f'{to} y;\n__asm__("{name} %1, %0" : "=v"(y) : "vm"(x));\nreturn y;'
+        body = f"#if defined({needs}) && !defined(__clang__)\n{fast}\n#else\n{body}\n#endif"
+    return shared.helper(f"{to}_of_{source}", to, f"{source} x", body)

@@ -98,7 +98,9 @@ class _Access:
                     continue
                 elif axis == row and chunk.width > 1:
                     left = end.most - at if end.least >= end.most else add(end.limit, -at)
-                    count = left if isinstance(left, int) or length == chunk.width else f"gemmc_min({bare(left)}, {length})"
+                    count = (
+                        left if isinstance(left, int) or length == chunk.width else f"gemmc_min({bare(left)}, {length})"
+                    )
                 elif end.repeats:
                     indices[axis] = self.e.index(f"gemmc_min({at}, {end.limit} - 1)", "row")
                 else:

@@ -9,6 +9,7 @@ from math import prod
 import numpy as np
 from xdsl.ir import Operation
 
+from gemmc.compiler.c import words
 from gemmc.compiler.c.arithmetic import binary, convert, multiply_add, select
 from gemmc.compiler.c.emitter import MAX_LANES, Emitter, renders
 from gemmc.compiler.c.types import element_name, register
@@ -124,7 +125,9 @@ def _contract(e: Emitter, op: Operation) -> Lanes:
         for left, right in zip(*factors, strict=True):
             total = words.dot(e, kind, total, left, right)
         return total
-    lefts, rights = (by_step(convert(e, *e.typed(value), element), loops) for value, loops in zip(op.operands, inputs, strict=False))
+    lefts, rights = (
+        by_step(convert(e, *e.typed(value), element), loops) for value, loops in zip(op.operands, inputs, strict=False)
+    )
     for left, right in zip(lefts, rights, strict=True):
         total = _accumulate(e, op, _array(left), _array(right), total)
     return total

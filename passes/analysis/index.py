@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
-from operator import mul
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
@@ -17,6 +16,8 @@ from gemmc.passes.analysis.flow import versions
 
 _LOOK_THROUGH = 64
 """How many ops one reading may open. What lies beyond stays an atom."""
+_LARGEST = 256
+"""A value whose form has more atoms stays an atom too. Each `mod` in a chain would double their number."""
 
 
 class Size(NamedTuple):
@@ -50,8 +51,10 @@ class Index:
         """The value as it stands, so that code built from the form reuses it."""
         if isinstance(value, Index):
             return value
-        number = ir.constant_int(value) if isinstance(value, int | SSAValue) else None
-        return Index(0, {value: 1}) if number is None and not isinstance(value, int) else Index(number or 0)
+        if isinstance(value, int):
+            return Index(value)
+        number = ir.constant_int(value) if isinstance(value, SSAValue) else None
+        return Index(0, {value: 1}) if number is None else Index(number)
 
     @staticmethod
     def of(value: Number) -> Index:
@@ -83,6 +86,15 @@ class Index:
     def atom(self) -> Atom | None:
         """The one atom that this is, if it is no more."""
         return next(iter(self.terms)) if not self.constant and list(self.terms.values()) == [1] else None
+
+    def exceeds(self, atoms: int) -> bool:
+        """Whether it has more atoms than that when it is written out."""
+        pending = [self]
+        while pending and atoms >= 0:
+            terms = pending.pop().terms
+            atoms -= len(terms)
+            pending += (side for atom in terms if isinstance(atom, Term) for side in (atom.left, atom.right))
+        return atoms < 0
 
     def leaves(self) -> Iterator[SSAValue | Size]:
         for atom in self.terms:
@@ -143,6 +155,10 @@ OPERATORS = {
 _ARITH = {"arith.addi": Index.__add__, "arith.subi": Index.__sub__, "arith.muli": Index.__mul__}
 
 
+def product_of(factors: Iterable[Number]) -> Index:
+    return reduce(Index.__mul__, factors, Index(1))
+
+
 def map_results(op: Operation, operands: Sequence[Index]) -> list[Index]:
     """What the map of an affine op gives for these operands."""
     map = ir.affine_map(op)
@@ -169,16 +185,17 @@ class _Reader:
         if op is None or self.budget <= 0 or value.type != ir.INDEX:
             return Index.leaf(value)
         self.budget -= 1
-        if op.name == "affine.apply":
-            return map_results(op, [self._value(operand) for operand in op.operands])[0]
-        if op.name in _ARITH:
-            return _ARITH[op.name](self._value(op.operands[0]), self._value(op.operands[1]))
+        if op.name == "affine.apply" or op.name in _ARITH:
+            operands = [self._value(operand) for operand in op.operands]
+            form = _ARITH[op.name](*operands) if op.name in _ARITH else map_results(op, operands)[0]
+            return Index.leaf(value) if form.exceeds(_LARGEST) else form
         array, dim = op.operands[0], ir.constant_int(op.operands[1])
         return self.size(array, dim) if dim is not None and 0 <= dim < ir.rank(array) else Index.leaf(value)
 
     def size(self, array: SSAValue, dim: int) -> Index:
         for version in versions(array):
-            if (static := ir.shape(array := version)[dim]) != ir.DYNAMIC:
+            array = version
+            if (static := ir.shape(array)[dim]) != ir.DYNAMIC:
                 return Index(static)
         op = ir.definer(array)
         if op is None or self.budget <= 0:
@@ -190,7 +207,7 @@ class _Reader:
             return self.number(view.sizes[view.kept[dim]])
         if op.name in ("tensor.empty", "memref.alloc", "memref.alloca"):
             return self.number(ir.merge(ir.shape(array), op.operands)[dim])
-        if op.name == "memref.cast" and ir.is_array(op.operands[0]):
+        if op.name in ("memref.cast", "bufferization.to_tensor") and ir.is_array(op.operands[0]):
             return self.size(op.operands[0], dim)
         if op.name == "tensor.pad":
             low, high = views.padding_widths(op)
@@ -198,5 +215,5 @@ class _Reader:
         if kind == "expand_shape":
             return self.number(ir.merge(ir.ints(op, "static_output_shape"), op.operands[1:])[dim])
         if kind == "collapse_shape":
-            return reduce(mul, (self.size(op.operands[0], part) for part in views.reassociation(op)[dim]))
+            return product_of(self.size(op.operands[0], part) for part in views.reassociation(op)[dim])
         return Index.leaf(Size(array, dim))

@@ -91,3 +91,12 @@ def _epilogue(view: Structured, free: dict[Operation, Structured]) -> list[Struc
 
 def _users(value: SSAValue) -> list[Operation]:
     return [op for op in ir.users(value) if op.name != "tensor.dim"]
+
+
+def chain_of(op: Operation) -> list[Operation]:
+    """The ops of the group whose anchor this is, in order."""
+    anchor, block = Structured.of(op), op.parent.ops if op.parent else ()
+    free = {
+        other: view for other in block if other.name in structured.NAMES and _can_schedule(view := Structured.of(other))
+    }
+    return [view.op for view in (*reversed(_prologue(anchor, free)), anchor, *_epilogue(anchor, free))]

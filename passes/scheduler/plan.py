@@ -6,12 +6,25 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class Packing:
+    operand: int
+    loops: int
+    """How many of the tile loops, from the innermost, it is packed in front of."""
+    last: int | None = None
+    """The loop that the packed rows run along, if it is not the operand's last."""
+    words: bool = False
+    """Whether its integers are packed narrow, a step of the reduction to each 32-bit word."""
+    once: bool = False
+    """Whether it is packed whole, in front of all loops, because it is bound."""
+
+
+@dataclass(frozen=True)
 class Plan:
     """Sizes are given for each loop of a group's anchor.
 
     for each block of the parallel loops, perhaps on threads:
         for each block of the reduction loops:
-            pack the operands in `packed`
+            pack operands
             for each tile, with the loops in `order`:
                 for each step of the reduction loops, `unroll` at a time:
                     update the tile in registers
@@ -23,7 +36,13 @@ class Plan:
     """What stays in registers: the shape of the vector ops."""
     order: tuple[int, ...]
     threaded: bool = False
-    packed: tuple[int, ...] = ()
+    packed: tuple[Packing, ...] = ()
+    wide_sum: bool = False
+    """Whether registers run along the reduction, not along the output."""
     unroll: int = 1
     peeled: tuple[int, ...] = ()
     """The loops whose short last tile gets code of its own, in place of masks on every tile."""
+    branched: tuple[tuple[int, tuple[int, ...]], ...] = ()
+    """Loops of unknown length, each with the sizes of short tiles that get code of their own."""
+    prefetch: int = 0
+    """How many steps of the reduction ahead the second factor is fetched."""

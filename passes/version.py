@@ -1,0 +1,59 @@
+"""Makes versions of a structured op for classes of sizes, so that each can have a schedule of its own.
+
+matmul(A, B, C)    =>    if M <= 24 or N * K <= 8192: matmul(A, B, C)
+                         else: matmul(A, B, C)
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import partial, reduce
+
+from xdsl.ir import Operation, SSAValue
+
+from gemmc.dialects import ir
+from gemmc.dialects.builder import to_attribute
+from gemmc.dialects.structured import Structured
+from gemmc.passes.analysis.index import Index
+from gemmc.passes.build import Build
+from gemmc.passes.cut import describe_loops, extent
+from gemmc.passes.rewriting import Mapping, move, replace
+
+EXPECTED = "gemmc.expected_sizes"
+"""On a structured op, the size of each loop that the automatic schedule plans for where it has no static bound."""
+
+
+def version(ops: Sequence[Operation], anchor: Operation, when: str, sizes: Sequence[int]) -> None:
+    """Run a copy of a chain of ops whenever the anchor's loops fit `when`, such as `m <= 24 or n * k <= 8192`.
+
+    Each op feeds only the next. The anchor's copy expects these sizes.
+    """
+    view = Structured.of(anchor)
+    tests = [re.fullmatch(r"([\w*]+)<=(\d{1,18})", test.replace(" ", "")) for test in when.split(" or ")]
+    limits = [(test[1].split("*"), int(test[2])) for test in tests if test]
+    if None in tests or any(name not in list(view.loop_names) for names, _ in limits for name in names):
+        raise ir.error(anchor, f"cannot read '{when}'; write `a * b <= 8 or c <= 2`, where {describe_loops(view)}")
+    b, extents = Build.before(ops[-1]), {name: extent(view, loop) for loop, name in enumerate(view.loop_names)}
+
+    def fits(names: Sequence[str], limit: int) -> SSAValue:
+        capped = (b.ssa(b.minimum(extents[name], limit + 1)) for name in names)  # So that no product overflows.
+        size = reduce(lambda x, y: b.arith("arith.minsi", b.arith("arith.muli", x, y), b.constant(limit + 1)), capped)
+        return b.compare("sle", size, b.constant(limit))
+
+    def special(b: Build) -> Sequence[SSAValue]:
+        mapping: Mapping = {}
+        copies = [b.insert(op.clone(mapping)) for op in ops]
+        copies[ops.index(anchor)].attributes[EXPECTED] = to_attribute(sizes)
+        return copies[-1].results
+
+    for dim in (user for op in ops for result in op.results for user in ir.users(result) if user.name == "tensor.dim"):
+        replace(dim, [Build.before(dim).ssa(Index.of(dim.results[0]))])
+    condition = reduce(partial(b.arith, "arith.ori"), (fits(*limit) for limit in limits))
+    branch = b.branch(condition, special, lambda _: ())
+    for original, result in zip(ops[-1].results, branch.results, strict=True):
+        original.replace_all_uses_with(result)
+    end = ir.terminator(branch, 1)
+    for op in ops:
+        move(op, Build.before(end))
+    end.operands = ops[-1].results
