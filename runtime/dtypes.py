@@ -31,6 +31,7 @@ def dtype(element: str) -> np.dtype[Any]:
     return np.dtype(_NUMPY_NAMES[element])
 
 
+@cache
 def element_of(type: np.dtype[Any]) -> str:
     """MLIR's name for a dtype, or NumPy's where MLIR has none."""
     return next((element for element, name in _NUMPY_NAMES.items() if name == type.name), type.name)

@@ -15,6 +15,7 @@ from gemmc.compiler.c.printing import call_utility
 from gemmc.compiler.c.types import element_name, storage, string
 from gemmc.compiler.c.values import Buffer, Integer, Lane, lanes_of
 from gemmc.dialects import ir, views
+from gemmc.passes.analysis.bounds import remembering
 from gemmc.passes.analysis.effects import symbol
 
 MAX_DEPTH = 1000
@@ -49,6 +50,7 @@ def _descriptor(shared: Shared, rank: int) -> str:
     return f"memref{rank}"
 
 
+@remembering()
 def define(shared: Shared, function: Operation) -> str:
     e, name, (arguments, results) = Emitter(shared), shared.names[function], _members(function)
     e.on_stack = stack_allocations(function)

@@ -45,6 +45,7 @@ class Operand(NamedTuple):
         return _type("memref", self.loops, f"{self.element}, strided<[{strides}]>")
 
 
+@cache
 def element(type: np.dtype[Any]) -> str:
     """MLIR's integers have no sign."""
     if (name := element_of(np.dtype(f"i{type.itemsize}") if type.kind == "u" else type)) not in ELEMENTS:

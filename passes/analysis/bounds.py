@@ -1,8 +1,13 @@
-"""Proves facts about indices from the ranges of loops and the arguments of min and max."""
+"""Proves facts about indices from the ranges of loops and the arguments of min and max.
+
+It reasons about whole numbers: a fact holds where its values are defined, unless computing them overflows.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from math import gcd, inf
 
@@ -16,6 +21,8 @@ from gemmc.passes.analysis.index import Atom, Index, Number, Size, Term, map_res
 _STEPS = 2000
 """How many eliminations one question may take before the answer is "unknown"."""
 _ENUMERATED = 4096
+_DERIVED = 100
+"""How many atoms one question may look into, which keeps the recursion shallow on a long chain."""
 _EXTREMES = {"affine.min": -1, "arith.minsi": -1, "affine.max": 1, "arith.maxsi": 1}
 
 
@@ -100,13 +107,25 @@ class _Facts:
     """What else it is computed from."""
 
 
+_memory: ContextVar[tuple[dict[Atom, _Facts], dict[Atom, set[Atom]]]] = ContextVar("memory")
+
+
+@contextmanager
+def remembering() -> Iterator[None]:
+    """Share what is found out about each value between questions. Meanwhile no value may change its meaning."""
+    token = _memory.set(({}, {}))
+    try:
+        yield
+    finally:
+        _memory.reset(token)
+
+
 class _Prover:
     """Eliminates atoms one by one, those that are made from others first."""
 
     def __init__(self) -> None:
-        self.steps = _STEPS
-        self.known: dict[Atom, _Facts] = {}
-        self.sources: dict[Atom, set[Atom]] = {}
+        self.steps, self.derivations = _STEPS, _DERIVED
+        self.known, self.sources = _memory.get(None) or ({}, {})
 
     def lowest(self, form: Index, enough: float = inf) -> float:
         if not form.terms:
@@ -119,7 +138,8 @@ class _Prover:
         # Splitting on the arguments of a min or max loses nothing, so it goes first.
         atom = max(free, key=lambda atom: (self.facts(atom).side * form.terms[atom] < 0, len(self.below(atom))))
         facts, factor = self.facts(atom), form.terms[atom]
-        rest = (form - Index.leaf(atom) * factor) * facts.scale
+        others = {other: n * facts.scale for other, n in form.terms.items() if other is not atom}
+        rest = Index(form.constant * facts.scale, others)
 
         def bounds(choices: Sequence[Index]) -> Iterator[float]:
             return (self.lowest(rest + choice * factor, enough * facts.scale) for choice in choices)
@@ -146,8 +166,11 @@ class _Prover:
     def facts(self, atom: Atom) -> _Facts:
         if atom not in self.known:
             self.known[atom] = _Facts()
-            if len(self.known) < 100:  # Keeps the recursion shallow on a long chain.
+            self.derivations -= 1
+            if self.derivations > 0:
                 self.known[atom] = self._derive(atom)
+                if len(self.below(atom)) > _DERIVED:
+                    self.known[atom], self.sources[atom] = _Facts(), set()
         return self.known[atom]
 
     def _derive(self, atom: Atom) -> _Facts:
@@ -170,13 +193,14 @@ class _Prover:
 
     def _term(self, term: Term) -> _Facts:
         kind, left, right = term
-        (low, high), (right_low, right_high) = ((self.lowest(form), -self.lowest(-form)) for form in (left, right))
+        low, high = self.lowest(left), -self.lowest(-left)
         if kind == Kind.FloorDiv and (scale := right.static) and scale > 0:
             lowers, uppers = ([Index(int(n) // scale * scale)] if abs(n) < inf else [] for n in (low, high))
             return _Facts([left - scale + gcd(scale, self.divisor(left)), *lowers], [left, *uppers], scale=scale)
         if kind == Kind.FloorDiv:
             return _Facts([Index(0)], [left], parts=[right]) if low >= 0 else _Facts(parts=[left, right])
-        if min(low, right_low) < 0:
+        right_high = -self.lowest(-right)
+        if min(low, self.lowest(right)) < 0:
             return _Facts(parts=[left, right])
         uppers = [form * int(most) for form, most in ((left, right_high), (right, high)) if most < inf]
         return _Facts([Index(0)], uppers, divisor=self.divisor(left) * self.divisor(right), parts=[left, right])
@@ -195,12 +219,13 @@ class _Prover:
                 if any(at(point, limits[2]) <= 0 for point in points):
                     return None
                 ranges = [range(*(at(point, limit) for limit in limits)) for point in points]
-                if sum(map(len, ranges)) > _ENUMERATED:
+                if sum(len(numbers[: _ENUMERATED + 1]) for numbers in ranges) > _ENUMERATED:
                     return None
                 points = [{**point, atom: n} for point, numbers in zip(points, ranges, strict=True) for n in numbers]
             elif facts.side:
+                extreme = max if facts.side > 0 else min
                 for point in points:
-                    point[atom] = (min, max)[facts.side > 0](at(point, f) for f in facts.lowers or facts.uppers)
+                    point[atom] = extreme(at(point, choice) for choice in facts.lowers or facts.uppers)
             elif isinstance(atom, Term) and facts.scale > 1:
                 for point in points:
                     point[atom] = at(point, atom.left) // facts.scale

@@ -14,6 +14,7 @@ from collections.abc import Hashable
 from xdsl.ir import Block, Operation, SSAValue
 
 from gemmc.dialects import ir
+from gemmc.passes.analysis.bounds import remembering
 from gemmc.passes.build import Build
 from gemmc.passes.canonicalize import control, scalars, slices, transfers
 from gemmc.passes.rewriting import erase, is_dead, is_erased, is_open, move, replace, scopes, signature
@@ -27,6 +28,7 @@ def canonicalize(root: Operation) -> None:
             pass
 
 
+@remembering()
 def _sweep(block: Block) -> bool:
     changed = False
     constants: dict[Hashable, SSAValue] = {}
