@@ -87,7 +87,7 @@ static Object *allocate(const Operand *result, const int64_t *frame) {
 
 /* Whether the table serves the call. If so, `answer` is its result, or NULL with an exception set. */
 static inline int serves(const Table *table, Object *const *arguments, Object *out, Object **answer) {
-  int64_t frame[MAX_WORDS], bytes = 0, written = 0;
+  int64_t frame[MAX_WORDS], bytes = 0, written = 0, *last = frame;
   char *reach[MAX_OPERANDS][2];
   const Operand *operand = (const Operand *)(table->rest + table->frame_words);
   Object *fresh = NULL, *result = &_Py_NoneStruct;
@@ -96,7 +96,7 @@ static inline int serves(const Table *table, Object *const *arguments, Object *o
   for (int at = 0; at < count; at++, operand = (const Operand *)(operand->wanted + 2 * operand->rank)) {
     Object *value = at < table->arguments ? arguments[at] : (result = out ? out : (fresh = allocate(operand, frame)));
     if (!value) return PyErr_Clear(), 0;
-    reach[at][0] = reach[at][1] = NULL;
+    reach[at][0] = reach[at][1] = NULL, last = frame + operand->word;
     if (operand->kind >= FLOAT ? !take_number(operand, value, frame + operand->word)
                                : !take_array(operand, (Array *)value, frame, reach[at])) return Py_DecRef(fresh), 0;
     bytes += reach[at][1] - reach[at][0], written |= operand->written << at;
@@ -111,6 +111,13 @@ static inline int serves(const Table *table, Object *const *arguments, Object *o
     Object *number = PyLong_FromLongLong(failure), *raise = PyObject_Vectorcall(table->explain, &number, 1, NULL);
     *answer = raise ? PyObject_Vectorcall(raise, arguments, table->arguments, NULL) : NULL;
     return Py_DecRef(number), Py_DecRef(raise), Py_DecRef(fresh), 1;
+  }
+  if (table->results && (char *)last[1] != reach[count - 1][0]) { /* The kernel did not take the offered memory. */
+    const Array *array = (Array *)result;
+    ptrdiff_t size = reach[count - 1][1] - array->data;
+    for (int dim = 0; dim < array->rank; dim++) size *= array->sizes[dim] != 0;
+    if (size) __builtin_memcpy(array->data, (char *)last[1], size);
+    __builtin_free((void *)last[0]);
   }
   if (!fresh) Py_IncRef(result);
   return *answer = result, 1;
