@@ -48,9 +48,12 @@ class Piece:
 
 
 def extent(view: Structured, loop: int) -> Index:
-    """How many iterations a loop has: from a static size if an operand has one."""
+    """How many iterations a loop has: a static size if an operand has one, or else the last operand's.
+
+    That is the output's where possible, so that tiles are known to cover the output.
+    """
     sizes = [Index.size(view.operands[number], dim) for number, dim in view.sources(loop)]
-    return next((size for size in sizes if size.static is not None), sizes[0])
+    return next((size for size in sizes if size.static is not None), sizes[-1])
 
 
 def describe_loops(view: Structured) -> str:
