@@ -9,6 +9,7 @@ import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
 
 from gemmc.compiler.files import read_input
 from gemmc.errors import Error, Source
@@ -30,6 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     gc.set_threshold(200_000)  # IR and classes are long-lived: scanning them often, or at exit, only costs time.
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     source = Source("")
     try:
         name, *rest = [re.sub(r"^-(?=[a-z][\w-])", "--", word) for word in words] or [""]

@@ -13,7 +13,7 @@ from gemmc.compiler.files import write_output
 from gemmc.compiler.front.trace_values import Fields, argument, at, place
 from gemmc.compiler.module import Module, compile
 from gemmc.compiler.run import add_backend, interruptible
-from gemmc.errors import Diagnostic, Error, Place, Source
+from gemmc.errors import Diagnostic, Error, Source
 from gemmc.runtime.values import format_value, printf_text
 
 
@@ -46,14 +46,14 @@ def _events(source: Source) -> list[Fields]:
         documents = list(yaml.compose_all(stream, yaml.SafeLoader))
     except yaml.MarkedYAMLError as error:
         mark, problem = error.problem_mark, ", ".join(filter(None, (error.context, error.problem)))
-        raise Error(
-            f"this is not YAML: {problem}", mark and Place(source.name, mark.line + 1, mark.column + 1)
-        ) from None
+        raise Error(f"this is not YAML: {problem}", source.place(mark.index if mark else 0)) from None
     except yaml.reader.ReaderError as error:
         raise Error(f"this is not YAML: {error.reason}", source.place(error.position)) from None
     except RecursionError:
         raise Error(f"{source.name} is nested too deeply to be a trace") from None
-    return [Fields(node, "an event") for node in documents if node.tag != "tag:yaml.org,2002:null"]
+    if not (events := [Fields(node, "an event") for node in documents if node.tag != "tag:yaml.org,2002:null"]):
+        raise Error("the trace is empty; it needs events such as module_load and call", source.place(0))
+    return events
 
 
 def _load(module: Fields, folder: Path, backend: str) -> dict[str, Module]:
@@ -82,8 +82,9 @@ def _call(event: Fields, modules: Mapping[str, Module]) -> None:
         with interruptible():
             returned = function(*values)
     except Error as error:
-        error.notes += (Diagnostic("note", "it is called here", place(event["function"])),) * bool(error.place)
-        error.place = error.place or place(event["function"])
+        if error.place is None:
+            raise Error(error.message, place(event["function"])) from None
+        error.notes += (Diagnostic("note", "it is called here", place(event["function"])),)
         raise
     results = () if returned is None else returned if isinstance(returned, tuple) else (returned,)
     write_output("-", "".join(f"{format_value(value, lambda n: printf_text(n).upper())}\n" for value in results))

@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from xdsl.ir import Operation
 
-from gemmc.compiler.c.elementwise import Arithmetic
+from gemmc.compiler.c.arithmetic import Arithmetic
 from gemmc.compiler.c.emitter import Emitter, Value, renders
 from gemmc.compiler.c.types import register, storage, string
 from gemmc.compiler.c.values import Buffer, Lanes, splat

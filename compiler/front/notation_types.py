@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gemmc.compiler.front.notation import CASTS, Access, Apply, Expression, Number
-from gemmc.compiler.front.products import promote
+from gemmc.compiler.front.scalars import bits
 from gemmc.errors import Error, Place
-from gemmc.runtime.dtypes import dtype, element_of
+from gemmc.runtime.dtypes import dtype
 
 _CLOSED = ("+", "-", "*", "negate", "abs", "relu", "sum", "min", "max")
 """What gives integers for integers."""
@@ -54,16 +54,13 @@ class Types:
             return self.arrays[node.array]
         if node.function in CASTS:
             return Type(node.function)
-        try:
-            common = self._common(node.operands if isinstance(node, Apply) else [node.operand])
-        except Error as error:
-            raise Error(error.message.replace("with astype", "with a cast such as f32(...)"), node.place) from None
+        common = self._common(node.operands if isinstance(node, Apply) else [node.operand])
         return common if common.is_float or node.function in _CLOSED else common._replace(element="f64")
 
     def _common(self, operands: Sequence[Expression]) -> Type:
         types = [self.of(operand) for operand in operands]
-        strong = [dtype(type.element) for type in types if not type.weak]
-        common = Type(element_of(promote(*strong))) if strong else Type("i64", weak=True)
+        strong = [type.element for type in types if not type.weak]
+        common = Type(_promote(strong[0], strong[-1])) if strong else Type("i64", weak=True)
         if common.is_float:
             return common
         if any(type.is_float for type in types):
@@ -71,6 +68,14 @@ class Types:
         # Nothing checks that a computed number fits a narrower integer.
         computed = any(type.weak and isinstance(node, Apply) for type, node in zip(types, operands, strict=True))
         return common._replace(element="i64") if computed or common.element == "i1" else common
+
+
+def _promote(one: str, other: str) -> str:
+    """NumPy's rule, extended to bf16. A float holds the integers of half its width."""
+    if ("f" in one) == ("f" in other):
+        return "f32" if {one, other} == {"f16", "bf16"} else max(one, other, key=bits)
+    real, whole = (one, other) if "f" in one else (other, one)
+    return max(real, f"f{min(64, 2 * bits(whole))}", key=bits)
 
 
 def check_range(number: float, element: str, what: str, place: Place) -> None:

@@ -95,7 +95,6 @@ def _object_places(source: Source) -> list[Place]:
 
 
 def _case(test: _Object) -> Case:
-    test.allow("name", "inputs", "options", "expected")
     inputs, options = test.take("inputs", dict), test.take("options", dict, default=_Object((), test.place))
     inputs.allow("a", "b")
     options.allow("c", "alpha", "beta", "aTranspose", "bTranspose", "label")
@@ -121,8 +120,9 @@ def _array(entry: _Object) -> Array:
     shape, data, type = entry.take("shape", list), entry.take("data", list, *_NUMBER), entry.take("type", str)
     if type not in ("float32", "float16"):
         raise Error(f"gemm takes float32 or float16, not '{type}'", entry.place)
-    if not all(_kind(size) is int and size >= 0 for size in shape):
+    if not all(_kind(size) in _NUMBER and size >= 0 and size % 1 == 0 for size in shape):
         raise Error(f"'shape' must hold whole numbers that are not negative, not {shape}", entry.place)
+    shape = list(map(int, shape))
     if len(shape) > MAX_RANK or prod(size or 1 for size in shape) > MAX_ELEMENTS:
         raise Error(f"'shape' is too large; the limits are {MAX_ELEMENTS} elements, {MAX_RANK} sizes", entry.place)
     if isinstance(data, list):
