@@ -1,6 +1,5 @@
 """The `gemmc` command, mostly within this process."""
 
-import io
 import os
 import re
 import signal
@@ -8,23 +7,20 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pytest
+from command import EMPTY, Cli, Finished
 from xdsl.ir import Operation
 
-from gemmc.compiler.cli import main
 from gemmc.dialects import ir
 from gemmc.errors import Diagnostic, Error, report
 from gemmc.passes.catalog import PASSES, Pass
 from gemmc.passes.spec import make_pass
 
 GEMMC = Path(sysconfig.get_path("scripts"), "gemmc")
-EMPTY = "func.func @f() {\n  return\n}\n"
 BROKEN = "func.func @f() -> i32 {\n  return\n}\n"
 MATMUL = """func.func @f(%a: tensor<2x3xf32>, %b: tensor<3x2xf32>, %c: tensor<2x2xf32>) -> tensor<2x2xf32> {
   %r = linalg.matmul ins(%a, %b : tensor<2x3xf32>, tensor<3x2xf32>) outs(%c : tensor<2x2xf32>) -> tensor<2x2xf32>
@@ -57,34 +53,12 @@ class Probe(Pass):
             raise KeyboardInterrupt
 
 
-class Finished(NamedTuple):
-    status: object
-    out: str
-    err: str
-
-
-Cli = Callable[..., Finished]
-
-
 @pytest.fixture(autouse=True)
 def surroundings(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
     monkeypatch.setitem(PASSES, "probe", Probe)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setenv("GEMMC_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def cli(monkeypatch: pytest.MonkeyPatch, capfd: pytest.CaptureFixture[str]) -> Cli:
-    def call(*words: object, stdin: str = EMPTY) -> Finished:
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
-        try:
-            status: object = main([str(word) for word in words])
-        except SystemExit as exit:
-            status = exit.code
-        return Finished(status, *capfd.readouterr())
-
-    return call
 
 
 def remarks(finished: Finished) -> list[str]:
