@@ -9,26 +9,35 @@ It runs before any schedule: one check of the whole op then covers all of its ti
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from math import prod
 
+from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineExpr
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
 from gemmc.dialects import ir, structured, views
 from gemmc.dialects.structured import Structured, plain_dims
+from gemmc.dialects.vector import kind_attribute
 from gemmc.dialects.views import Layout, Slice, Transfer
 from gemmc.passes.analysis.bounds import Range, at_most, equal
 from gemmc.passes.analysis.boxes import is_masked, mask_limits, promised_ends
-from gemmc.passes.analysis.effects import ALLOCATIONS
+from gemmc.passes.analysis.effects import ALLOCATIONS, VIEWS, accesses, root, symbol
 from gemmc.passes.analysis.flow import MATERIALIZE
-from gemmc.passes.analysis.index import OPERATORS, Index, Number
+from gemmc.passes.analysis.index import OPERATORS, Index, Number, product_of
+from gemmc.passes.bufferize.decompose import listed_size
 from gemmc.passes.build import Build
 from gemmc.passes.cut import extent
 
+_WIDEST_PADDING = 1 << 56
+"""More than any memory holds, and little enough that a sum of widths cannot overflow."""
 
-def guard(root: Operation) -> None:
-    for op in ir.walk(root):
+
+def guard(scope: Operation) -> None:
+    for op in ir.walk(scope):
+        if op.name in _WRITERS:
+            _writable(_Checks(op), op)
         if rule := _RULES.get(op.name):
             rule(_Checks(op), op)
         elif op.name.startswith(("arith.", "math.")) and any(map(ir.is_tensor, op.operands)):
@@ -68,6 +77,34 @@ class _Checks:
         for dim, size in enumerate(sizes):
             self.same(Index.size(first, dim), size, f"has mismatched shapes: dimension {dim} differs")
 
+    def stated_shape(self, result: SSAValue, sizes: Sequence[Number]) -> None:
+        for size, static in zip(sizes, ir.shape(result), strict=True):
+            if static != ir.DYNAMIC:
+                self.same(size, static, f"does not give the shape of {result.type}")
+
+    def factors(self, sizes: Sequence[Number], total: Number, problem: str) -> None:
+        """No size may exceed the total, so that a product which overflows does not pass for it."""
+        for size in sizes:
+            self.at_most(0, size, "is given a negative size")
+            if Index.of(size).static is None:
+                self.at_most(size, total, problem, sizes)
+        self.same(product_of(sizes), total, problem)
+
+    def steps(self, size: Number, stride: Number, length: Index, problem: str, unless_empty: Sequence[Number]) -> None:
+        """Bound both the number of steps and their length, so that their product cannot overflow."""
+        step = Index.leaf(stride)
+        self.at_most(size, length, problem, [*unless_empty, self.b.maximum(step, -step)])
+        for signed in (step, -step):
+            self.at_most(signed, length, problem, [*unless_empty, Index.leaf(size) - 1])
+
+
+def _writable(check: _Checks, op: Operation) -> None:
+    for memref, writes in accesses(op):
+        source = ir.definer(root(memref), "memref.get_global") if memref and writes else None
+        if memref and source and ir.has(symbol(source, "name"), "constant"):
+            problem = f"writes to the constant @{ir.word(source, 'name')}; write to a copy"
+            check.at_most(1, 0, problem, Index.sizes(memref))
+
 
 def _structured(check: _Checks, op: Operation) -> None:
     view = Structured.of(op)
@@ -79,21 +116,20 @@ def _structured(check: _Checks, op: Operation) -> None:
             check.same(*sizes, f"has mismatched shapes: {name} differs between {where}; make them equal")
     counts = [extent(view, loop) for loop in view.loops]
     for operand, map in zip(view.operands, view.maps, strict=True):
-        for dim, expr in (pair for pair in enumerate(map.results) if plain_dims(map)[pair[0]] is None):
-            for index in _extremes(expr, counts):
+        for dim in (dim for dim, loop in enumerate(plain_dims(map)) if loop is None):
+            for index in _extremes(check.b, map.results[dim], counts):
                 check.inside(index, operand, dim, counts)
 
 
-def _extremes(expr: AffineExpr, counts: Sequence[Index]) -> list[Index]:
+def _extremes(b: Build, expr: AffineExpr, counts: Sequence[Index]) -> list[Index]:
     """The least and the greatest value of an index over the loops, or bounds on them."""
     if not isinstance(expr, AffineBinaryOpExpr):
         return [Index.affine(expr, corner) for corner in ([Index(0)] * len(counts), [n - 1 for n in counts])]
-    (low, high), (right_low, right_high) = _extremes(expr.lhs, counts), _extremes(expr.rhs, counts)
+    (low, high), (right_low, right_high) = _extremes(b, expr.lhs, counts), _extremes(b, expr.rhs, counts)
     if expr.kind == Kind.Add:
         return [low + right_low, high + right_high]
     if expr.kind == Kind.Mod:
-        unwrapped = at_most(0, low) and at_most(high + 1, right_low)
-        return [low, high] if unwrapped else [Index(0), right_low - 1]
+        return [Index(0), Index.leaf(b.minimum(high, right_low - 1)) if at_most(0, low) else right_low - 1]
     ends = [OPERATORS[expr.kind](end, right_low) for end in (low, high)]
     return ends if at_most(0, right_low) else ends[::-1]
 
@@ -102,15 +138,61 @@ def _slice(check: _Checks, op: Operation) -> None:
     view = Slice.of(op)
     for dim, (offset, size, stride) in enumerate(zip(view.offsets, view.sizes, view.strides, strict=True)):
         check.at_most(0, size, f"has a negative size in dimension {dim}")
-        if not (equal(stride, 1) and at_most(0, offset) and at_most(size, Index.size(view.whole, dim) - offset)):
-            check.inside(offset, view.whole, dim, [size])
-            check.inside((Index.leaf(size) - 1) * stride + offset, view.whole, dim, [size])
+        length, unit = Index.size(view.whole, dim), equal(stride, 1)
+        if unit and at_most(0, offset) and at_most(size, length - offset):
+            continue
+        if not unit:
+            check.steps(size, stride, length, f"is out of bounds in dimension {dim} of {view.whole.type}", ())
+        check.inside(offset, view.whole, dim, [size])
+        check.inside((Index.leaf(size) - 1) * stride + offset, view.whole, dim, [size])
+        if op.name in views.INSERTS and not at_most(1, stride):
+            problem = "has a stride of 0, so it would write an element twice"
+            check.require("ne", stride, 0, problem, [Index.leaf(size) - 1])
     if op.name in views.INSERTS:
         check.same_shape(view.part, [view.sizes[dim] for dim in view.kept])
 
 
+def _reinterpret(check: _Checks, op: Operation) -> None:
+    """The new view must lie between the first and the last element of the memref that its source is a view of."""
+    view, b = Slice.of(op), check.b
+    base = view.whole
+    while (older := ir.definer(base, *VIEWS)) and older.name != "memref.view":
+        base = older.operands[0]
+    if ir.is_unranked(base):
+        raise ir.error(op, f"cannot tell where the memory of {base.type} ends; give it a rank")
+    problem = f"is out of bounds of {base.type}"
+    start, end = _storage(b, base)
+    for size, stride in zip(view.sizes, view.strides, strict=True):
+        check.at_most(0, size, "is given a negative size")
+        check.steps(size, stride, end - start, problem, view.sizes)
+    first, last = _reach(b, view.offsets[0], view.sizes, view.strides)
+    for position in dict.fromkeys((Index.leaf(view.offsets[0]), first, last)):
+        check.at_most(start, position, problem, view.sizes)
+        check.at_most(position, end - 1, problem, view.sizes)
+
+
+def _storage(b: Build, memref: SSAValue) -> tuple[Index, Index]:
+    """The position of a memref's lowest element, and the one after its highest."""
+    if views.has_identity_layout(memref):
+        return Index(0), product_of(Index.sizes(memref))
+    rank = ir.rank(memref)
+    types = [views.memref_type((), memref), *[ir.INDEX] * (1 + 2 * rank)]
+    _, offset, *numbers = b.op("memref.extract_strided_metadata", memref, results=types).results
+    first, last = _reach(b, offset, numbers[:rank], numbers[rank:])
+    return first, first + (last + 1 - first) * b.minimum(1, *numbers[:rank])
+
+
+def _reach(b: Build, offset: Number, sizes: Sequence[Number], strides: Sequence[Number]) -> tuple[Index, Index]:
+    """The lowest and the highest position in a strided box that is not empty."""
+    first = last = Index.leaf(offset)
+    for size, stride in zip(sizes, strides, strict=True):
+        distance = (Index.leaf(size) - 1) * stride
+        first, last = first + b.minimum(0, distance), last + b.maximum(0, distance)
+    return first, last
+
+
 def _element(check: _Checks, op: Operation) -> None:
-    array, *indices = op.operands[op.name in ("tensor.insert", "memref.store") :]
+    array, *indices = op.operands[1:] if op.name in ("tensor.insert", "memref.store") else op.operands
     for dim, index in enumerate(indices):
         check.inside(index, array, dim)
 
@@ -119,7 +201,8 @@ def _transfer(check: _Checks, op: Operation) -> None:
     view = Transfer.of(op)
     limits = mask_limits(view)
     if limits is None or is_masked(op):
-        return  # The emitter checks each lane that such a mask lets through.
+        _masked_lanes(check, view)
+        return
     active = list(limits.values())
     lengths = {view.dims[axis]: check.b.minimum(limit, ir.shape(view.vector)[axis]) for axis, limit in limits.items()}
     for dim, index in enumerate(view.indices):
@@ -129,14 +212,46 @@ def _transfer(check: _Checks, op: Operation) -> None:
         check.inside(end - 1, view.array, dim, active)
 
 
-def _same_shape(check: _Checks, op: Operation) -> None:
-    first, second = (*op.operands, *op.results)[:2]
-    if op.name.endswith(".cast"):
-        if ir.is_array(first) and ir.is_array(second):
-            sizes = zip(ir.shape(second), Index.sizes(first), strict=True)
-            check.same_shape(first, [actual if size == ir.DYNAMIC else size for size, actual in sizes])
-    elif ir.is_array(first) and ir.is_array(second):
-        check.same_shape(first, Index.sizes(second))
+def _masked_lanes(check: _Checks, view: Transfer) -> None:
+    """Under a mask that need not be a box, only the lanes that it lets through have to be inside."""
+    b, parent = check.b, view.op.parent_op()
+    masks = [*([view.mask] if view.mask else []), *(parent.operands[:1] if parent and is_masked(view.op) else [])]
+    axes = {view.dims[axis]: axis for axis in view.mask_axes}
+    shape = ir.shape(masks[0])
+
+    def before(dim: int, position: Number) -> SSAValue:
+        """The lanes that come before a position of the array."""
+        ends = [Index.leaf(position) - view.indices[dim] if at == dim else n for at, n in zip(axes, shape, strict=True)]
+        return b.value("vector.create_mask", masks[0].type, [b.ssa(end) for end in ends])
+
+    def both(first: SSAValue, second: SSAValue) -> SSAValue:
+        return b.arith("arith.andi", first, second)
+
+    def some(lanes: SSAValue) -> SSAValue:
+        """1 if any is set, and otherwise 0."""
+        flat = b.reshape("shape_cast", lanes, [prod(shape)])
+        return b.value("arith.index_castui", ir.INDEX, b.value("vector.reduction", i1, flat, kind=kind_attribute("or")))
+
+    inside = {dim: before(dim, Index.size(view.array, dim)) for dim in axes if dim is not None}
+    active = reduce(both, [*masks, *(lanes for dim, lanes in inside.items() if not view.in_bounds[axes[dim]])])
+    for dim, index in enumerate(view.indices):
+        if dim in inside:
+            beyond = b.arith("arith.xori", active, both(active, inside[dim]))
+            outside = b.arith("arith.ori", beyond, both(active, before(dim, 0)))
+            check.same(some(outside), 0, f"is out of bounds in dimension {dim} of {view.array.type}")
+        else:
+            check.inside(index, view.array, dim, [some(active)])
+
+
+def _cast(check: _Checks, op: Operation) -> None:
+    if ir.is_array(op.operands[0]) and ir.is_array(op.results[0]):
+        check.stated_shape(op.results[0], Index.sizes(op.operands[0]))
+
+
+def _copy(check: _Checks, op: Operation) -> None:
+    source, target = op.operands
+    if ir.is_array(source) and ir.is_array(target):
+        check.same_shape(source, Index.sizes(target))
 
 
 def _elementwise(check: _Checks, op: Operation) -> None:
@@ -146,13 +261,18 @@ def _elementwise(check: _Checks, op: Operation) -> None:
 
 
 def _sizes(check: _Checks, op: Operation) -> None:
-    for size in op.operands[op.name in ("tensor.splat", "tensor.pad") :]:
+    for size in op.operands[1:] if op.name == "tensor.splat" else op.operands:
         if size.type == ir.INDEX:
             check.at_most(0, size, "is given a negative size")
-    if op.name == "tensor.pad":
-        low, high = views.padding_widths(op)
-        for dim, size in enumerate(Index.sizes(op.results[0])):
-            check.same(Index.size(op.operands[0], dim) + low[dim] + high[dim], size, "does not give its result's size")
+
+
+def _pad(check: _Checks, op: Operation) -> None:
+    low, high = views.padding_widths(op)
+    for width in (*low, *high):
+        if not (at_most(0, width) and at_most(width, _WIDEST_PADDING)):
+            check.require("ule", width, _WIDEST_PADDING, "is given a negative or huge width", ())
+    sizes = zip(Index.sizes(op.operands[0]), low, high, strict=True)
+    check.stated_shape(op.results[0], [size + below + above for size, below, above in sizes])
 
 
 def _concat(check: _Checks, op: Operation) -> None:
@@ -160,16 +280,23 @@ def _concat(check: _Checks, op: Operation) -> None:
     for part in op.operands:
         check.same_shape(part, [*sizes[:dim], Index.size(part, dim), *sizes[dim + 1 :]])
     sizes[dim] = sum((Index.size(part, dim) for part in op.operands), Index(0))
-    for size, static in zip(sizes, ir.shape(op.results[0]), strict=True):
-        check.same(size, size if static == ir.DYNAMIC else static, "does not give its result's size")
+    check.stated_shape(op.results[0], sizes)
 
 
 def _expand(check: _Checks, op: Operation) -> None:
-    sizes = Index.sizes(op.results[0])
-    for size in sizes:
-        check.at_most(0, size, "is given a negative size")
-    groups = views.reassociation(op)
-    check.same_shape(op.operands[0], [prod((sizes[dim] for dim in group), start=Index(1)) for group in groups])
+    sizes = ir.merge(ir.ints(op, "static_output_shape"), op.operands[1:])
+    for dim, group in enumerate(views.reassociation(op)):
+        problem = f"has sizes whose product is not that of dimension {dim} of {op.operands[0].type}"
+        check.factors([sizes[part] for part in group], Index.size(op.operands[0], dim), problem)
+    check.stated_shape(op.results[0], sizes)
+
+
+def _reshape(check: _Checks, op: Operation) -> None:
+    source, result = op.operands[0], op.results[0]
+    if ir.is_array(source) and ir.is_array(result):
+        sizes = [listed_size(check.b, op, dim) for dim in range(ir.rank(result))]
+        check.factors(sizes, product_of(Index.sizes(source)), "has sizes whose product is not the number of elements")
+        check.stated_shape(result, sizes)
 
 
 def _relayout(check: _Checks, op: Operation) -> None:
@@ -194,10 +321,15 @@ _RULES: dict[str, Callable[[_Checks, Operation], None]] = {
     **dict.fromkeys((*views.EXTRACTS, *views.INSERTS), _slice),
     **dict.fromkeys(("tensor.extract", "tensor.insert", "memref.load", "memref.store"), _element),
     **dict.fromkeys(views.TRANSFERS, _transfer),
-    **dict.fromkeys(("tensor.cast", "memref.cast", "memref.copy", MATERIALIZE), _same_shape),
-    **dict.fromkeys(("tensor.empty", "tensor.splat", "tensor.pad", "bufferization.alloc_tensor", *ALLOCATIONS), _sizes),
+    **dict.fromkeys(("tensor.cast", "memref.cast"), _cast),
+    **dict.fromkeys(("memref.copy", MATERIALIZE), _copy),
+    **dict.fromkeys(("tensor.empty", "tensor.splat", "bufferization.alloc_tensor", *ALLOCATIONS), _sizes),
     **dict.fromkeys(("tensor.expand_shape", "memref.expand_shape"), _expand),
     **dict.fromkeys(("linalg.pack", "linalg.unpack"), _relayout),
     **dict.fromkeys(views.LOOPS, _loop),
     "tensor.concat": _concat,
+    "tensor.pad": _pad,
+    "tensor.reshape": _reshape,
+    "memref.reinterpret_cast": _reinterpret,
 }
+_WRITERS = {*structured.NAMES, "memref.store", "memref.copy", "vector.transfer_write"}

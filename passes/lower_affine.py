@@ -17,7 +17,7 @@ from gemmc.passes.build import Build
 from gemmc.passes.rewriting import copy_body, replace
 
 EXPRESSIONS = ("affine.apply", "affine.min", "affine.max")
-STATEMENTS = ("affine.for", "affine.load", "affine.store")
+STATEMENTS = ("affine.for", "affine.load", "affine.store", "affine.vector_load", "affine.vector_store")
 _ARITH = {Kind.Add: "addi", Kind.Mul: "muli", Kind.FloorDiv: "floordivsi", Kind.CeilDiv: "ceildivsi"}
 
 
@@ -35,9 +35,9 @@ def lower_affine(root: Operation, names: Sequence[str] = (*EXPRESSIONS, *STATEME
             ir.terminator(loop.op).operands = copy_body(inner, ir.body(op), ir.body(loop.op).args)
             replace(op, loop.op.results)
         else:
-            count = 1 + (op.name == "affine.store")
+            count = 1 if op.results else 2
             indices = _apply(b, ir.affine_map(op), op.operands[count:])
-            name = op.name.replace("affine", "memref")
+            name = op.name.replace("affine.vector_", "vector.").replace("affine.", "memref.")
             replace(op, b.op(name, op.operands[:count], indices, results=op.result_types).results)
 
 

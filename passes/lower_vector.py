@@ -34,17 +34,25 @@ def lower_vector(root: Operation) -> None:
 
 
 def _to_transfer(b: Build, op: Operation) -> None:
-    operands = list(op.operands)
-    vector = operands.pop(0) if op.name == "vector.store" else operands.pop() if "masked" in op.name else None
-    mask = operands.pop() if "masked" in op.name else None
-    array, *indices = operands
-    if op.results:
-        value = b.read(array, indices, ir.shape(op.results[0]))
-    elif vector:
+    vector: SSAValue | None = None
+    mask: SSAValue | None = None
+    if op.name == "vector.load":
+        array, *indices = op.operands
+    elif op.name == "vector.store":
+        vector, array, *indices = op.operands
+    else:
+        array, *indices, mask, vector = op.operands
+    if vector and not op.results:
         b.write(vector, array, indices)
-    if mask and op.prev_op:
-        _apply_mask(b, op.prev_op, mask)
-    replace(op, [b.arith("arith.select", mask, value, vector) if mask and vector else value] if op.results else [])
+    else:
+        b.read(array, indices, ir.shape(op.results[0]))
+    transfer = op.prev_op
+    assert transfer is not None
+    values: Sequence[SSAValue] = transfer.results
+    if mask and vector:
+        _apply_mask(b, transfer, mask)
+        values = [b.arith("arith.select", mask, value, vector) for value in values]
+    replace(op, values)
 
 
 def _apply_mask(b: Build, op: Operation, mask: SSAValue) -> None:

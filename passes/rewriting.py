@@ -19,8 +19,8 @@ _OPEN = ("linalg.generic", "linalg.map", "linalg.reduce", "tensor.pad", "affine.
 
 
 def erase(op: Operation) -> None:
-    op.detach()
-    op.erase()
+    assert op.parent is not None
+    op.parent.erase_op(op)
 
 
 def replace(op: Operation, values: Sequence[SSAValue]) -> None:
@@ -30,9 +30,9 @@ def replace(op: Operation, values: Sequence[SSAValue]) -> None:
 
 
 def move(op: Operation, to: Builder) -> None:
+    assert op.parent is not None
     if op is not to.anchor:
-        op.detach()
-        to.insert(op)
+        to.insert(op.parent.detach_op(op))
 
 
 def is_erased(op: Operation) -> bool:
@@ -96,11 +96,10 @@ def carry(loop: Operation, init: SSAValue) -> tuple[SSAValue, SSAValue]:
 
 
 def drop_result(op: Operation, number: int) -> None:
-    """Remove an unused result."""
-    kept = [result for result in op.results if result.index != number]
-    op.results = SSAValues(OpResult(result.type, op, at) for at, result in enumerate(kept))
-    for old, new in zip(kept, op.results, strict=True):
-        old.replace_all_uses_with(new)
+    """Remove an unused result. The others keep their identity."""
+    op.results = SSAValues((*op.results[:number], *op.results[number + 1 :]))
+    for at, result in enumerate(op.results):
+        result.index = at
 
 
 def drop_operand(op: Operation, number: int) -> None:

@@ -20,7 +20,7 @@ from gemmc.passes.rewriting import copy_body, erase, replace
 def convert_linalg_to_loops(root: Operation) -> None:
     found = [Structured.of(op) for op in structured_ops(root)]
     for view in found:
-        if view.on_tensors:
+        if any(map(ir.is_tensor, view.operands)):
             raise ir.error(view.op, f"cannot lower {view.op.name} on tensors to loops; run --bufferize first")
     for view in reversed(found):
         _lower(view)
@@ -39,12 +39,10 @@ def _lower(view: Structured) -> None:
 
     for op in ir.walk(view.op, "linalg.index"):
         replace(op, [variables[ir.integer(op, "dim")]])
-    arguments = [
-        b.value("memref.load", argument.type, operand, indices(map))
-        if argument.uses and ir.is_array(operand)
-        else operand
-        for argument, operand, map in zip(view.body.args, view.operands, view.maps, strict=True)
-    ]
+    arguments = list(view.operands[: len(view.body.args)])
+    for argument, operand, map in zip(view.body.args, view.operands, view.maps, strict=False):
+        if argument.uses and ir.is_array(operand):
+            arguments[argument.index] = b.value("memref.load", argument.type, operand, indices(map))
     for value, output, map in zip(copy_body(b, view.body, arguments), view.outputs, view.output_maps, strict=True):
         b.op("memref.store", value, output, indices(map))
     erase(view.op)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -108,16 +108,7 @@ class _Access:
             if self.mask is not None and count:
                 point = [point[self.axes.index(axis)] for axis in range(len(point))]
                 conditions.append(str(self.mask[tuple(point[axis] for axis in self.view.mask_axes) or (0,)]))
-                self._check(point, conditions)
             yield _Part(chunk, indices, count, conditions)
-
-    def _check(self, point: Sequence[int], conditions: Sequence[str]) -> None:
-        steps = dict(zip(self.view.dims, point, strict=True))
-        ends = zip(self.indices, self.whole.sizes, strict=True)
-        outside = [f"(uint64_t){add(at, steps.get(dim, 0))} >= (uint64_t){size}" for dim, (at, size) in enumerate(ends)]
-        if outside:
-            condition = f"{' && '.join(conditions)} && ({' || '.join(outside)})"
-            self.e.fail_if(condition, self.view.op, f"{self.view.op.name} is out of bounds of {self.view.array.type}")
 
     def stored(self, width: int) -> Type:
         return self.e.shared.type(storage(self.element, width))

@@ -91,7 +91,7 @@ def add(*terms: Integer) -> Integer:
         return constant
     if len(computed) == 1 and not constant:
         return computed[0]
-    summands = map(bare, [*computed, constant] if constant else computed)
+    summands = map(bare, [*computed, str(constant)] if constant else computed)
     return f"({' + '.join(summands)})".replace("+ -", "- ")
 
 

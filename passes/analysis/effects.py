@@ -98,7 +98,8 @@ def escapes(memref: SSAValue) -> bool:
 def symbol(user: Operation, key: str) -> Operation:
     """The function or global that an op names."""
     module, name = next(up for up in ir.ancestors(user) if up.name == "builtin.module"), ir.word(user, key)
-    return next(op for op in ir.body(module).ops if ir.word(op, "sym_name", "") == name)
+    found: Operation = next(op for op in ir.body(module).ops if ir.word(op, "sym_name", "") == name)
+    return found
 
 
 def may_alias(first: SSAValue | None, second: SSAValue) -> bool:

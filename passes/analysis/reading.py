@@ -19,18 +19,35 @@ def is_read(tensor: SSAValue) -> bool:
 
 
 def reads(use: Use) -> bool:
+    pending = [use]
+    while pending:
+        use = pending.pop()
+        parts = _passed_on(use)
+        if parts is None and not _ignores(use):
+            return True
+        pending += (later for part in parts or () for later in part.uses)
+    return False
+
+
+def _passed_on(use: Use) -> list[SSAValue] | None:
+    """For a use that does no more than make views of the tensor, or replace all its tiles: the views or the tiles."""
     op = use.operation
     if op.name in TENSOR_VIEWS:
-        return is_read(op.results[0])
-    if op.name in structured.NAMES:
-        return Structured.of(op).reads(use.index)
+        return [op.results[0]]
     if op.name in views.LOOPS:
         cover = Cover.of(op, use.index - Loop.of(op).init_position(0))
-        if cover is None or not all(repeat.always_runs for repeat in cover.repeats):
-            return True
-        return any(is_read(extract.results[0]) for extract in cover.extracts)
+        if cover and all(repeat.always_runs for repeat in cover.repeats):
+            return [extract.results[0] for extract in cover.extracts]
+    return None
+
+
+def _ignores(use: Use) -> bool:
+    """Whether the op needs only the tensor's shape."""
+    op = use.operation
+    if op.name in structured.NAMES:
+        return not Structured.of(op).reads(use.index)
     if use.index == 1 and op.name == "vector.transfer_write":
-        return not overwrites(Transfer.of(op))
+        return overwrites(Transfer.of(op))
     if use.index == 1 and op.name == "tensor.insert_slice":
-        return not is_whole(Slice.of(op))
-    return op.name != "tensor.dim" and (op.name, use.index) != (MATERIALIZE, 1)
+        return is_whole(Slice.of(op))
+    return op.name == "tensor.dim" or (op.name, use.index) == (MATERIALIZE, 1)

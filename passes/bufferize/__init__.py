@@ -27,7 +27,7 @@ def bufferize(root: Operation) -> None:
     for function in ir.walk(root, "func.func"):
         if function.regions[0].first_block:
             decompose(function)
-            ownership = convert(function, insert_copies(function), constants)
-            hoist_scratch(ownership)
-            free_buffers(ownership)
+            owned = convert(function, insert_copies(function), constants)
+            hoist_scratch(owned)
+            free_buffers(owned)
         convert_signature(function)

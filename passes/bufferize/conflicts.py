@@ -19,7 +19,7 @@ from gemmc.passes.analysis.boxes import same_box
 from gemmc.passes.analysis.cover import Cover
 from gemmc.passes.analysis.flow import MATERIALIZE, destinations, is_undefined, previous, updates_in_turn
 from gemmc.passes.analysis.reading import TENSOR_VIEWS, reads
-from gemmc.passes.bufferize.decompose import private_copy
+from gemmc.passes.bufferize.decompose import private_copy, unknown
 from gemmc.passes.build import Build
 
 _BRANCHES = ("scf.if", "scf.index_switch", "scf.execute_region", "vector.mask")
@@ -53,6 +53,12 @@ class _Place:
         return len(self.path) == len(other.path) and self.within(other)
 
 
+def _home(value: SSAValue) -> Block:
+    block = value.owner if isinstance(value.owner, Block) else value.owner.parent
+    assert block is not None
+    return block
+
+
 def _same_step(first: Operation, second: Operation) -> bool:
     slices = all(op.name.endswith("_slice") for op in (first, second))
     return first is second or (slices and same_box(Slice.of(first), Slice.of(second)))
@@ -73,6 +79,8 @@ class _Analysis:
         self.order = {op: 2 * at for at, op in enumerate(ir.walk(function))}
         self.places: dict[SSAValue, _Place] = {}
         self.received: set[SSAValue] = set()
+        self.current = function
+        """The op that the analysis has reached."""
 
     def put(self, tensor: SSAValue, place: _Place) -> None:
         self.places[tensor] = place
@@ -80,9 +88,7 @@ class _Analysis:
 
     def start(self, value: SSAValue, writable: bool = True, owned: bool = False) -> None:
         if ir.is_tensor(value):
-            home = value.owner if isinstance(value.owner, Block) else value.owner.parent
-            assert home is not None
-            self.put(value, _Place(_Buffer(home, writable, owned)))
+            self.put(value, _Place(_Buffer(_home(value), writable, owned)))
 
     def receive(self, value: SSAValue) -> None:
         self.start(value, owned=isinstance(value, OpResult))
@@ -91,6 +97,7 @@ class _Analysis:
 
     def block(self, block: Block) -> None:
         for op in list(block.ops):
+            self.current = op
             if op.name == "scf.forall.in_parallel":
                 self._parallel_inserts(op)
             elif op.name in views.LOOPS:
@@ -119,7 +126,7 @@ class _Analysis:
         elif op.name in ("tensor.empty", "arith.constant"):
             self.start(result, writable=op.name == "tensor.empty", owned=op.name == "tensor.empty")
         else:
-            raise ir.error(op, f"cannot bufferize {op.name}; docs/ir.md lists the ops that gemmc can lower")
+            raise unknown(op)
 
     def _loop(self, op: Operation) -> None:
         loop = Loop.of(op)
@@ -127,12 +134,16 @@ class _Analysis:
         for number in numbers:
             self._carry_source(loop, number)
         self._claim(op, [loop.init_position(number) for number in numbers])
-        for number in numbers:
-            carried = loop.carried[number]
-            self.start(
-                carried, writable=op.name == "scf.for" or views.INSERTS[1] in (u.name for u in ir.users(carried))
-            )
+        for carried in (loop.carried[number] for number in numbers):
+            published = any(user.name == "tensor.parallel_insert_slice" for user in ir.users(carried))
+            self.start(carried, writable=op.name == "scf.for" or published)
+        # In the body, the buffers of the inits hold what the loop carries. Only that may write to them.
+        lent = [self.places[op.operands[loop.init_position(number)]].buffer for number in numbers]
+        for buffer in lent:
+            buffer.writable = False
         self.block(ir.body(op))
+        for buffer in lent:
+            buffer.writable = True
         for number in numbers:
             if updates_in_turn(loop, number):
                 self.put(op.results[number], self.places[op.operands[loop.init_position(number)]])
@@ -146,17 +157,15 @@ class _Analysis:
     def _carry_source(self, loop: Loop, number: int) -> None:
         """A loop that replaces each tile of its buffer by a function of that tile can read it where it carries it."""
         target = self.places[loop.inits[number]]
-        sources = (tensor for tensor in target.buffer.tensors if self.places[tensor].equals(target))
+        sources = (tensor for tensor in self._alive(target.buffer) if self.places[tensor].equals(target))
         for source in (tensor for tensor in sources if tensor.type == loop.inits[number].type):
             users = [op for op in ir.users(source) if op is not loop.op and loop.op.is_ancestor(op)]
             cover = Cover.of(loop.op, number) if users else None
             if cover is None or cover.repeats or reads(Use(loop.op, loop.init_position(number))):
                 continue
             tile, block = Slice.of(cover.insert), cover.extracts[0].parent if cover.extracts else None
-            if all(
-                op.name == "tensor.extract_slice" and op.parent is block and same_box(tile, Slice.of(op))
-                for op in users
-            ):
+            sliced = all(op.name == "tensor.extract_slice" and op.parent is block for op in users)
+            if sliced and all(same_box(tile, Slice.of(op)) for op in users):
                 loop.op.operands[loop.init_position(number)] = source
                 for op in users:
                     op.operands[0] = tile.whole
@@ -165,7 +174,7 @@ class _Analysis:
     def _regions(self, op: Operation) -> None:
         blocks = [block for region in op.regions for block in region.blocks]
         if op.name not in (*_BRANCHES, "scf.while") and any(map(ir.is_tensor, (*op.operands, *op.results))):
-            raise ir.error(op, f"cannot bufferize {op.name} on tensors; use scf.for, scf.forall or scf.while")
+            raise unknown(op)
         for position in (at for at, operand in enumerate(op.operands) if ir.is_tensor(operand)):
             self._copy(op, position)
         for block in blocks:
@@ -228,7 +237,8 @@ class _Analysis:
         copy = private_copy(b, tensor) if needed and not is_undefined(tensor) else b.empty_like(tensor)
         added = anchor.prev_op
         while added is not before and added is not None:
-            self.order[added], added = self.order[anchor] - 1, added.prev_op
+            self.order[added] = self.order[anchor] - 1
+            added = added.prev_op
         self.start(copy, owned=True)
         op.operands[position] = copy
 
@@ -242,7 +252,7 @@ class _Analysis:
         threads = (parent for parent in ir.ancestors(op) if parent.name in _PARALLEL)
         if not buffer.writable or any(not parent.is_ancestor(buffer.home) for parent in threads):
             return False
-        for tensor in (tensor for tensor in buffer.tensors if not is_undefined(tensor)):
+        for tensor in (tensor for tensor in self._alive(buffer) if not is_undefined(tensor)):
             # If the write repeats while the tensor stays, every use in that loop comes after it.
             loops = [up for up in ir.ancestors(op) if up.name in _REPEATING and not ir.defined_in(tensor, up)]
             for use in tensor.uses:
@@ -253,6 +263,16 @@ class _Analysis:
                 if matters and reads(use):
                     return False
         return True
+
+    def _alive(self, buffer: _Buffer) -> list[SSAValue]:
+        """Forgets the tensors that nothing from here on can use, so that a long chain of updates takes linear time."""
+
+        def is_alive(tensor: SSAValue) -> bool:
+            around = _home(tensor).find_ancestor_op_in_block(self.current)
+            return around is not None and any(self.order[user] >= self.order[around] for user in ir.users(tensor))
+
+        buffer.tensors = list(filter(is_alive, buffer.tensors))
+        return buffer.tensors
 
     def _comes_after(self, use: Use, op: Operation, position: int, target: _Place) -> bool:
         """Whether a use may see what `op` writes to `target` in the same iteration."""

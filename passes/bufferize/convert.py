@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from itertools import count, pairwise
+from itertools import count
 
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -15,18 +14,11 @@ from gemmc.dialects.views import Loop, Slice
 from gemmc.passes.analysis.boxes import same_box
 from gemmc.passes.analysis.flow import MATERIALIZE, destinations, previous
 from gemmc.passes.analysis.index import Index
+from gemmc.passes.bufferize.decompose import unknown
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import drop_carried, drop_operand, drop_result, erase, erase_if_dead, retype
 
 ALIGNMENT = 64
-
-
-@dataclass
-class Ownership:
-    buffers: list[SSAValue] = field(default_factory=list)
-    """What each block has to free, unless it hands it over."""
-    handed: set[SSAValue] = field(default_factory=set)
-    """The buffers that a loop takes over."""
 
 
 def buffer_type(type: Attribute) -> Attribute:
@@ -42,8 +34,10 @@ def convert_signature(function: Operation) -> None:
     function.properties["function_type"] = builtin.FunctionType.from_lists(inputs, results)
 
 
-def convert(function: Operation, received: set[SSAValue], constants: dict[Operation, dict[object, str]]) -> Ownership:
-    """`constants` names the globals made so far in each module."""
+def convert(
+    function: Operation, received: set[SSAValue], constants: dict[Operation, dict[object, str]]
+) -> list[SSAValue]:
+    """Returns the buffers that their blocks have to free or hand over. `constants` names each module's globals."""
     module = function.parent_op()
     assert module is not None
     converter = _Converter(function, received, constants.setdefault(module, {}))
@@ -52,7 +46,7 @@ def convert(function: Operation, received: set[SSAValue], constants: dict[Operat
     converter.block(ir.body(function))
     for op in ir.walk(function, "memref.subview", "memref.cast"):
         erase_if_dead(op)
-    return converter.ownership
+    return converter.owned
 
 
 class _Converter:
@@ -60,7 +54,7 @@ class _Converter:
 
     def __init__(self, function: Operation, received: set[SSAValue], constants: dict[object, str]) -> None:
         self.function, self.received, self.constants = function, received, constants
-        self.ownership = Ownership()
+        self.owned: list[SSAValue] = []
         ops = ir.walk(function)
         self.tensor_operands = {op: [at for at, v in enumerate(op.operands) if ir.is_tensor(v)] for op in ops}
         regional = (result for op in ops if op.regions for result in op.results if ir.is_tensor(result))
@@ -69,7 +63,7 @@ class _Converter:
     def adopt(self, value: SSAValue) -> None:
         new = retype(value, buffer_type(value.type))
         if value in self.received:
-            self.ownership.buffers.append(new)
+            self.owned.append(new)
 
     def block(self, block: Block) -> None:
         for op in list(block.ops):
@@ -91,27 +85,28 @@ class _Converter:
             init, result = loop.inits[number], op.results[number]
             if op.name == "scf.forall":
                 loop.carried[number].replace_all_uses_with(init)
-                ir.body(op).erase_arg(loop.carried[number])
+                ir.body(op).erase_arg(ir.body(op).args[-1])
                 result.replace_all_uses_with(init)
             elif result in self.updates:
                 loop.carried[number].replace_all_uses_with(init)
             elif ir.is_tensor(result):
                 self.adopt(loop.carried[number])
-                self.ownership.handed.add(init)
         if op.name == "scf.forall":
             set_operands(op, *ir.segments(op)[:3], [])
             while op.results:
                 drop_result(op, 0)
         self.block(ir.body(op))
-        updated = [result.index for result in op.results if result in self.updates]
+        for number in self._adopt_results(op):
+            drop_carried(op, number, loop.inits[number], loop.inits[number])
+
+    def _adopt_results(self, op: Operation) -> list[int]:
+        """Returns, last first, the results that are left over because they update an outer tensor."""
         for result in op.results:
             if result not in self.updates:
                 self.adopt(result)
-        for number in reversed(updated):
-            drop_carried(op, number, loop.inits[number], loop.inits[number])
+        return [result.index for result in reversed(op.results) if result in self.updates]
 
     def _regions(self, op: Operation) -> None:
-        self.ownership.handed.update(op.operands[at] for at in self.tensor_operands[op] if op.name == "scf.while")
         blocks = [block for region in op.regions for block in region.blocks]
         for block in blocks:
             for argument in block.args:
@@ -119,15 +114,9 @@ class _Converter:
             self.block(block)
         if op.name in structured.NAMES:
             self._in_place(op)
-        updated = [result.index for result in op.results if result in self.updates]
-        for result in op.results:
-            if result not in self.updates:
-                self.adopt(result)
-        for number in reversed(updated):
-            memref = _uncast(ir.terminator(op).operands[number])
-            op.results[number].replace_all_uses_with(
-                Build.before(op).cast(memref, _like(memref, ir.shape(op.results[number])))
-            )
+        for number in self._adopt_results(op):
+            result, memref = op.results[number], _uncast(ir.terminator(op).operands[number])
+            result.replace_all_uses_with(Build.before(op).cast(memref, _like(memref, ir.shape(result))))
             for region in range(len(blocks)):
                 drop_operand(ir.terminator(op, region), number)
             drop_result(op, number)
@@ -184,11 +173,11 @@ class _Converter:
             case name if name == MATERIALIZE:
                 _copy(b, *operands)
                 return operands[1]
-        raise ir.error(op, f"cannot bufferize {op.name}; docs/ir.md lists the ops that gemmc can lower")
+        raise unknown(op)
 
     def _allocate(self, b: Build, type: Attribute, sizes: list[SSAValue]) -> SSAValue:
         buffer = b.value("memref.alloc", type, sizes, (), alignment=ALIGNMENT)
-        self.ownership.buffers.append(buffer)
+        self.owned.append(buffer)
         return buffer
 
     def _clone(self, b: Build, source: SSAValue) -> SSAValue:
@@ -251,10 +240,13 @@ def _copy(b: Build, source: SSAValue, target: SSAValue) -> None:
         b.op("memref.copy", source, target)
 
 
-def _same_view(*pair: SSAValue) -> bool:
-    first, second = (_uncast(memref) for memref in pair)
-    subviews = [Slice.of(op) for memref in (first, second) if (op := ir.definer(memref, "memref.subview"))]
-    return first is second or any(same_box(a, b) and _same_view(a.whole, b.whole) for a, b in pairwise(subviews))
+def _same_view(first: SSAValue, second: SSAValue) -> bool:
+    while (first := _uncast(first)) is not (second := _uncast(second)):
+        ours, theirs = ir.definer(first, "memref.subview"), ir.definer(second, "memref.subview")
+        if ours is None or theirs is None or not same_box(Slice.of(ours), Slice.of(theirs)):
+            return False
+        first, second = ours.operands[0], theirs.operands[0]
+    return True
 
 
 def _uncast(memref: SSAValue) -> SSAValue:

@@ -13,8 +13,9 @@ from gemmc.dialects import ir, views
 from gemmc.dialects.builder import array_of
 from gemmc.dialects.structured import projection
 from gemmc.dialects.views import Layout
+from gemmc.errors import Error
 from gemmc.passes.analysis.flow import MATERIALIZE
-from gemmc.passes.analysis.index import Index, Number
+from gemmc.passes.analysis.index import Index, Number, product_of
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import copy_body, replace, retype
 
@@ -24,10 +25,17 @@ _LISTED_SPLAT = 1024
 
 def decompose(root: Operation) -> None:
     for op in ir.walk(root):
-        if len(op.results) == 1 and ir.is_tensor(result := op.results[0]) and ir.is_array(result):
-            rule = _RULES.get(op.name) or (_elementwise if op.name.startswith(("arith.", "math.")) else None)
-            if rule and (value := rule(b := Build.before(op), op)):
-                replace(op, [b.cast(value, result.type)])
+        rule = _RULES.get(op.name) or (_elementwise if op.name.startswith(("arith.", "math.")) else None)
+        if rule and op.results and ir.is_tensor(result := op.results[0]) and ir.is_array(result):
+            b = Build.before(op)
+            if made := rule(b, op):
+                values = [made] if isinstance(made, SSAValue) else made
+                replace(op, [b.cast(value, type) for value, type in zip(values, op.result_types, strict=True)])
+
+
+def unknown(op: Operation) -> Error:
+    remedy = "run --lower-affine first" if op.name == "affine.for" else "write it with linalg, scf and slices"
+    return ir.error(op, f"cannot bufferize {op.name} on tensors; {remedy}")
 
 
 def private_copy(b: Build, tensor: SSAValue) -> SSAValue:
@@ -45,24 +53,26 @@ def _constant(b: Build, op: Operation) -> SSAValue | None:
     first = held.data.data[: ir.element_bytes(op.results[0])]
     if held.data.data != first * prod(shape):
         return None
-    return _filled(b, b.constant(next(iter(held.iter_values())), ir.element(op.results[0])), shape)
+    scalar = next(iter(held.iter_attrs()))
+    return _filled(b, b.value("arith.constant", ir.element(op.results[0]), value=scalar), shape)
 
 
-def _elementwise(b: Build, op: Operation) -> SSAValue:
-    result = op.results[0]
+def _elementwise(b: Build, op: Operation) -> Sequence[SSAValue]:
     if op.name == "arith.select" and not ir.is_tensor(op.operands[0]):
-        return b.branch(op.operands[0], lambda _: op.operands[1:2], lambda _: op.operands[2:]).results[0]
-    rank, block = ir.rank(result), Block(arg_types=[ir.element(value) for value in (*op.operands, result)])
+        return b.branch(op.operands[0], lambda _: op.operands[1:2], lambda _: op.operands[2:]).results
+    values = (*op.operands, *op.results)
+    block = Block(arg_types=map(ir.element, values))
     scalar = b.inside(block).insert(op.clone())
-    scalar.operands = block.args[:-1]
-    b.inside(block).op("linalg.yield", retype(scalar.results[0], ir.element(result)))
-    maps = [projection(rank, range(ir.rank(value))) for value in (*op.operands, result)]
-    return b.generic(op.operands, [b.empty_like(op.operands[-1], result)], maps, block).results[0]
+    scalar.operands = block.args[: len(op.operands)]
+    b.inside(block).op("linalg.yield", [retype(result, ir.element(result)) for result in scalar.results])
+    maps = [projection(ir.rank(op.results[0]), range(ir.rank(value))) for value in values]
+    return b.generic(op.operands, [b.empty_like(op.operands[-1], result) for result in op.results], maps, block).results
 
 
 def _pad(b: Build, op: Operation) -> SSAValue:
     source, sizes = op.operands[0], Index.sizes(op.results[0])
     (value,) = ir.terminator(op).operands
+    background: SSAValue
     if ir.defined_in(value, op):
         block, rank = Block(arg_types=[value.type]), len(sizes)
         inner = b.inside(block)
@@ -129,10 +139,30 @@ def _regroup(b: Build, kind: str, tensor: SSAValue, strips: list[list[int]], siz
     return b.value("tensor.expand_shape", type, *operands, reassociation=reassociation, static_output_shape=wide)
 
 
+def _reshape(b: Build, op: Operation) -> SSAValue | None:
+    tensor, result = op.operands[0], op.results[0]
+    if ir.is_unranked(tensor):
+        return None
+    sizes: list[ir.Mixed] = [
+        listed_size(b, op, dim) if n == ir.DYNAMIC else n for dim, n in enumerate(ir.shape(result))
+    ]
+    if not ir.rank(tensor) or not sizes:  # One element, which has no dimension to regroup.
+        only = b.value("tensor.extract", ir.element(tensor), tensor, [b.constant(0)] * ir.rank(tensor))
+        return _filled(b, only, sizes)
+    flat = _regroup(b, "collapse", tensor, [list(range(ir.rank(tensor)))], b.sizes(tensor))
+    return _regroup(b, "expand", flat, [list(range(len(sizes)))], sizes)
+
+
+def listed_size(b: Build, reshape: Operation, dim: int) -> SSAValue:
+    """A size that the second operand of a tensor.reshape asks for."""
+    listed = reshape.operands[1]
+    return b.convert(b.value("tensor.extract", ir.element(listed), listed, [b.constant(dim)]), ir.INDEX)
+
+
 def _pack(b: Build, op: Operation) -> SSAValue:
     layout = Layout.of(op)
     strips, sizes, plain = _strips(layout), b.sizes(layout.packed), layout.plain
-    padded = [prod((sizes[dim] for dim in strip), start=Index(1)) for strip in strips]
+    padded = [product_of(sizes[dim] for dim in strip) for strip in strips]
     if layout.padding and padded != Index.sizes(plain):
         plain = _place(b, plain, _filled(b, layout.padding, padded), [0] * len(padded))
     order = [dim for strip in strips for dim in strip]
@@ -152,12 +182,13 @@ def _unpack(b: Build, op: Operation) -> SSAValue:
     return b.linalg("linalg.copy", [part], [layout.plain]).results[0]
 
 
-_RULES: dict[str, Callable[[Build, Operation], SSAValue | None]] = {
+_RULES: dict[str, Callable[[Build, Operation], SSAValue | Sequence[SSAValue] | None]] = {
     "arith.constant": _constant,
     "ub.poison": lambda b, op: b.empty([max(0, size) for size in ir.shape(op.results[0])], op.results[0]),
     "tensor.pad": _pad,
     "tensor.concat": _concat,
     "tensor.from_elements": _from_elements,
+    "tensor.reshape": _reshape,
     "tensor.splat": _splat,
     "bufferization.alloc_tensor": _alloc_tensor,
     "linalg.pack": _pack,
