@@ -25,7 +25,12 @@ def bufferize(root: Operation) -> None:
             raise ir.error(root, "cannot bufferize a function apart from its callers and callees; bufferize the module")
     constants: dict[Operation, dict[object, str]] = {}
     for function in ir.walk(root, "func.func"):
-        if function.regions[0].first_block:
+        if len(function.regions[0].blocks) > 1:  # Only a host's module has such a function.
+            blocks = function.regions[0].blocks
+            values = [*(v for op in ir.walk(function) for v in op.results), *(v for each in blocks for v in each.args)]
+            if any(map(ir.is_tensor, values)):
+                raise ir.error(function, "cannot bufferize a function of several blocks; use scf ops to branch")
+        elif function.regions[0].first_block:
             decompose(function)
             owned = convert(function, insert_copies(function), constants)
             hoist_scratch(owned)
