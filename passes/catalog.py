@@ -24,7 +24,7 @@ class Pass(ModulePass):
     name: ClassVar[str]
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        """Run on a host's module. Its context learns the ops that it lacks, so that it can read the result back."""
+        """Run on a host's module. Its context learns the ops that it lacks."""
         register(ctx)
         self.run(op)
 

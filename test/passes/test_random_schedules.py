@@ -1,16 +1,12 @@
-"""No schedule changes a result: random programs under random steps, on both back ends, against NumPy.
-
-The examples are fixed. GEMMC_TEST_SCHEDULES=2000 tries that many new ones instead.
-"""
+"""No schedule changes a result: random programs under random steps, on both back ends, against NumPy."""
 
 from __future__ import annotations
 
-import os
 import re
 from random import Random
 
 import numpy as np
-from hypothesis import HealthCheck, given, note, settings
+from hypothesis import given, note, settings
 from hypothesis import strategies as st
 from random_programs import Program, random_program
 from random_steps import random_step
@@ -21,7 +17,6 @@ from gemmc.dialects import ir, parse, to_text, verify
 from gemmc.errors import Source
 from gemmc.passes.transform import run_sequence
 
-LONG = int(os.environ.get("GEMMC_TEST_SCHEDULES", "0"))
 _LARGEST = 400
 """In ops. A module that has grown beyond this gets no more steps."""
 
@@ -47,9 +42,7 @@ def check(program: Program, text: str, backend: str) -> None:
         np.testing.assert_array_equal(after, before, "a tensor argument was overwritten")
 
 
-@settings(
-    max_examples=LONG or 40, derandomize=not LONG, database=None, deadline=None, suppress_health_check=list(HealthCheck)
-)
+@settings(max_examples=2 * settings().max_examples)
 @given(st.randoms(use_true_random=True))
 def test_a_schedule_keeps_the_result(rng: Random) -> None:
     program = random_program(rng)

@@ -1,0 +1,60 @@
+"""Runs the examples and the pages about schedules and passes."""
+
+from __future__ import annotations
+
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from gemmc.dialects.transform import FORMS
+from gemmc.passes import api
+from gemmc.passes.catalog import PASSES
+
+ROOT = Path(__file__).parents[2]
+SCRIPTS = sysconfig.get_path("scripts")
+
+
+def page(name: str) -> str:
+    return (ROOT / "docs" / name).read_text()
+
+
+def run_page(name: str) -> None:
+    exec("\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", page(name))), {})
+
+
+def test_a_users_lit_suite_and_continuous_tiling(tmp_path: Path) -> None:
+    suite = shutil.copytree(ROOT / "examples/lit_suite", tmp_path / "suite")
+    shutil.copy(ROOT / "examples/continuous_tiling.mlir", suite)
+    environment = os.environ | {"PATH": os.pathsep.join([SCRIPTS, os.environ["PATH"]])}
+    command = [str(Path(SCRIPTS, "lit")), "--verbose", "--workers=1", str(suite)]
+    finished = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    assert "Passed: 2" in finished.stdout
+
+
+def test_host_pipeline(capsys: pytest.CaptureFixture[str]) -> None:
+    runpy.run_path(str(ROOT / "examples/host_pipeline.py"), run_name="__main__")
+    assert re.findall(r"host\.depth = (\d)", capsys.readouterr().out) == ["1", "0"]
+
+
+def test_tutorial(capsys: pytest.CaptureFixture[str]) -> None:
+    run_page("tutorial.md")
+    printed = re.findall(r"(?m)^(.*): .* GFLOP/s$", capsys.readouterr().out)
+    assert printed == re.findall(r"(?m)^\| (.*) \| [\d.]+ \|$", page("tutorial.md"))
+
+
+def test_embedding_page(capsys: pytest.CaptureFixture[str]) -> None:
+    run_page("embedding.md")
+    assert "vector.contract" in capsys.readouterr().out
+
+
+def test_the_pages_list_every_pass_step_and_function() -> None:
+    assert [name for name in PASSES if not re.search(f"`(--|gemmc-){name}[=`]", page("passes.md"))] == []
+    assert [name for name in FORMS if not re.search(rf"`[\w.]*{name.split('.')[-1]}`", page("schedules.md"))] == []
+    assert [name for name in api.__all__ if f"`{name}(" not in page("embedding.md")] == []
