@@ -7,6 +7,7 @@
 #pragma GCC diagnostic ignored "-Wunused-label"
 #pragma GCC diagnostic ignored "-Wpsabi"
 #define GEMMC_INLINE static inline __attribute__((always_inline))
+#define GEMMC_CALLED static __attribute__((noinline))
 #define GEMMC_PRAGMA(...) _Pragma(#__VA_ARGS__)
 
 GEMMC_INLINE int64_t gemmc_min(int64_t a, int64_t b) { return a < b ? a : b; }

@@ -7,7 +7,7 @@ from math import copysign, isnan, prod
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.compiler.c import words
+from gemmc.compiler.c import helpers, words
 from gemmc.compiler.c.arithmetic import (
     BINARY,
     FLOAT_EXTREMES,
@@ -144,11 +144,11 @@ def _absolute(e: Emitter, op: Operation) -> Lanes:
 def _libm(e: Emitter, op: Operation) -> Lanes:
     element, name = element_name(op.results[0]), op.name.partition(".")[2]
 
-    def render(_: int, *values: str) -> str:
-        text = f"__builtin_{_LIBM[name]}{'f' * (element != 'f64')}({', '.join(values)})"
-        return Arithmetic(e, element, 1).fit(f"1 / {text}" if name == "rsqrt" else text)
+    def render(math: Arithmetic, *values: str) -> str:
+        text = helpers.lanewise(e.shared, _LIBM[name], math.type, *values)
+        return math.fit(f"1 / {text}" if name == "rsqrt" else text)
 
-    return e.map(render, element, *map(e.typed, op.operands), scalar=True)
+    return apply(e, element, render, *map(e.lanes, op.operands))
 
 
 @renders("math.fpowi")

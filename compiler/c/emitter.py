@@ -48,7 +48,7 @@ class Shared:
             self.definitions[str(type)] = f"typedef {type.lane} {type} __attribute__((vector_size({size})));"
         return type
 
-    def helper(self, name: str, result: object, parameters: str, body: str) -> str:
+    def helper(self, name: str, result: object, parameters: str, body: str, inline: bool = True) -> str:
         if name not in self.definitions:
             lines = body.strip().split("\n")
             text = (
@@ -56,7 +56,9 @@ class Shared:
                 if len(lines) == 1
                 else "".join(f"\n{'  ' * (line[0] != '#')}{line}" for line in lines) + "\n"
             )
-            self.definitions[name] = f"GEMMC_INLINE {result} {name}({parameters}) {{{text}}}"
+            self.definitions[name] = (
+                f"GEMMC_{'INLINE' if inline else 'CALLED'} {result} {name}({parameters}) {{{text}}}"
+            )
         return name
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from string import Template
 
+from gemmc.compiler.c import transcendentals
 from gemmc.compiler.c.emitter import Shared
 from gemmc.compiler.c.types import Type
 
@@ -15,6 +16,7 @@ _FUNCTIONS = {
     "minimumf": ("$F", "$F a, $F b", "return ($F)(($I)$select((a < b) | (a != a), a, b) | (($I)a & (a == b)));"),
     "maxnumf": ("$F", "$F a, $F b", "return $select((a > b) | (b != b), a, b);"),
     "minnumf": ("$F", "$F a, $F b", "return $select((a < b) | (b != b), a, b);"),
+    **{name: ("$F", "$F x", body) for name, body in transcendentals.BODIES.items()},
     "from_bf16": ("$F", "$H x", "return ($F)($widen(x) << 16);"),
     "to_bf16": (
         "$H",
@@ -74,6 +76,19 @@ def call(shared: Shared, name: str, type: Type, *arguments: str) -> str:
     return call(shared, name, wide, *(f"({to}){{{value}}}" for to, value in zip(types, arguments, strict=True))) + "[0]"
 
 
+def lanewise(shared: Shared, function: str, type: Type, *arguments: str) -> str:
+    """A call of a function of the C library on each lane."""
+    if type.scalar == "f32" and function in transcendentals.BODIES:
+        return call(shared, function, type, *arguments)
+    name, parameters = f"__builtin_{function}{'f' * (type.bits == 32)}", "abc"[: len(arguments)]
+    if type.width > 1:
+        body = f"for (int i = 0; i < {type.width}; i++) a[i] = {name}({', '.join(f'{p}[i]' for p in parameters)});\nreturn a;"
+        name = shared.helper(
+            f"{function}_{type}", type, ", ".join(f"{type} {p}" for p in parameters), body, inline=False
+        )
+    return f"{name}({', '.join(arguments)})"
+
+
 def multiply_add(shared: Shared, type: Type) -> str:
     """The name of `a * b + c`, fused if the CPU can."""
     feature, fused = _FMA[type]
@@ -91,7 +106,7 @@ def _define(shared: Shared, name: str, type: Type) -> str:
         generic = f"(defined(__clang__) && {needs}) || defined(__aarch64__)"
         body = f"#if {generic}\n{_CONVERSIONS[name]}\n#elif {needs}\n{native}\n#else\n{body}\n#endif"
     head = _fill(shared, result, type), _fill(shared, parameters, type)
-    return shared.helper(f"{name}_{type}", *head, _fill(shared, body, type))
+    return shared.helper(f"{name}_{type}", *head, _fill(shared, body, type), name not in transcendentals.BODIES)
 
 
 def _fill(shared: Shared, text: str, type: Type) -> str:
@@ -100,6 +115,8 @@ def _fill(shared: Shared, text: str, type: Type) -> str:
     names = template.get_identifiers()
     found = {name: str(shared.type(types[name])) for name in names if name in types}
     found |= {name: _define(shared, name, type) for name in names if name in _FUNCTIONS}
+    if "fma" in names:
+        found["fma"] = multiply_add(shared, type)
     if "widen" in names:
         found["widen"] = extension(shared, types["H"], types["U"])
     return template.substitute(found)
