@@ -18,8 +18,8 @@ from gemmc.dialects import ir, views
 from gemmc.dialects.views import Loop
 from gemmc.passes.analysis.index import Atom, Index, Number, Size, Term, map_results
 
-_STEPS = 2000
-"""How many eliminations one question may take before the answer is "unknown"."""
+_STEPS = 200
+"""How many eliminations one question may take before the answer is "unknown". A tiled nest needs under 64."""
 _ENUMERATED = 4096
 _DERIVED = 100
 """How many atoms one question may look into, which keeps the recursion shallow on a long chain."""
@@ -128,6 +128,7 @@ class _Prover:
         self.known, self.sources = _memory.get(None) or ({}, {})
 
     def lowest(self, form: Index, enough: float = inf) -> float:
+        """A lower bound. Given `enough`, all that matters is whether it reaches that."""
         if not form.terms:
             return form.constant
         self.steps -= 1
@@ -142,10 +143,16 @@ class _Prover:
         rest = Index(form.constant * facts.scale, others)
 
         def bounds(choices: Sequence[Index]) -> Iterator[float]:
-            return (self.lowest(rest + choice * factor, enough * facts.scale) for choice in choices)
+            scaled = (enough - 1) * facts.scale + 1
+            return (self.lowest(rest + choice * factor, scaled) for choice in choices)
 
         if facts.side * factor < 0:
-            return min(bounds(facts.lowers or facts.uppers))
+            worst = inf
+            for found in bounds(facts.lowers or facts.uppers):
+                if found == -inf or found < enough < inf:
+                    return -inf
+                worst = min(worst, found)
+            return worst
         best = -inf
         for found in bounds(facts.lowers if factor > 0 else facts.uppers):
             best = max(best, found if found == -inf else -(-found // facts.scale))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
+from itertools import islice
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
@@ -16,6 +17,8 @@ from gemmc.passes.analysis.flow import versions
 
 _LOOK_THROUGH = 64
 """How many ops one reading may open. What lies beyond stays an atom."""
+_VERSIONS = 128
+"""How far a size is traced back through the updates of a tensor."""
 _LARGEST = 256
 """A value whose form has more atoms stays an atom too. Each `mod` in a chain would double their number."""
 
@@ -193,7 +196,7 @@ class _Reader:
         return self.size(array, dim) if dim is not None and 0 <= dim < ir.rank(array) else Index.leaf(value)
 
     def size(self, array: SSAValue, dim: int) -> Index:
-        for version in versions(array):
+        for version in islice(versions(array), _VERSIONS):
             array = version
             if (static := ir.shape(array)[dim]) != ir.DYNAMIC:
                 return Index(static)

@@ -150,7 +150,8 @@ FUSED = """
 %k, %lk = transform.structured.tile_using_for %m tile_sizes [0, 0, 4] : (!op) -> (!op, !op)
 """
 SCHEDULES = {
-    "tiled": "%t, %l:3 = transform.structured.tile_using_for %matmul tile_sizes [4, 4, 4] : (!op) -> (!op, !op, !op, !op)",
+    "tiled": """%t, %l:3 = transform.structured.tile_using_for %matmul tile_sizes [4, 4, 4]
+        : (!op) -> (!op, !op, !op, !op)""",
     "threaded": "%t, %l = transform.structured.tile_using_forall %matmul tile_sizes [4, 3] : (!op) -> (!op, !op)",
     "fused": "%t, %l = transform.structured.tile_using_for %abs tile_sizes [4] : (!op) -> (!op, !op)" + FUSED,
     "fused in threads": "%t, %l = transform.structured.tile_using_forall %abs tile_sizes [4, 3] : (!op) -> (!op, !op)"
