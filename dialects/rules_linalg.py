@@ -88,7 +88,7 @@ def _sizes(view: Structured) -> None:
     for number, map in enumerate(view.maps):
         for dim, (expr, plain) in enumerate(zip(map.results, plain_dims(map), strict=True)):
             used = expr.used_dims()
-            if plain is None and shapes[number][dim] != DYNAMIC and all(counts[loop] != DYNAMIC for loop in used):
+            if plain is None and shapes[number][dim] > 0 and all(counts[loop] != DYNAMIC for loop in used):
                 corners = product(*((0, count - 1) if loop in used else (0,) for loop, count in enumerate(counts)))
                 for index in (expr.eval(corner, ()) for corner in corners):
                     problem = f"reaches index {index} of operand {number} (dimension {dim})"
