@@ -84,6 +84,7 @@ _PATTERNS = (
     *("canonicalization", "linalg.tiling_canonicalization", "scf.for_loop_canonicalization"),
     *("tensor.fold_tensor_empty", "memref.resolve_ranked_shaped_type_result_dims"),
 )
+WHOLE_LIST = "one handle for a whole list of sizes is not supported; list a handle for each loop"
 _FAILURES = "failures ( enum:failure_propagation_mode )"
 FORMS = {
     "annotate": Form("%target attr:name (? = %param? )?", types=Types.OPERANDS, results=0),
@@ -229,6 +230,8 @@ class _Reader:
             self.operands[group] = []
             if part[0] == "<":
                 self.properties[static] = to_attribute(self._size(group))
+            elif parser.parse_optional_punctuation("*"):
+                parser.raise_error(WHOLE_LIST)
             else:
                 sizes = parser.parse_comma_separated_list(syntax.SQUARE, lambda: self._size(group))
                 self.properties[static] = to_attribute(sizes)

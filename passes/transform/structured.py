@@ -12,7 +12,7 @@ from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError, VerifyException
 
 from gemmc.dialects import ir
-from gemmc.dialects.transform import operand_groups
+from gemmc.dialects.transform import WHOLE_LIST, operand_groups
 from gemmc.errors import Error
 from gemmc.passes.analysis.flow import MATERIALIZE
 from gemmc.passes.analysis.index import Index
@@ -64,14 +64,19 @@ def _tile_using_for(state: State, step: Operation) -> Results:
     _require_loops(step, "static_sizes")
     _require_fixed(step)
     targets = state.sized_targets(step, ("sizes", "static_sizes"))
-    tiled = (tile_using_for(op, sizes, ir.ints(step, "interchange")) for op, (sizes,) in targets)
-    return columns(((each.op, *each.loops) for each in tiled), len(step.results))
+    order, given, rows = ir.ints(step, "interchange"), _marked(step, "static_sizes"), []
+    for op, (sizes,) in targets:
+        tiled = tile_using_for(op, sizes, order)
+        loops = iter(tiled.loops)  # A parameter that holds 0 makes no loop, and its result stays empty.
+        nest = (loop for loop in (*order, *range(len(order), len(sizes))) if loop in given)
+        rows.append([tiled.op, *(next(loops) if sizes[loop] != 0 else None for loop in nest)])
+    return columns(rows, len(step.results))
 
 
 @STEPS.on("structured.tile_using_forall", consumes=True)
 def _tile_using_forall(state: State, step: Operation) -> Results:
     if any(operand_groups(step)[group] for group in ("packed_threads", "packed_sizes")):
-        raise Misuse("one handle for a whole list of sizes is not supported; list a handle for each loop")
+        raise Misuse(WHOLE_LIST)
     targets = state.sized_targets(step, ("sizes", "static_tile_sizes"), ("threads", "static_num_threads"))
     tiled = (tile_using_forall(op, sizes, threads, step.properties.get("mapping")) for op, (sizes, threads) in targets)
     return columns(((each.op, each.loops) for each in tiled), 2)

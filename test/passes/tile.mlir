@@ -41,6 +41,30 @@ module attributes {transform.with_named_sequence} {
 
 // -----
 
+// A parameter that holds 0 makes no loop, and the other handles keep their places.
+// NumPy: c + a @ b
+// CHECK-LABEL: func.func @f
+// CHECK-NOT: scf.for %m
+// CHECK: scf.for %n
+// CHECK: } {columns}
+func.func @f(%a: tensor<10x9xf32>, %b: tensor<9x7xf32>, %c: tensor<10x7xf32>) -> tensor<10x7xf32> {
+  %r = linalg.matmul ins(%a, %b : tensor<10x9xf32>, tensor<9x7xf32>) outs(%c : tensor<10x7xf32>) -> tensor<10x7xf32>
+  return %r : tensor<10x7xf32>
+}
+
+!op = !transform.any_op
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
+    %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!op) -> !op
+    %zero = transform.param.constant 0 : i64 -> !transform.param<i64>
+    %tile, %m, %n = transform.structured.tile_using_for %op tile_sizes [%zero, 2] : (!op, !transform.param<i64>) -> (!op, !op, !op)
+    transform.annotate %n "columns" : !op
+    transform.yield
+  }
+}
+
+// -----
+
 // An index in the body counts from the start of the whole loop.
 // NumPy: c + a * np.arange(6) @ b
 // CHECK-LABEL: func.func @f
