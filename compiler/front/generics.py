@@ -20,9 +20,9 @@ class Tensor(NamedTuple):
         return f"tensor<{'?x' * len(self.loops)}{self.element}>"
 
 
-def argument(position: int, tensor: Tensor) -> Scalar:
+def argument(position: int, element: str) -> Scalar:
     """How the body knows the element of an operand. The output comes after the inputs."""
-    return Scalar(f"%e{position}", tensor.element)
+    return Scalar(f"%e{position}", element)
 
 
 def generic(inputs: Sequence[Tensor], output: Tensor, reduced: Sequence[Hashable], body: Body, value: Scalar) -> str:
@@ -31,7 +31,7 @@ def generic(inputs: Sequence[Tensor], output: Tensor, reduced: Sequence[Hashable
     maps = ", ".join(f"affine_map<({', '.join(dims.values())}) -> ({indices})>" for indices in used)
     kinds = ", ".join(['"parallel"'] * len(output.loops) + ['"reduction"'] * len(reduced))
     ins = f"ins({', '.join(each.name for each in inputs)} : {', '.join(each.type for each in inputs)}) "
-    arguments = ", ".join(": ".join(argument(*each)) for each in enumerate(operands))
+    arguments = ", ".join(": ".join(argument(at, each.element)) for at, each in enumerate(operands))
     lines = [
         f"linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}",
         f"    {ins * bool(inputs)}outs({output.name} : {output.type}) {{",

@@ -45,7 +45,7 @@ class _Generic(Body):
     def read(self, tensor: Tensor) -> Scalar:
         if tensor not in self.inputs:
             self.inputs.append(tensor)
-        return argument(self.inputs.index(tensor), tensor)
+        return argument(self.inputs.index(tensor), tensor.element)
 
 
 class Lowering:
@@ -81,7 +81,7 @@ class Lowering:
         empty, identity = self._empty(node.indices, element), self._identity(node.function, element)
         fill = f"linalg.fill ins({identity.name} : {element}) outs({empty.name} : {empty.type}) -> {empty.type}"
         start = empty._replace(name=self._top.op(fill, element, "start").name)
-        combined = body.apply(*_OPS[node.function], argument(len(body.inputs), start), term)
+        combined = body.apply(*_OPS[node.function], argument(len(body.inputs), start.element), term)
         return self._emit(hint, body, start, node.reduced, combined)
 
     def _identity(self, function: str, element: str) -> Scalar:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from textwrap import indent
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gemmc.compiler.front.generics import Tensor, argument, generic
 from gemmc.compiler.front.scalars import ACTIVATIONS, Body, Scalar
 from gemmc.compiler.module import Function, compile
 from gemmc.errors import Error
@@ -36,13 +38,9 @@ class Operand(NamedTuple):
         return Operand(element(array.dtype), array.dtype.kind != "u", tuple(loops), next(adjacent, None))
 
     @property
-    def tensor(self) -> str:
-        return _type("tensor", self.loops, self.element)
-
-    @property
     def memref(self) -> str:
         strides = ", ".join("1" if dim == self.unit else "?" for dim in range(len(self.loops)))
-        return _type("memref", self.loops, f"{self.element}, strided<[{strides}]>")
+        return f"memref<{'?x' * len(self.loops)}{self.element}, strided<[{strides}]>>"
 
 
 @cache
@@ -103,49 +101,51 @@ class Product:
 
     def text(self) -> str:
         operands, total = self.operands, self.accumulator
-        sums, results = (_type("tensor", self.loops, element) for element in (total, self.result))
+        tensors = [Tensor(f"%{name}", operand.element, operand.loops) for name, operand in operands.items()]
+        sums, room = Tensor("%sums", total, self.loops), Tensor("%room", self.result, self.loops)
         lines = [
-            f"%{name} = bufferization.to_tensor %{name}_view restrict : {operand.memref} to {operand.tensor}"
-            for name, operand in operands.items()
+            f"{tensor.name} = bufferization.to_tensor {tensor.name}_view restrict : {operand.memref} to {tensor.type}"
+            for tensor, operand in zip(tensors, operands.values(), strict=True)
         ]
         for loop in self.loops:
             at, dim = self._source(loop)
             lines.append(f"%{loop}_dim = arith.constant {dim} : index")
-            lines.append(f"%{loop} = tensor.dim %{'ab'[at]}, %{loop}_dim : {(self.a, self.b)[at].tensor}")
-        sizes = ", ".join(f"%{loop}" for loop in self.loops)
+            lines.append(f"%{loop} = tensor.dim {tensors[at].name}, %{loop}_dim : {tensors[at].type}")
+        empty = f"tensor.empty({', '.join(f'%{loop}' for loop in self.loops)})"
         lines += [
             f"%zero = arith.constant {'0.0' if 'f' in total else 0} : {total}",
-            f"%empty = tensor.empty({sizes}) : {sums}",
-            f"%start = linalg.fill ins(%zero : {total}) outs(%empty : {sums}) -> {sums}",
-            *_generic("%sums", {"a": self.a, "b": self.b}, "%start", self.loops, total, ("k",), *self._multiply()),
+            f"%empty = {empty} : {sums.type}",
+            f"%start = linalg.fill ins(%zero : {total}) outs(%empty : {sums.type}) -> {sums.type}",
+            "%sums = " + generic(tensors[:2], sums._replace(name="%start"), ["k"], *self._multiply()),
         ]
-        if finishes := self.scaled or total != self.result:
-            lines += [f"%room = tensor.empty({sizes}) : {results}"] * (total != self.result)
-            inputs = {"sums": Operand(total, True, self.loops, None)} | ({"c": self.c} if self.c else {})
-            room = "%room" if total != self.result else "%empty"
-            lines += _generic("%result", inputs, room, self.loops, self.result, (), *self._finish())
+        if narrows := total != self.result:
+            lines.append(f"%room = {empty} : {room.type}")
+        if self.scaled or narrows:
+            output = room if narrows else room._replace(name="%empty")
+            lines.append("%result = " + generic([sums, *tensors[2:]], output, [], *self._finish()))
+        lines.append(f"return {'%result' if self.scaled or narrows else '%sums'} : {room.type}")
         parameters = [f"%{name}_view: {operand.memref}" for name, operand in operands.items()]
         parameters += [f"%{name}: {total}" for name in ("alpha", "beta") if self.scaled]
-        body = "".join(f"  {line}\n" for line in (*lines, f"return {'%result' if finishes else '%sums'} : {results}"))
-        return f"func.func @product({', '.join(parameters)}) -> {results} {{\n{body}}}\n"
+        body = indent("\n".join(lines), "  ")
+        return f"func.func @product({', '.join(parameters)}) -> {room.type} {{\n{body}\n}}\n"
 
     def _multiply(self) -> tuple[Body, Scalar]:
         body = Body()
-        left, right = (self._widen(body, name, operand) for name, operand in (("a", self.a), ("b", self.b)))
-        return body, body.add(Scalar("%old", self.accumulator), body.multiply(left, right))
+        left, right = self._widen(body, 0, self.a), self._widen(body, 1, self.b)
+        return body, body.add(argument(2, self.accumulator), body.multiply(left, right))
 
-    def _widen(self, body: Body, name: str, operand: Operand) -> Scalar:
-        value = Scalar(f"%{name}_element", operand.element)
+    def _widen(self, body: Body, position: int, operand: Operand) -> Scalar:
+        value = argument(position, operand.element)
         if "f" in self.result:  # An operand is rounded to the result's type first; integers wrap alike either way.
             value = body.convert(value, self.result, operand.signed)
         return body.convert(value, self.accumulator, operand.signed)
 
     def _finish(self) -> tuple[Body, Scalar]:
-        body, value = Body(), Scalar("%sums_element", self.accumulator)
+        body, value = Body(), argument(0, self.accumulator)
         if self.scaled:
             value = body.multiply(Scalar("%alpha", value.element), value)
         if self.c:
-            value = body.add(value, body.multiply(Scalar("%beta", value.element), self._widen(body, "c", self.c)))
+            value = body.add(value, body.multiply(Scalar("%beta", value.element), self._widen(body, 1, self.c)))
         if self.activation:
             value = ACTIVATIONS[self.activation](body, value)
         return body, body.convert(value, self.result)
@@ -154,35 +154,6 @@ class Product:
 @cache
 def _compiled(product: Product, backend: str) -> Function:
     return compile(product.text(), backend)["product"]
-
-
-def _type(kind: str, loops: Loops, element: str) -> str:
-    return f"{kind}<{'?x' * len(loops)}{element}>"
-
-
-def _generic(
-    name: str,
-    inputs: dict[str, Operand],
-    output: str,
-    loops: Loops,
-    element: str,
-    summed: Loops,
-    body: Body,
-    value: Scalar,
-) -> list[str]:
-    indexed = (*(operand.loops for operand in inputs.values()), loops)
-    maps = ", ".join(f"affine_map<({', '.join(loops + summed)}) -> ({', '.join(used)})>" for used in indexed)
-    kinds = ", ".join(['"parallel"'] * len(loops) + ['"reduction"'] * len(summed))
-    values, types = ", ".join(f"%{name}" for name in inputs), ", ".join(operand.tensor for operand in inputs.values())
-    arguments = "".join(f"%{name}_element: {operand.element}, " for name, operand in inputs.items())
-    type = _type("tensor", loops, element)
-    return [
-        f"{name} = linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}",
-        f"    ins({values} : {types}) outs({output} : {type}) {{",
-        f"^bb0({arguments}%old: {element}):",
-        *(f"  {line}" for line in (*body.lines, f"linalg.yield {value.name} : {element}")),
-        f"}} -> {type}",
-    ]
 
 
 def deliver(compute: Callable[[Array | None], Array], shape: tuple[int, ...], type: np.dtype[Any], out: object) -> Any:

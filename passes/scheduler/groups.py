@@ -9,8 +9,9 @@ from xdsl.ir import Operation, SSAValue
 
 from gemmc.dialects import ir, structured
 from gemmc.dialects.structured import Structured, projected_dims, structured_ops
-from gemmc.passes.analysis.bounds import at_most
+from gemmc.passes.analysis.bounds import all_equal, at_most, highest
 from gemmc.passes.analysis.effects import may_alias
+from gemmc.passes.analysis.index import Index
 from gemmc.passes.cut import cut_refusal, extent
 from gemmc.passes.vectorize import body_refusal
 
@@ -71,7 +72,9 @@ def _prologue(view: Structured, free: dict[Operation, Structured]) -> list[Struc
     op = ir.definer(start := view.outputs[0])
     if op is None or not _is_elementwise(free.get(op), view) or _users(start) != [view.op]:
         return []
-    if not view.reads(len(view.inputs)):
+    if not view.reads(len(view.inputs)) or not all_equal(_extents(view), Index.sizes(start)):
+        return []
+    if not _has_same_bounds(view, free[op]):
         return []
     producer = free.pop(op)
     return [producer, *_prologue(producer, free)]
@@ -85,8 +88,19 @@ def _epilogue(view: Structured, free: dict[Operation, Structured]) -> list[Struc
     position = consumer.operands.index(result)
     if consumer.maps[position] != consumer.output_maps[0] or position >= len(consumer.inputs):
         return []
+    if not _has_same_bounds(view, consumer):
+        return []
     del free[consumer.op]
     return [consumer, *_epilogue(consumer, free)]
+
+
+def _extents(view: Structured) -> list[Index]:
+    return [extent(view, loop) for loop in output_loops(view)]
+
+
+def _has_same_bounds(first: Structured, second: Structured) -> bool:
+    """One set of tile sizes suits two ops only if as much is known of the sizes of both."""
+    return [*map(highest, _extents(first))] == [*map(highest, _extents(second))]
 
 
 def _users(value: SSAValue) -> list[Operation]:

@@ -81,12 +81,14 @@ def _unroll(p: Problem, tile: Tile) -> int:
 
 
 def _branches(p: Problem, tile: Tile) -> tuple[tuple[int, tuple[int, ...]], ...]:
-    if not p.view.reductions or p.b is None:
+    """Each size is one more copy of the tile to compile, so a tile whose code is long gets fewer."""
+    if p.b is None:
         return ()
-    unit = 1 if tile.wide_sum else p.lanes
-    widths = [size for size in range(unit, tile.columns, unit) if not tile.wide_sum or size == 1]
-    heights = [size for size in (1, 2, 4) if size < tile.rows and (p.size(p.m) <= FEW_ROWS or p.is_bound(p.b))]
-    choices = ((p.n, widths if len(widths) < 4 else widths[:2] + widths[3:4]), (p.m, heights))
+    long = tile.steps > 1 or p.is_converted(p.b)
+    few_rows = p.size(p.m) <= FEW_ROWS or p.is_bound(p.b)
+    widths = (1,) if tile.wide_sum else (2 * p.lanes,) if long else (p.lanes, 2 * p.lanes, 3 * p.lanes)[: 3 - few_rows]
+    heights = () if not few_rows else (2,) if long else (2, 4)
+    choices = ((p.n, [n for n in widths if n < tile.columns]), (p.m, [m for m in heights if m < tile.rows]))
     return tuple(
         (loop, tuple(sizes)) for loop, sizes in choices if loop is not None and sizes and not p.is_static(loop)
     )

@@ -36,7 +36,7 @@ def versions(p: Problem) -> Iterator[Call]:
         return "version", {"when": " or ".join(f"{product} <= {limit}" for product, limit in products), "sizes": sizes}
 
     brief = 2 * THREAD_CYCLES * 2 * p.lanes
-    if threads_for(p) > 1 and prod(filter(None, p.bounds)) < brief and not p.is_bound(p.b):
+    if threads_for(p) > 1 and prod(filter(None, p.bounds)) < brief and not (p.is_bound(p.b) or p.is_converted(p.b)):
         yield call([(list(p.view.loops), brief)], dict.fromkeys(p.view.loops, 1) | {p.m: 8, p.n: 8, p.k: 64})
     tests: list[tuple[list[int | None], int]] = [] if p.is_static(p.m) else [([p.m], FEW_ROWS)]
     sides = [p.n, *p.view.reductions]

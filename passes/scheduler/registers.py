@@ -65,6 +65,8 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
     cached = p.depth * p.size(p.n) * p.bytes <= p.target.l1_bytes * p.dot_terms
     converting = 0 if packs or p.b is None or not p.is_converted(p.b) else 2 * p.dot_terms - 1
     spare = 1 + (p.dot_terms == 2)
+    copies = packs and p.b is not None and not p.is_bound(p.b)
+    packing = steps * width * height / p.size(p.m) * (4 if p.along(p.b or 0) == p.n else 10) * copies
 
     def cycles(r: int, v: int) -> float:
         streaming = 0 if cached else (v + (not aligned)) * p.target.vector_bytes / _L2_BYTES
@@ -75,7 +77,7 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
         for r in range(1, _most_rows(p, p.a if p.b is not None else 0, p.m) + 1):
             if r * v + (v if r > 1 else 1) + spare <= p.target.registers:
                 total = sum(i * j * cycles(rows, n) for rows, i in parts(height, r) for n, j in parts(width, v))
-                yield Tile(r, min(_length(p, p.n), v * p.lanes), _steps(p, packs), False, total)
+                yield Tile(r, min(_length(p, p.n), v * p.lanes), _steps(p, packs), False, total + packing)
 
 
 def _steps(p: Problem, packs: bool) -> int:

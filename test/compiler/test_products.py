@@ -1,0 +1,204 @@
+"""gemmc.matmul and gemmc.gemm against NumPy."""
+
+import math
+import tracemalloc
+
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import gemmc
+from gemmc.runtime.toolchain import Compiler
+
+rng = np.random.default_rng(0)
+
+
+def ints(*shape, dtype=np.float32):
+    return rng.integers(-4, 6, shape).astype(dtype)
+
+
+class OnlyDLPack:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+@st.composite
+def operands(draw):
+    """Shapes that multiply, of any ranks, with batch dimensions that broadcast and any strides."""
+    m, n, k = (draw(st.integers(0, 5)) for _ in range(3))
+    batch = draw(st.lists(st.integers(1, 3), max_size=2))
+    arrays = []
+    for core in ((m, k), (k, n)):
+        own = [draw(st.sampled_from([size, 1])) for size in batch[draw(st.integers(0, len(batch))) :]]
+        shape = (k,) if draw(st.integers(0, 4)) == 0 else (*own, *core)
+        type = draw(st.sampled_from(["f2", "f4", "f8", ">f4", "i1", "u1", "i2", "u4", "i8", "u8", "?"]))
+        step = draw(st.sampled_from([1, 2, -1]))
+        array = ints(*shape[:-1], shape[-1] * abs(step), dtype=np.int8)
+        array = (array if type[0] in "iu" else abs(array)).astype(type)[..., ::step]
+        arrays.append(np.asfortranarray(array) if draw(st.booleans()) else array)
+    return arrays
+
+
+@settings(max_examples=150)
+@given(operands())
+def test_matmul_follows_numpy(pair):
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(gemmc.matmul(*pair, backend="interp"), np.matmul(*pair), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (ints(131, 77), ints(77, 150)),
+        (ints(77, 31).T, ints(150, 77).T),
+        (ints(62, 90)[::2, 3:80], ints(154, 150)[::2]),
+        (ints(31, 154)[:, ::-2], ints(77, 150)),
+        (ints(2, 1, 7, 9), ints(3, 9, 5)),
+        (ints(40, 300), ints(300)),
+        (ints(300), ints(300)),
+        (ints(9, 300, dtype=np.uint8), ints(300, 20, dtype=np.uint8)),
+        (ints(0, 3), ints(3, 4)),
+        (ints(4, 0), ints(0, 4)),
+    ],
+)
+def test_native_matmul_the_first_time_and_again(a, b):
+    for _ in range(2):  # The second call takes the dispatcher's way.
+        np.testing.assert_array_equal(gemmc.matmul(a, b), a @ b, strict=True)
+
+
+def test_a_new_shape_or_factor_compiles_nothing(monkeypatch):
+    gemmc.matmul(ints(3, 3), ints(3, 3))
+    gemmc.gemm(ints(3, 3), ints(3, 3), ints(3), activation="relu")
+    monkeypatch.delattr(Compiler, "build")
+    for m, n, k in [*rng.integers(0, 80, (60, 3)), (1, 700, 300), (300, 1, 200), (200, 333, 1100)]:
+        a, b, c = ints(m, k), ints(k, n), ints(n)
+        np.testing.assert_array_equal(gemmc.matmul(a, b), a @ b)
+        np.testing.assert_array_equal(gemmc.gemm(a, b, c, m, -2, activation="relu"), np.maximum(m * (a @ b) - 2 * c, 0))
+
+
+def test_batches_still_broadcast_and_shapes_are_still_checked_after_a_kernel_is_known():
+    a, b = ints(2, 2, 4, 5), ints(2, 5, 6)
+    gemmc.matmul(a, b)
+    np.testing.assert_array_equal(gemmc.matmul(a, b[:1]), a @ b[:1])
+    with pytest.raises(gemmc.Error, match="k is 5 in a but 4 in b"):
+        gemmc.matmul(a, b[:, :4])
+
+
+def test_views_are_not_copied():
+    a, b, out = ints(600, 500).T, ints(700, 600).T[:, 100:], np.empty((500, 600), np.float32)
+    gemmc.matmul(ints(2, 2).T, ints(2, 2).T)
+    tracemalloc.start()
+    gemmc.matmul(a, b, out=out)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < a.nbytes / 10
+    np.testing.assert_array_equal(out, a @ b)
+
+
+def test_bytes_widen_exactly_at_their_extremes():
+    a, b = (rng.choice(np.int8([-128, 127, -1]), shape) for shape in ((37, 131), (131, 70)))
+    for rows in (1, 37):
+        np.testing.assert_array_equal(gemmc.matmul(a[:rows], b, dtype=np.int32), a[:rows].astype("i4") @ b, strict=True)
+
+
+@pytest.mark.parametrize("half", [np.float16, ml_dtypes.bfloat16])
+def test_halves_accumulate_in_f32(half):
+    ones = np.ones(4096, half)
+    assert gemmc.matmul(ones, ones) == 4096 and gemmc.matmul(ones, ones).dtype == half
+
+
+def test_out_may_overlap_be_strided_or_be_wider():
+    x = ints(40, 40)
+    want = x @ x
+    for out in (np.empty((40, 40), np.float64), np.empty((40, 80), np.float32)[:, ::2], x):
+        assert gemmc.matmul(x, x, out=out) is out
+        np.testing.assert_array_equal(out, want)
+
+
+def test_lists_and_dlpack():
+    assert gemmc.matmul([[1, 2]], [[3], [4]], backend="interp").tolist() == [[11]]
+    a = ints(3, 3)
+    np.testing.assert_array_equal(gemmc.matmul(OnlyDLPack(a), a), a @ a)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((2.0, ints(2)), "at least one dimension"),
+        ((ints(2, 2, 2), ints(3, 2, 2)), "do not broadcast"),
+        ((ints(2, dtype=complex), ints(2)), "complex128"),
+        ((ints(2, dtype="M8[s]"), ints(2)), "no common type"),
+        (([[1], [2, 3]], ints(2)), "cannot be read as an array"),
+        ((np.ma.masked_array(ints(2)), ints(2)), "masked"),
+        ((ints(2, 2), ints(2, 2), ints(2, 3)), r"out has shape \(2, 3\)"),
+        ((ints(2, 2), ints(2, 2), ints(2, 2, dtype=int)), "cannot store"),
+        ((ints(2, 2), ints(2, 2), np.broadcast_to(ints(2), (2, 2))), "not a writable array"),
+        ((ints(2, 2), ints(2, 2), None, np.int32), "cannot compute"),
+        ((ints(2, 2), ints(2, 2), None, "floaty"), "dtype must be"),
+    ],
+)
+def test_matmul_refusals(arguments, message):
+    with pytest.raises(gemmc.Error, match=message):
+        gemmc.matmul(*arguments, backend="interp")
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (7,), (1, 1), (1, 7), (5, 1), (5, 7)], ids=str)
+def test_gemm_broadcasts_c(shape):
+    a, b, c = ints(6, 5), ints(7, 6), ints(*shape)
+    got = gemmc.gemm(a, b, c, 2, np.float32(-0.5), a_transpose=True, b_transpose=True, backend="interp")
+    np.testing.assert_array_equal(got, 2 * a.T @ b.T - c / 2, strict=True)
+
+
+def test_a_column_is_not_mistaken_for_a_row():
+    a, column, row = ints(4, 4), ints(4, 1), ints(4)
+    for c in (column, row, column, row):
+        np.testing.assert_array_equal(gemmc.gemm(a, a, c), a @ a + c)
+
+
+ACTIVATIONS = {
+    "gelu": lambda x: x / 2 * (1 + np.vectorize(math.erf)(x / math.sqrt(2))),
+    "silu": lambda x: x / (1 + np.exp(-x)),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "tanh": np.tanh,
+}
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_activations_keep_their_error_bound(name):
+    x = np.linspace(-20, 20, 5000, dtype=np.float32).reshape(1, -1)
+    got, want = gemmc.gemm(np.ones((1, 1), np.float32), x, activation=name), ACTIVATIONS[name](x.astype(float))
+    scale = x if name == "gelu" else want.astype(np.float32)
+    assert np.all(abs(got - want) <= 4 * np.spacing(abs(scale)))
+
+
+@pytest.mark.parametrize(("name", "exact"), [("exp", np.exp), ("tanh", np.tanh), ("erf", np.vectorize(math.erf))])
+def test_vector_math_is_within_two_ulp(name, exact):
+    text = f"func.func @f(%x: tensor<?xf32>) -> tensor<?xf32> {{ %y = linalg.{name} ins(%x : T) outs(%x : T) -> T\n"
+    f = gemmc.compile((text + "return %y : T }").replace("T", "tensor<?xf32>"))["f"]
+    x = np.append(np.arange(0, 1 << 32, 40_009).astype(np.uint32).view(np.float32), np.float32([np.inf, -np.inf]))
+    with np.errstate(all="ignore"):
+        got, want = f(x), exact(x.astype(float))
+        finite = np.isfinite(rounded := want.astype(np.float32))
+    np.testing.assert_array_equal(got[~finite], rounded[~finite])
+    assert np.all(abs(got[finite] - want[finite]) <= 2 * np.spacing(abs(rounded[finite])))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"a": ints(3)}, "rank 2"),
+        ({"b_transpose": True}, "k must be equal"),
+        ({"c": ints(2)}, "does not broadcast"),
+        ({"c": ints(1, 2, 4)}, "does not broadcast"),
+        ({"alpha": "2"}, "alpha must be a real number"),
+        ({"beta": 1j}, "beta must be a real number"),
+        ({"activation": "swish"}, "unknown activation"),
+        ({"a": ints(2, 3, dtype=int), "b": ints(3, 4, dtype=int)}, "takes floats"),
+        ({"backend": "tpu"}, "unknown back end"),
+    ],
+)
+def test_gemm_refusals(changes, message):
+    with pytest.raises(gemmc.Error, match=message):
+        gemmc.gemm(**{"a": ints(2, 3), "b": ints(3, 4), **changes})
