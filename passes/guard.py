@@ -30,13 +30,14 @@ from gemmc.passes.bufferize.decompose import listed_size
 from gemmc.passes.build import Build
 from gemmc.passes.cut import extent
 
+_WRITERS = ("memref.store", "memref.copy", "vector.transfer_write")
 _WIDEST_PADDING = 1 << 56
 """More than any memory holds, and little enough that a sum of widths cannot overflow."""
 
 
 def guard(scope: Operation) -> None:
     for op in ir.walk(scope):
-        if op.name in _WRITERS:
+        if op.name in structured.NAMES or op.name in _WRITERS:
             _writable(_Checks(op), op)
         if rule := _RULES.get(op.name):
             rule(_Checks(op), op)
@@ -332,4 +333,3 @@ _RULES: dict[str, Callable[[_Checks, Operation], None]] = {
     "tensor.reshape": _reshape,
     "memref.reinterpret_cast": _reinterpret,
 }
-_WRITERS = {*structured.NAMES, "memref.store", "memref.copy", "vector.transfer_write"}

@@ -426,18 +426,15 @@ def test_what_c_cannot_run_is_refused_in_place(signature: str, line: str, messag
         native(f"func.func @f({signature}) {{\n{line}\nreturn }}")
 
 
-@pytest.mark.parametrize(
-    ("compiler", "cpu"),
-    [
-        *((name, cpu) for name in ("gcc", "clang") for cpu in ("avx512", "avx2", "generic")),
-        ("aarch64-linux-gnu-gcc", "neon"),
-    ],
-)
-def test_emitted_code_has_no_warnings(compiler: str, cpu: str, tmp_path: Path) -> None:
-    target = select(cpu, threads=2)
-    if not shutil.which(compiler) or (target.features and select("native").name == "neon"):
-        pytest.skip(f"{compiler} for {cpu} is not installed")
+@pytest.mark.parametrize("cpu", ["avx512", "avx2", "neon", "generic"])
+def test_emitted_code_has_no_warnings(cpu: str, tmp_path: Path) -> None:
+    target, on_arm = select(cpu, threads=2), select("native").name == "neon"
+    names = ["aarch64-linux-gnu-gcc"] if cpu == "neon" and not on_arm else ["gcc", "clang"]
+    compilers = list(filter(shutil.which, names))
+    if not compilers or (target.features and on_arm):
+        pytest.skip(f"no compiler for {cpu} is installed")
     (source := tmp_path / "all.c").write_text(emit_c(Source(TEXT), target))
-    command = [compiler, "-Wall", "-Werror", "-fsyntax-only", *target.flags, source]
-    finished = subprocess.run(command, capture_output=True, text=True)
-    assert finished.returncode == 0, finished.stderr
+    for compiler in compilers:
+        command = [compiler, "-Wall", "-Werror", "-fsyntax-only", *target.flags, str(source)]
+        finished = subprocess.run(command, capture_output=True, text=True)
+        assert finished.returncode == 0, finished.stderr
