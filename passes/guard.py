@@ -23,21 +23,22 @@ from gemmc.dialects.vector import kind_attribute
 from gemmc.dialects.views import Layout, Slice, Transfer
 from gemmc.passes.analysis.bounds import Range, at_most, equal
 from gemmc.passes.analysis.boxes import is_masked, mask_limits, promised_ends
-from gemmc.passes.analysis.effects import ALLOCATIONS, VIEWS, accesses, root, symbol
+from gemmc.passes.analysis.effects import ALLOCATIONS, VIEWS, accesses, aliases, root, symbol
 from gemmc.passes.analysis.flow import MATERIALIZE
 from gemmc.passes.analysis.index import OPERATORS, Index, Number, product_of
 from gemmc.passes.bufferize.decompose import listed_size
 from gemmc.passes.build import Build
 from gemmc.passes.cut import extent
 
-_WRITERS = ("memref.store", "memref.copy", "vector.transfer_write")
+_WRITERS = structured.NAMES | {"memref.store", "memref.copy", "vector.transfer_write"}
+_NEED_A_LIVE_BUFFER = _WRITERS | {"memref.load", "vector.transfer_read", "memref.dealloc", "func.return"}
 _WIDEST_PADDING = 1 << 56
 """More than any memory holds, and little enough that a sum of widths cannot overflow."""
 
 
 def guard(scope: Operation) -> None:
     for op in ir.walk(scope):
-        if op.name in structured.NAMES or op.name in _WRITERS:
+        if op.name in _WRITERS:
             _writable(_Checks(op), op)
         if rule := _RULES.get(op.name):
             rule(_Checks(op), op)
@@ -105,6 +106,16 @@ def _writable(check: _Checks, op: Operation) -> None:
         if memref and source and ir.has(symbol(source, "name"), "constant"):
             problem = f"writes to the constant @{ir.word(source, 'name')}; write to a copy"
             check.at_most(1, 0, problem, Index.sizes(memref))
+
+
+def _dealloc(_: _Checks, op: Operation) -> None:
+    """Catches the uses that follow in its own block. Native code does not track a buffer's life beyond that."""
+    buffer, block = root(op.operands[0]), op.parent
+    assert block is not None
+    for user in (user for alias in aliases(buffer) if root(alias) is buffer for user in ir.users(alias)):
+        around = block.find_ancestor_op_in_block(user)
+        if around and user.name in _NEED_A_LIVE_BUFFER and op.is_before_in_block(around):
+            _Checks(user).at_most(1, 0, "uses a buffer after its dealloc; free it later")
 
 
 def _structured(check: _Checks, op: Operation) -> None:
@@ -330,6 +341,7 @@ _RULES: dict[str, Callable[[_Checks, Operation], None]] = {
     **dict.fromkeys(views.LOOPS, _loop),
     "tensor.concat": _concat,
     "tensor.pad": _pad,
+    "memref.dealloc": _dealloc,
     "tensor.reshape": _reshape,
     "memref.reinterpret_cast": _reinterpret,
 }

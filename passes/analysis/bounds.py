@@ -107,7 +107,7 @@ class _Facts:
     """What else it is computed from."""
 
 
-_memory: ContextVar[tuple[dict[Atom, _Facts], dict[Atom, set[Atom]]]] = ContextVar("memory")
+_memory: ContextVar[tuple[dict[Atom, _Facts], dict[Atom, set[Atom]]] | None] = ContextVar("memory", default=None)
 
 
 @contextmanager
@@ -125,7 +125,7 @@ class _Prover:
 
     def __init__(self) -> None:
         self.steps, self.derivations = _STEPS, _DERIVED
-        self.known, self.sources = _memory.get(None) or ({}, {})
+        self.known, self.sources = _memory.get() or ({}, {})
 
     def lowest(self, form: Index, enough: float = inf) -> float:
         """A lower bound. Given `enough`, all that matters is whether it reaches that."""

@@ -112,6 +112,11 @@ func.func @free(%a: !v, %own: i1) -> i1 { PRELUDE
   memref.dealloc %c : !v
   return %own : i1
 }
+func.func @freed(%n: index) -> !v {
+  %b = memref.alloc(%n) : !v
+  memref.dealloc %b : !v
+  return %b : !v
+}
 func.func @outliving_alloca(%x: f32, %which: i1) -> f32 { PRELUDE
   %kept = scf.if %which -> memref<f32> {
     %a = memref.alloca() : memref<f32>
@@ -350,6 +355,7 @@ REFUSALS: dict[str, list[tuple[Any, ...]]] = {
     "nested too deeply": [("down", -1), ("heavy", numbers(1200, element="i64"))],
     "not contiguous": [("collapse", M, 2, 3)],
     "no such dimension": [("unranked", M, 2)],
+    "after its dealloc": [("freed", 10**6)],
     "needs a live": [("free", V, False)],
     "stride of 0": [("insert", numbers(2), V, 0, 2, 0)],
     "padding_value": [("pack", V, numbers(3, 3), 3)],
