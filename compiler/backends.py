@@ -82,7 +82,7 @@ def _build(
         "prints": unit.prints,
         "stateful": unit.stateful,
     }
-    return compiler.build(unit.text, target.flags, unit.threaded), description
+    return compiler.build(unit.text, target.flags), description
 
 
 BACKENDS: dict[str, Callable[[Source, Target, Binding | None], Program]] = {"c": native, "interp": interpreted}

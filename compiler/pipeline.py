@@ -23,7 +23,6 @@ from gemmc.passes.transform import apply_own_schedule
 from gemmc.runtime.signature import Signature
 from gemmc.target import Target
 
-
 Entries = dict[str, tuple[Operation, Signature]]
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from gemmc.errors import Error
 
 KIB = 1024
+MAX_THREADS = 256
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ def select(cpu: str | None = None, threads: int | None = None) -> Target:
         threads = _default_threads()
     if not isinstance(threads, int) or threads < 1:
         raise Error(f"the number of threads must be a positive integer, not {threads!r}")
+    threads = min(threads, MAX_THREADS)
     return replace(host() if cpu in ("native", host().name) else CPUS[cpu], threads=threads)
 
 

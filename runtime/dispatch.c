@@ -27,12 +27,12 @@ enum { MAX_WORDS = 256, MAX_OPERANDS = 16, BRIEF_BYTES = 32768 };
 enum Kind { ROW_MAJOR, STRIDED, FLOAT, DOUBLE, INTEGER };
 typedef struct { int64_t kind, word, written, rank, element_bytes; Object *dtype; int64_t wanted[]; } Operand;
 typedef struct {
-  int (*entry)(int64_t *, int);
+  int (*entry)(int64_t *, int, void *);
   Object *explain;
   int64_t threads, loops, arguments, results, frame_words, rest[];
 } Table;
 
-static struct { void *array; Object *empty, *out; const int64_t *thread_limit; } known;
+static struct { void *array; Object *empty, *out; void *pool; } known;
 
 /* A wanted number is itself if it is not negative, anything if it is -1, and else the frame's word -2 - wanted. */
 static inline int fits(int64_t wanted, int64_t actual, const int64_t *frame) {
@@ -105,7 +105,7 @@ static inline int serves(const Table *table, Object *const *arguments, Object *o
         return Py_DecRef(fresh), 0;
   }
   void *state = table->loops || bytes > BRIEF_BYTES ? PyEval_SaveThread() : NULL;
-  const int failure = table->entry(frame, table->threads < *known.thread_limit ? table->threads : *known.thread_limit);
+  const int failure = table->entry(frame, table->threads, known.pool);
   if (state) PyEval_RestoreThread(state);
   if (failure) {
     Object *number = PyLong_FromLongLong(failure), *raise = PyObject_Vectorcall(table->explain, &number, 1, NULL);
@@ -147,6 +147,6 @@ int gemmc_layout_holds(List *samples, Object *first, Array *array, Object *dtype
   return array->sizes[1] == 3 && array->strides[0] == 24 && (array->flags & flags) == flags;
 }
 
-void gemmc_start(void *array, Object *empty, Object *out, const int64_t *thread_limit) {
-  known.array = array, known.empty = empty, known.out = out, known.thread_limit = thread_limit;
+void gemmc_start(void *array, Object *empty, Object *out, void *pool) {
+  known.array = array, known.empty = empty, known.out = out, known.pool = pool;
 }

@@ -19,7 +19,7 @@ import numpy as np
 from gemmc.errors import Error
 from gemmc.runtime import cache as kernel_cache
 from gemmc.runtime.dtypes import Array, dtype
-from gemmc.runtime.native import THREAD_LIMIT, Kernel, word_count, words
+from gemmc.runtime.native import POOL, Kernel, word_count, words
 from gemmc.runtime.signature import Spec
 from gemmc.runtime.toolchain import Compiler
 
@@ -98,6 +98,6 @@ def _library() -> ctypes.PyDLL | None:
     samples = map(ctypes.py_object, ([first], first, array, array.dtype))
     if not library.gemmc_layout_holds(*samples, ctypes.c_void_p(array.ctypes.data)):
         return None
-    library.gemmc_start(*map(ctypes.py_object, (np.ndarray, np.empty, _OUT)), ctypes.byref(THREAD_LIMIT))
+    library.gemmc_start(*map(ctypes.py_object, (np.ndarray, np.empty, _OUT)), POOL)
     library.gemmc_dispatcher.restype = ctypes.py_object
     return library

@@ -1,4 +1,4 @@
-/* What gemmc's C needs beyond the language: memory that a failed call cannot leak, threads, and partial vectors.
+/* What gemmc's C needs beyond the language: memory that a failed call cannot leak, and partial vectors.
    It needs GCC or Clang. */
 #include <stddef.h>
 #include <stdint.h>
@@ -26,7 +26,7 @@ GEMMC_INLINE int64_t gemmc_times(int64_t a, int64_t b) {
 
 /* One call from outside: its threads, its first failure, and the blocks that it has allocated and not freed. */
 typedef struct gemmc_block { struct gemmc_block *next; void *data; size_t bytes; } gemmc_block;
-typedef struct { int threads, failure; char lock; gemmc_block *blocks; } gemmc_call;
+typedef struct { int threads, failure; char lock; gemmc_block *blocks; struct gemmc_pool *pool; } gemmc_call;
 
 GEMMC_INLINE void gemmc_fail(gemmc_call *call, int number) { __atomic_store_n(&call->failure, number, __ATOMIC_RELAXED); }
 GEMMC_INLINE int gemmc_failed(gemmc_call *call) { return __atomic_load_n(&call->failure, __ATOMIC_RELAXED); }
@@ -65,14 +65,6 @@ GEMMC_INLINE int gemmc_finish(gemmc_call *call) {
   while (call->blocks) gemmc_free(call, call->blocks->data);
   return call->failure;
 }
-
-#ifdef _OPENMP /* A team is all threads or one: GCC's runtime ends and restarts threads when its size changes. */
-#define GEMMC_TEAM(tasks) GEMMC_PRAGMA(omp parallel num_threads(tasks > 1 ? call->threads : 1))
-#define GEMMC_SHARE(tasks) GEMMC_PRAGMA(omp for schedule(dynamic, 1 + tasks / (16 * call->threads)) nowait)
-#else
-#define GEMMC_TEAM(tasks)
-#define GEMMC_SHARE(tasks)
-#endif
 
 #if defined(__clang__) || __GNUC__ >= 12
 #define GEMMC_SHUFFLE(type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)

@@ -19,9 +19,11 @@ from gemmc.runtime.dtypes import Array, dtype
 from gemmc.runtime.signature import Signature, Spec
 
 _LIBC = ctypes.CDLL(None)
-THREAD_LIMIT = ctypes.c_int64(1 << 30)
-"""1 in a forked child, which has none of the threads that its parent's OpenMP runtime counts on."""
-os.register_at_fork(after_in_child=lambda: setattr(THREAD_LIMIT, "value", 1))
+_POOL_BYTES = 1024
+_LIBC.aligned_alloc.restype = ctypes.c_void_p
+POOL = ctypes.c_void_p(ctypes.memset(_LIBC.aligned_alloc(64, _POOL_BYTES), 0, _POOL_BYTES))
+"""The `gemmc_pool` of threads.h that all kernels share. It is never freed, as its threads outlive the interpreter."""
+os.register_at_fork(after_in_child=lambda: ctypes.memset(POOL, 0, _POOL_BYTES))
 
 
 def word_count(spec: Spec) -> int:
@@ -53,7 +55,7 @@ class Kernel:
         frame = np.frombuffer(bytearray(b"".join(map(words, specs, (*arguments, *offers))) + bytes(8)), np.int64)
         if self.prints:
             sys.stdout.flush()
-        failure = self.entry(ctypes.c_void_p(frame.ctypes.data), min(self.threads, THREAD_LIMIT.value))
+        failure = self.entry(ctypes.c_void_p(frame.ctypes.data), self.threads, POOL)
         if self.prints:
             _LIBC.fflush(None)
         if failure:

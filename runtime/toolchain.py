@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gemmc.errors import Diagnostic, Error, report
+from gemmc.errors import Error
 
 FLAGS = (
     "-O2",
@@ -45,22 +45,19 @@ class Compiler:
         status = os.stat(self.command[0])
         return self.command, status.st_size, status.st_mtime_ns
 
-    def build(self, text: str, flags: Sequence[str] = (), threaded: bool = False) -> bytes:
+    def build(self, text: str, flags: Sequence[str] = ()) -> bytes:
         import subprocess
         import tempfile
 
         with tempfile.TemporaryDirectory(prefix="gemmc-") as folder:
             source, library = Path(folder, "kernel.c"), Path(folder, "kernel.so")
             source.write_text(text)
-            for openmp in (["-fopenmp"], [])[not threaded :]:
-                command = [*self.command, *FLAGS, *flags, *openmp, str(source), "-o", str(library), "-lm"]
-                try:
-                    finished = subprocess.run(command, capture_output=True, text=True, errors="replace")
-                except OSError as error:
-                    raise Error(f"cannot run the C compiler {self.command[0]}: {error.strerror}") from None
-                if finished.returncode == 0 and library.exists():
-                    if threaded and not openmp:
-                        report(Diagnostic("warning", f"{self.command[0]} has no OpenMP, so kernels use one thread"))
-                    return library.read_bytes()
+            command = [*self.command, *FLAGS, *flags, str(source), "-o", str(library), "-lm", "-pthread"]
+            try:
+                finished = subprocess.run(command, capture_output=True, text=True, errors="replace")
+            except OSError as error:
+                raise Error(f"cannot run the C compiler {self.command[0]}: {error.strerror}") from None
+            if finished.returncode == 0 and library.exists():
+                return library.read_bytes()
         problem = f"the C compiler {self.command[0]} failed with status {finished.returncode}"
         raise Error(f"{problem}; gemmc needs a working GCC or Clang\n{finished.stderr[:2000]}".rstrip())

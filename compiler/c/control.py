@@ -17,7 +17,7 @@ from gemmc.dialects.views import Loop
 
 
 def _header(e: Emitter, variable: SSAValue, lower: Integer, upper: Integer, step: Integer) -> tuple[str, Value]:
-    name = e.name(variable.name_hint or "i")
+    e.types[name := e.name(variable.name_hint or "i")] = "int64_t"
     advance = f"{name}++" if step == 1 else f"{name} += {step}"
     if isinstance(step, str) or step >= 1 << 32:  # The last step could overflow.
         advance = f"{name} = (uint64_t){upper} - {name} > (uint64_t){step} ? {name} + {step} : {upper}"

@@ -40,7 +40,8 @@ class Shared:
     definitions: dict[str, str] = field(default_factory=dict)
     """Types and helper functions by name, each after those that it uses."""
     failures: list[Diagnostic] = field(default_factory=list)
-    threaded: bool = False
+    tasks: list[str] = field(default_factory=list)
+    """The functions that threads run."""
 
     def type(self, type: Type) -> Type:
         if type.width > 1 and str(type) not in self.definitions:
@@ -67,8 +68,7 @@ class Emitter(Writer):
         super().__init__()
         self.shared = shared
         self.values: dict[SSAValue, Value] = {}
-        self.escape = "return;"
-        """How the code at hand gives up after a failure."""
+        self.in_team = False
         self.done: set[Operation] = set()
         """Ops that an enclosing op has taken care of."""
         self.on_stack: set[Operation] = set()
@@ -125,7 +125,7 @@ class Emitter(Writer):
         return len(self.shared.failures)
 
     def fail_if(self, condition: str, op: Operation, message: str) -> None:
-        self.line(f"if ({condition}) {{ gemmc_fail(call, {self.failure(op, message)}); {self.escape} }}")
+        self.line(f"if ({condition}) {{ gemmc_fail(call, {self.failure(op, message)}); return; }}")
 
     def type(self, element: str, width: int = 1) -> Type:
         return self.shared.type(register(element, width))

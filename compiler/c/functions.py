@@ -76,12 +76,14 @@ def entry(shared: Shared, function: Operation, exported: str) -> str:
     name = shared.names[function]
     returned = [f"frame->{member}" for member, type in _members(function)[1].items() if ir.is_memref(type)]
     lines = [
-        "gemmc_call call = {threads, 0, 0, NULL};",
+        "gemmc_call call = {threads, 0, 0, NULL, pool};",
         f"{name}(&call, frame, 0);",
         *(f"if (!call.failure && call.blocks) {m}.allocated = gemmc_release(&call, {m}.aligned);" for m in returned),
         "return gemmc_finish(&call);",
     ]
-    return "\n  ".join([f"int {exported}({name}_frame *frame, int threads) {{", *lines]) + "\n}"
+    return (
+        "\n  ".join([f"int {exported}({name}_frame *frame, int threads, struct gemmc_pool *pool) {{", *lines]) + "\n}"
+    )
 
 
 def _get(e: Emitter, member: str, type: Attribute) -> Value:
@@ -127,6 +129,6 @@ def _call(e: Emitter, op: Operation) -> list[Value]:
         _put(e, f"{frame}.{member}", type, e.values[operand])
     e.fail_if(f"depth > {MAX_DEPTH}", op, "calls are nested too deeply; use a loop, or end the recursion")
     e.line(f"{name}(call, &{frame}, depth);")
-    e.line(f"if (gemmc_failed(call)) {e.escape}")
+    e.line("if (gemmc_failed(call)) return;")
     e.hint = hint
     return [_get(e, f"{frame}.{member}", type) for member, type in results.items()]

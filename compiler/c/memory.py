@@ -53,7 +53,7 @@ def _allocate(e: Emitter, op: Operation, sizes: Sequence[Integer]) -> Buffer:
         raise ir.error(op, f"the C back end cannot allocate {result.type}; allocate it without a layout")
     element = element_name(result)
     if op in e.on_stack:
-        name = e.name()
+        e.types[name := e.name()] = f"{storage(element)} *"
         e.line(f"_Alignas(64) {storage(element)} {name}[{max(1, prod(ir.shape(result)))}];", name)
         e.done.update(filter(None, [dealloc_of(op)]))
     else:

@@ -14,14 +14,12 @@ from gemmc.compiler.c.values import Integer, add, bare, multiply, product
 from gemmc.dialects import ir
 from gemmc.dialects.views import Loop
 
-_OUTSIDE_TEAM = "return;"
-
 
 @renders("scf.forall")
 def _forall(e: Emitter, op: Operation) -> None:
     loop = Loop.of(op)
     in_order = bool(ir.walk(op, "vector.print", "func.call"))
-    if e.escape == _OUTSIDE_TEAM and not in_order and e.shared.target.threads > 1:
+    if not (e.in_team or in_order) and e.shared.target.threads > 1:
         _in_team(e, loop)
         return
     with ExitStack() as blocks:
@@ -32,20 +30,29 @@ def _forall(e: Emitter, op: Operation) -> None:
 
 
 def _in_team(e: Emitter, loop: Loop) -> None:
-    e.shared.threaded = True
+    """The body becomes a function that each thread runs, with a copy of the variables that it uses."""
     counts = [_trips(e, *e.integers(bounds)) for bounds in zip(loop.lowers, loop.uppers, loop.steps, strict=True)]
-    tasks = e.variable("int64_t", bare(product(*counts)), "tasks")
-    task, end = e.name("task"), e.name("next")
-    with e.block(f"GEMMC_TEAM({tasks})"):
-        e.escape = ""  # Every thread has to reach the loop, which then does nothing.
+    with e.outlined() as body:
+        e.in_team = True
+        e.line("gemmc_claim claim = {0};")
+        e.line("if (!gemmc_next_task(job, thread, &claim)) return;")
         scratch = _allocate_scratch(e, loop.op)
-        with e.block(f"GEMMC_SHARE({tasks}) for (int64_t {task} = 0; {task} < {tasks}; {task}++)"):
-            e.line("if (gemmc_failed(call)) continue;")
-            e.escape = f"goto {end};"
-            e.body(ir.body(loop.op), _variables(e, loop, task, counts))
-            e.line(f"{end}:;")
+        with e.block("do"):
+            e.body(ir.body(loop.op), _variables(e, loop, "claim.task", counts))
+        e.line("while (gemmc_next_task(job, thread, &claim));")
         _free_scratch(e, scratch)
-    e.escape = _OUTSIDE_TEAM
+        e.in_team = False
+    name, captured = f"tasks{len(e.shared.tasks)}", {"call": "gemmc_call *", **body.captured}
+    members = [f"{type}{' ' * (type[-1] != '*')}{variable}" for variable, type in captured.items()]
+    copies = "".join(
+        f"  {member} = captured->{variable};\n" for member, variable in zip(members, captured, strict=True)
+    )
+    e.shared.tasks.append(
+        f"typedef struct {{ {'; '.join(members)}; }} {name}_captured;\n"
+        f"static void {name}(const void *argument, gemmc_job *job, int thread) {{\n"
+        f"  const {name}_captured *captured = argument;\n{copies}  (void)call;\n{''.join(body.lines)}}}"
+    )
+    e.line(f"gemmc_parallel(call, {bare(product(*counts))}, {name}, &({name}_captured){{{', '.join(captured)}}});")
     e.line("if (gemmc_failed(call)) return;")
 
 

@@ -18,9 +18,8 @@ from gemmc.dialects.views import Transfer
 from gemmc.passes.analysis.bounds import highest, lowest
 from gemmc.passes.analysis.boxes import is_poison, mask_limits
 from gemmc.passes.analysis.index import Index, Number
+from gemmc.passes.scheduler.plan import PREFETCH
 
-
-PREFETCH = "gemmc.prefetch"
 _LINE_BYTES = 64
 
 
@@ -119,6 +118,7 @@ def _read(e: Emitter, op: Operation) -> Lanes:
     access = _Access(e, op)
     view, element, made = access.view, access.element, list[Lane]()
     assert view.padding is not None
+    _prefetch(e, op, access)
     padding = e.lanes(view.padding).item()
     zeros = str(padding) == literal(0, element)
     for part in access.parts(scalar=is_spread(view.vector) or (bool(access.ends) and not zeros)):
@@ -138,14 +138,12 @@ def _read(e: Emitter, op: Operation) -> Lanes:
             name = e.shared.helper(f"load_part_{type}", type, f"const {type.lane} *from, int64_t count", body)
             value = math.load(f"{name}({address}, {part.guarded_count})")
         made += chunk.lanes(e.load(math.type, value))
-    _prefetch(e, op, access)
     return np.broadcast_to(lanes_of(made, access.shape).transpose(np.argsort(access.axes)), ir.shape(view.vector))
 
 
 def _prefetch(e: Emitter, op: Operation, access: _Access) -> None:
-    """Fetch the lines that the read would touch if its indices were greater by those in `gemmc.prefetch`."""
     if ahead := ir.ints(op, PREFETCH):
-        size, offset = storage(access.element).bits // 8, access.whole.offset(ahead[: len(access.indices)])
+        size, offset = storage(access.element).bits // 8, add(*map(multiply, ahead[::-1], access.whole.strides[::-1]))
         for part in access.parts(scalar=False):
             if part.count != 0 and part.chunk.start % access.shape[-1] * size % _LINE_BYTES == 0:
                 e.line(f"__builtin_prefetch({access.window.address(part.indices)} + {offset});")

@@ -17,12 +17,20 @@ class _Statement(NamedTuple):
     defines: str | None
 
 
+class Outline(NamedTuple):
+    lines: list[str]
+    captured: dict[str, str]
+    """The type of each outer variable that the lines use."""
+
+
 class Writer:
     def __init__(self) -> None:
         self.statements: list[_Statement] = []
         self.depth = 1
         self.counts: Counter[str] = Counter()
         self.known: ChainMap[tuple[str, str], str] = ChainMap()
+        self.types: dict[str, str] = {}
+        """Of each variable, as a parameter would have it."""
         self.sinking: set[str | None] = set()
         self.hint = "v"
         """What the next variables are named after."""
@@ -38,6 +46,7 @@ class Writer:
 
     def variable(self, type: object, value: str | None = None, hint: str | None = None) -> str:
         name = self.name(hint)
+        self.types[name] = str(type)
         self.line(f"{type}{'' if str(type).endswith('*') else ' '}{name}{f' = {value}' if value else ''};", name)
         return name
 
@@ -63,6 +72,16 @@ class Writer:
         yield
         self.depth, self.known = self.depth - 1, self.known.parents
         self.line("}")
+
+    @contextmanager
+    def outlined(self) -> Iterator[Outline]:
+        """Write the body of another function, which may use the variables in scope. It is filled in at the end."""
+        outer, visible, outline = (self.statements, self.depth, self.known), dict(self.types), Outline([], {})
+        self.statements, self.depth, self.known = [], 1, ChainMap()
+        yield outline
+        outline.lines.append(text := self.text())
+        outline.captured.update({name: visible[name] for name in _NAME.findall(text) if name in visible})
+        self.statements, self.depth, self.known = outer
 
     def text(self) -> str:
         definitions = defaultdict(list)

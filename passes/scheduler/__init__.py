@@ -13,7 +13,7 @@ from gemmc.passes.scheduler.groups import find_groups
 from gemmc.passes.scheduler.model import choose_plan
 from gemmc.passes.scheduler.nest import write_nests
 from gemmc.passes.scheduler.plan import Plan
-from gemmc.passes.scheduler.prepare import fit_to_target, versions
+from gemmc.passes.scheduler.prepare import fit_to_target, share_reduction, versions
 from gemmc.passes.scheduler.problem import Problem
 from gemmc.passes.scheduler.script import Script
 from gemmc.passes.transform import apply_own_schedule, run_sequence
@@ -42,11 +42,11 @@ def print_schedule(root: Operation, target: Target) -> None:
 def _prepare(root: Operation, target: Target) -> Script:
     """Write and run the steps on whose outcome the plans depend."""
     script = Script()
-    for stage in (fit_to_target, versions):
+    for stage in (share_reduction, fit_to_target, versions):
         calls = [(group.anchor.op, call) for group in find_groups(root) for call in stage(Problem(group, target))]
         handles = script.match(root) if calls else {}
-        for op, (name, options) in calls:
-            handles[op] = script.apply(name, handles[op], **options)
+        for op, step in calls:
+            handles[op] = script.apply(step, handles[op])
         _run(script, root)
     return script
 

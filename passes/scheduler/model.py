@@ -50,12 +50,12 @@ def packs_b(p: Problem) -> bool:
     if p.is_bound(p.b) or (p.along(p.b) != p.n and p.size(p.m) > 1):
         return True
     if p.is_converted(p.b):
-        return p.size(p.m) > (6 if p.dot_terms > 1 else FEW_ROWS) and p.is_static(p.m) or p.size(p.m) > FEW_ROWS
+        return (p.size(p.m) > (6 if p.dot_terms > 1 else FEW_ROWS) and p.is_static(p.m)) or p.size(p.m) > FEW_ROWS
     return p.size(p.m) > FEW_ROWS and not _fits_l1(p)
 
 
 def _packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
-    if p.a is None or p.b is None or p.size(p.k) <= tile.steps and p.is_static(p.k):
+    if p.a is None or p.b is None or (p.size(p.k) <= tile.steps and p.is_static(p.k)):
         return ()
     words, once = p.dot_terms > 1 and not tile.wide_sum, p.is_bound(p.b)
     if tile.wide_sum:
@@ -74,7 +74,7 @@ def _packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
 def _unroll(p: Problem, tile: Tile) -> int:
     """Enough multiply-adds in a loop's body to hide its counting."""
     vectors = tile.rows * (tile.columns if tile.wide_sum else ceil_div(tile.columns, p.lanes))
-    if p.k is None or not p.is_static(p.k) or tile.steps > p.dot_terms and not tile.wide_sum:
+    if p.k is None or not p.is_static(p.k) or (tile.steps > p.dot_terms and not tile.wide_sum):
         return 1
     steps = ceil_div(p.size(p.k), tile.steps)
     return steps if steps * vectors <= 64 else 2 if vectors <= 16 and steps >= 64 else 1

@@ -10,8 +10,8 @@ from gemmc.dialects.structured import Structured, plain_dims
 from gemmc.passes.analysis.bounds import at_most
 from gemmc.passes.cut import extent
 from gemmc.passes.scheduler.groups import Group, output_loops
-from gemmc.passes.scheduler.plan import Packing, Plan
-from gemmc.passes.scheduler.script import Script
+from gemmc.passes.scheduler.plan import PREFETCH, Packing, Plan
+from gemmc.passes.scheduler.script import Script, registered_pass
 
 
 def write_nests(script: Script, plans: Mapping[Group, Plan], handles: Mapping[Operation, str]) -> None:
@@ -54,7 +54,7 @@ class _Nest:
             self.tile_loops = self._tile(last, self.tiles, "tile", earlier)
         else:
             # A fill joins the loops over the blocks of a reduction only if those certainly run.
-            runs = all(at_most(1, extent(anchor, loop)) for loop in depth)
+            runs = bool(self.tiles) and all(at_most(1, extent(anchor, loop)) for loop in depth)
             self.tile_loops = self._tile(anchor, depth | self.tiles, "tile", group.prologue if runs else ())
             for view in () if runs else group.prologue:
                 self._tile(view, self.tiles, "fill")
@@ -110,9 +110,13 @@ class _Nest:
             (contract,) = script.step(f'structured.match ops{{["vector.contract"]}} in {outermost}', "contract")
             for packing in plan.packed:
                 self._pack(contract, packing)
+        if plan.prefetch:
+            (reads,) = script.step(f'structured.match ops{{["vector.transfer_read"]}} in {outermost}', "reads")
+            read = script.step(f"split_handle {reads}", "read", "read")[plan.prefetch.operand]
+            script.annotate(read, PREFETCH, plan.prefetch.ahead)
         if plan.wide_sum:
             loop, handle = self.step_loops.popitem()
-            self.step_loops[loop] = script.apply("widen-sum", handle)
+            self.step_loops[loop] = script.apply(registered_pass("widen-sum"), handle)
 
     def _pack(self, contract: str, packing: Packing) -> None:
         (operand,) = self.script.step(f"get_producer_of_operand {contract}[{packing.operand}]", "factor")
@@ -124,7 +128,9 @@ class _Nest:
         loops = plain_dims(self.anchor.maps[packing.operand])
         if packing.last not in (None, loops[-1]):
             options["order"] = sorted(range(len(loops)), key=lambda axis: loops[axis] == packing.last)
-        self.script.apply("pack-operand", operand, **options, **({"words": True} if packing.words else {}))
+        if packing.words:
+            options["words"] = True
+        self.script.apply(registered_pass("pack-operand", **options), operand)
 
     def specialize(self) -> None:
         """The steps that copy code, from the innermost loop outwards."""
@@ -134,6 +140,6 @@ class _Nest:
             if loop in plan.peeled and plan.tile[loop] > 1 and is_step == (loop in self.anchor.reductions):
                 handle, _ = script.peel(handle, f"{name}_whole", f"{name}_rest")
             if loop in branched:
-                script.apply("branch-on-size", handle, sizes=branched[loop])
+                script.apply(registered_pass("branch-on-size", sizes=branched[loop]), handle)
             if is_step and not at and plan.unroll > 1:
                 script.step(f"loop.unroll {handle} {{factor = {plan.unroll}}}")

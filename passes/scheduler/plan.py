@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+PREFETCH = "gemmc.prefetch"
+"""On a vector.transfer_read: also fetch into cache what it would read if its last indices were greater by these."""
+
 
 @dataclass(frozen=True)
 class Packing:
@@ -16,6 +19,13 @@ class Packing:
     """Whether its integers are packed narrow, a step of the reduction to each 32-bit word."""
     once: bool = False
     """Whether it is packed whole, in front of all loops, because it is bound."""
+
+
+@dataclass(frozen=True)
+class Prefetch:
+    operand: int
+    ahead: tuple[int, ...]
+    """How far ahead of each read, in the last dimensions of the operand, or of its buffer if it is packed."""
 
 
 @dataclass(frozen=True)
@@ -44,5 +54,4 @@ class Plan:
     """The loops whose short last tile gets code of its own, in place of masks on every tile."""
     branched: tuple[tuple[int, tuple[int, ...]], ...] = ()
     """Loops of unknown length, each with the sizes of short tiles that get code of their own."""
-    prefetch: int = 0
-    """How many steps of the reduction ahead the second factor is fetched."""
+    prefetch: Prefetch | None = None

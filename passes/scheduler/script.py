@@ -11,7 +11,13 @@ from xdsl.ir import Operation
 from gemmc.dialects import structured
 from gemmc.passes.transform.control import innermost_first
 
+TARGET = "%target"
 _HANDLE, _LOOP, _PARAMETER = "!transform.any_op", '!transform.op<"scf.for">', "!transform.any_param"
+
+
+def registered_pass(name: str, **options: object) -> str:
+    listed = ", ".join(f"{key} = {json.dumps(value)}" for key, value in options.items())
+    return f'apply_registered_pass "gemmc-{name}"{f" with options = {{{listed}}}" * bool(listed)} to {TARGET}'
 
 
 class Script:
@@ -45,10 +51,10 @@ class Script:
         handles = self.step(f"split_handle {matched}", *(op.name.removeprefix("linalg.") for op in ops))
         return dict(zip(ops, handles, strict=True))
 
-    def apply(self, name: str, handle: str, **options: object) -> str:
-        listed = ", ".join(f"{key} = {json.dumps(value)}" for key, value in options.items())
-        text = f'apply_registered_pass "gemmc-{name}"{f" with options = {{{listed}}}" * bool(listed)} to {handle}'
-        return self.step(text, handle[1:].rstrip("0123456789"))[0]
+    def apply(self, step: str, handle: str) -> str:
+        """Add a step on TARGET, and return its first result."""
+        others = ("fill", "parts", "merge") if step.startswith("structured.split_reduction") else ()
+        return self.step(step.replace(TARGET, handle), handle[1:].rstrip("0123456789"), *others)[0]
 
     def annotate(self, handle: str, name: str, numbers: Sequence[int]) -> None:
         value = self._name("value")
