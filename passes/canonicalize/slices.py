@@ -25,7 +25,7 @@ def _static_box(op: Operation) -> bool:
     view = Slice.of(op)
     given = [list(view.offsets), list(view.sizes), list(view.strides)]
     box = [[_folded(item) for item in items] for items in given]
-    whole = _uncast(view.whole) if op.name in views.EXTRACTS else view.whole
+    whole = _uncast(view.whole)
     if (box == given and whole is view.whole) or not _fits(whole, *box):
         return False
     type = views.slice_type(whole, box[0], box[1], box[2], view.kept)
@@ -36,6 +36,8 @@ def _static_box(op: Operation) -> bool:
         anchor = op.parent_op() if op.name == "tensor.parallel_insert_slice" else op
         assert anchor is not None
         arrays = [Build.before(anchor).cast(view.part, type), whole]
+        for result in op.results:
+            _narrow(result, whole.type)
     set_operands(op, *arrays, *map(ir.dynamic_part, box))
     op.properties |= {name: to_attribute(ir.static_part(items)) for name, items in zip(SLICE_LISTS, box, strict=True)}
     return True

@@ -65,6 +65,29 @@ module attributes {transform.with_named_sequence} {
 
 // -----
 
+// A tile larger than its loop leaves no cast behind.
+// NumPy: c + a @ b
+// CHECK-LABEL: func.func @f
+// CHECK-NOT: tensor.cast
+// CHECK: tensor.insert_slice {{.*}} into tensor<10x7xf32>
+// CHECK-NEXT: scf.yield
+func.func @f(%a: tensor<10x9xf32>, %b: tensor<9x7xf32>, %c: tensor<10x7xf32>) -> tensor<10x7xf32> {
+  %r = linalg.matmul ins(%a, %b : tensor<10x9xf32>, tensor<9x7xf32>) outs(%c : tensor<10x7xf32>) -> tensor<10x7xf32>
+  return %r : tensor<10x7xf32>
+}
+
+!op = !transform.any_op
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
+    %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!op) -> !op
+    %tile, %loops = transform.structured.tile_using_for %op tile_sizes [20] : (!op) -> (!op, !op)
+    %inner, %loop = transform.structured.tile_using_for %tile tile_sizes [0, 4] : (!op) -> (!op, !op)
+    transform.yield
+  }
+}
+
+// -----
+
 // An index in the body counts from the start of the whole loop.
 // NumPy: c + a * np.arange(6) @ b
 // CHECK-LABEL: func.func @f
