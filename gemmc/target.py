@@ -24,6 +24,8 @@ class Target:
     """The extensions that its code uses, named as in /proc/cpuinfo less the underscores."""
     dots: tuple[str, ...] = ()
     """Its instructions that add products of narrow integers to 32 bits, by sign and width, the fastest first."""
+    stride_reach: int = 2 * KIB
+    """The longest stride in bytes that its prefetchers follow."""
     threads: int = 1
 
     @property
@@ -73,6 +75,8 @@ def runs_here(target: Target) -> bool:
 def host() -> Target:
     arm, caches = os.uname().machine in ("aarch64", "arm64"), _data_caches()
     target = next(target for target in CPUS.values() if runs_here(target) and arm == target.name.startswith("neon"))
+    if "sse4a" in _cpu_flags():  # AMD
+        target = replace(target, stride_reach=16 * KIB - 1)
     return replace(target, l1_bytes=caches.get(1, target.l1_bytes), l2_bytes=caches.get(2, target.l2_bytes))
 
 

@@ -101,7 +101,7 @@ def _most_trips(b: Build, counter: Range, loop: Operation, ranges: Sequence[Rang
 
 def _in_memory_order(ranges: list[Range], inputs: set[SSAValue], loop: Operation) -> list[Range]:
     """The packing loops. The one that walks along the source's rows goes innermost if it can."""
-    along_rows = set()
+    along_rows: set[object] = set()
     for op in filter(None, map(ir.definer, inputs)):
         if op.name in views.EXTRACTS or op.name == "vector.transfer_read":
             offsets = Slice.of(op).offsets if op.name in views.EXTRACTS else Transfer.of(op).indices

@@ -1,4 +1,4 @@
-"""The kernel cache. An entry is one file: a shared library, a JSON description, its length, and a digest of all that."""
+"""The kernel cache. An entry is one file: a shared library, a JSON description, its length, and their digest."""
 
 from __future__ import annotations
 

@@ -27,7 +27,8 @@ def dtype(element: str) -> np.dtype[Any]:
     if element == "bf16":
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        type: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return type
     return np.dtype(_NUMPY_NAMES[element])
 
 

@@ -98,11 +98,13 @@ class Emitter(Writer):
         self.values.update(zip(op.results, results, strict=True))  # type: ignore[arg-type]
 
     def lanes(self, value: SSAValue) -> Lanes:
-        assert isinstance(lanes := self.values[value], np.ndarray)
+        lanes = self.values[value]
+        assert isinstance(lanes, np.ndarray)
         return lanes
 
     def buffer(self, value: SSAValue) -> Buffer:
-        assert isinstance(buffer := self.values[value], Buffer)
+        buffer = self.values[value]
+        assert isinstance(buffer, Buffer)
         return buffer
 
     def integer(self, value: ir.Mixed) -> Integer:

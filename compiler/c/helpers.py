@@ -38,7 +38,8 @@ _FUNCTIONS = {
         _BITS + "$U normal = (size - 0x38000000 + 0xfff + (size >> 13 & 1)) >> 13;\n"
         "$U tiny = ($U)(($F)size + 0.5f) - 0x3f000000, huge = 0x7c00 | (($U)(size > 0x7f800000) & 0x200);\n"
         "$F finite = $select(size < 0x38800000, ($F)tiny, ($F)normal);\n"
-        "return __builtin_convertvector(($U)$select(size >= 0x47800000, ($F)huge, finite) | (bits >> 16 & 0x8000), $H);",
+        "$U magnitude = ($U)$select(size >= 0x47800000, ($F)huge, finite);\n"
+        "return __builtin_convertvector(magnitude | (bits >> 16 & 0x8000), $H);",
     ),
 }
 _HALF = "typedef __fp16 half __attribute__((vector_size(sizeof($H))));\n"
@@ -82,7 +83,8 @@ def lanewise(shared: Shared, function: str, type: Type, *arguments: str) -> str:
         return call(shared, function, type, *arguments)
     name, parameters = f"__builtin_{function}{'f' * (type.bits == 32)}", "abc"[: len(arguments)]
     if type.width > 1:
-        body = f"for (int i = 0; i < {type.width}; i++) a[i] = {name}({', '.join(f'{p}[i]' for p in parameters)});\nreturn a;"
+        lanes = ", ".join(f"{parameter}[i]" for parameter in parameters)
+        body = f"for (int i = 0; i < {type.width}; i++) a[i] = {name}({lanes});\nreturn a;"
         name = shared.helper(
             f"{function}_{type}", type, ", ".join(f"{type} {p}" for p in parameters), body, inline=False
         )
@@ -126,7 +128,8 @@ def round_to_odd(shared: Shared) -> str:
     """The name of a conversion from double to float after which rounding again is as good as rounding once."""
     body = (
         "union { float value; uint32_t bits; } near = {(float)x};\n"
-        "if (near.value != x && x == x) near.bits = (near.bits - (__builtin_fabs(near.value) > __builtin_fabs(x))) | 1;\n"
+        "const int away = __builtin_fabs(near.value) > __builtin_fabs(x);\n"
+        "if (near.value != x && x == x) near.bits = (near.bits - away) | 1;\n"
         "return near.value;"
     )
     return shared.helper("round_to_odd", "float", "double x", body)

@@ -57,7 +57,7 @@ class _Access:
         strides = [0 if dim is None else whole.strides[dim] for dim in view.dims]
         self.axes = sorted(range(len(sizes)), key=lambda axis: strides[axis] == 1 and sizes[axis] >= 4)
         """The vector's axes in the order in which they are moved: last the one that is contiguous in memory."""
-        self.shape, self.strides = ([numbers[axis] for axis in self.axes] for numbers in (sizes, strides))
+        self.shape, self.strides = [sizes[axis] for axis in self.axes], [strides[axis] for axis in self.axes]
         start = whole.address(self.indices)
         pointer = start if start.isidentifier() else e.let(f"{storage(whole.element)} *", start, "at")
         self.window = Buffer(whole.element, whole.base, pointer, self.shape, self.strides)
@@ -146,7 +146,7 @@ def _prefetch(e: Emitter, op: Operation, access: _Access) -> None:
         size, offset = storage(access.element).bits // 8, add(*map(multiply, ahead[::-1], access.whole.strides[::-1]))
         for part in access.parts(scalar=False):
             if part.count != 0 and part.chunk.start % access.shape[-1] * size % _LINE_BYTES == 0:
-                e.line(f"__builtin_prefetch({access.window.address(part.indices)} + {offset});")
+                e.line(f"__builtin_prefetch({access.window.address(part.indices)} + {offset}, 0, 2);")
 
 
 @renders("vector.transfer_write")

@@ -67,7 +67,7 @@ def _factor(number: object, name: str) -> float:
         number = number[()]
     if not (isinstance(number, Real | np.generic) and np.can_cast(np.asarray(number).dtype, float, "same_kind")):
         raise Error(f"{name} must be a real number, not {number!r}")
-    return float(number)  # type: ignore[arg-type]
+    return float(number)
 
 
 @cache

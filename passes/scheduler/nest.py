@@ -45,7 +45,8 @@ class _Nest:
 
     def tile(self) -> None:
         group, anchor = self.group, self.anchor
-        last, *earlier = [*reversed(group.epilogue), anchor, *group.prologue]
+        members = [*reversed(group.epilogue), anchor, *group.prologue]
+        last, earlier = members[0], members[1:]
         outer = {loop: size for loop, size in self.blocks.items() if loop in anchor.parallels}
         depth = {loop: size for loop, size in self.blocks.items() if loop in anchor.reductions}
         self._tile(last, outer, "block", earlier, self.plan.threaded)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 PREFETCH = "gemmc.prefetch"
-"""On a vector.transfer_read: also fetch into cache what it would read if its last indices were greater by these."""
+"""On a vector.transfer_read: also fetch into L2 what it would read if its last indices were greater by these."""
 
 
 @dataclass(frozen=True)

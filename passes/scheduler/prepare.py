@@ -11,7 +11,8 @@ from math import prod
 from gemmc.dialects import ir, views
 from gemmc.passes.analysis.strides import strides
 from gemmc.passes.fit_dot import can_fit
-from gemmc.passes.scheduler.model import FEW_ROWS, THREAD_CYCLES, packs_b, threads_for
+from gemmc.passes.scheduler.blocks import threads_for
+from gemmc.passes.scheduler.memory import FEW_ROWS, packs_b
 from gemmc.passes.scheduler.problem import Problem
 from gemmc.passes.scheduler.script import TARGET, registered_pass
 from gemmc.passes.vectorize import is_contraction
@@ -43,23 +44,18 @@ def share_reduction(p: Problem) -> Iterator[str]:
 
 
 def versions(p: Problem) -> Iterator[str]:
-    """A contraction of unknown size gets a version that starts no threads, and one that packs nothing."""
-    if p.b is None or None not in p.bounds or ir.has(p.view.op, EXPECTED):
+    """A contraction of unknown size that would pack B gets versions for a small B and for few rows, which do not."""
+    if p.b is None or ir.has(p.view.op, EXPECTED) or p.is_bound(p.b) or not packs_b(p):
         return
-    names = p.view.loop_names
 
-    def call(tests: list[tuple[list[int | None], int]], expected: dict[int | None, int]) -> str:
-        products = (("*".join(names[loop] for loop in loops if loop is not None), limit) for loops, limit in tests)
+    def version(loops: list[int | None], limit: int, expected: dict[int | None, int]) -> str:
+        product = "*".join(p.view.loop_names[loop] for loop in loops if loop is not None)
         sizes = [bound or expected.get(loop, 0) for loop, bound in enumerate(p.bounds)]
-        when = " or ".join(f"{product} <= {limit}" for product, limit in products)
-        return registered_pass("version", when=when, sizes=sizes)
+        return registered_pass("version", when=f"{product} <= {limit}", sizes=sizes)
 
-    brief = 2 * THREAD_CYCLES * 2 * p.lanes
-    if threads_for(p) > 1 and prod(filter(None, p.bounds)) < brief and not (p.is_bound(p.b) or p.is_converted(p.b)):
-        yield call([(list(p.view.loops), brief)], dict.fromkeys(p.view.loops, 1) | {p.m: 8, p.n: 8, p.k: 64})
-    tests: list[tuple[list[int | None], int]] = [] if p.is_static(p.m) else [([p.m], FEW_ROWS)]
-    sides = [p.n, *p.view.reductions]
-    if not (all(map(p.is_static, sides)) or p.is_converted(p.b) or p.along(p.b) != p.n):
-        tests.append((sides, p.target.l1_bytes // p.bytes))
-    if tests and packs_b(p) and not p.is_bound(p.b):
-        yield call(tests, {p.m: FEW_ROWS // 3})
+    sides, room = [p.n, *p.view.reductions], p.target.l1_bytes // p.bytes
+    known = prod(p.size(loop) for loop in sides if p.is_static(loop))
+    if not all(map(p.is_static, sides)) and known <= room and p.along(p.b) == p.n and not p.is_converted(p.b):
+        yield version(sides, room, dict.fromkeys(sides, 1) | {p.n: min(64, room // known)})
+    if not p.is_static(p.m):
+        yield version([p.m], FEW_ROWS, {p.m: FEW_ROWS // 3})

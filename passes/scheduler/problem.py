@@ -73,7 +73,11 @@ class Problem:
     def m(self) -> int | None:
         rows = [loop for loop in self._long_loops[:-1] if self.b is None or loop not in self.loops_of(self.b)]
         if self.view.reductions:
-            return rows[-1] if rows and (self.b is not None or not is_contraction(self.view)) else None
+            shared = [all(loop in self.loops_of(at) for at in range(len(self.view.inputs))) for loop in rows]
+            return next(
+                (loop for loop, batch in zip(rows[::-1], shared[::-1], strict=True) if not batch),
+                rows[-1] if rows else None,
+            )
         across = [self.along(number) for number in range(len(self.view.inputs))]
         return next((loop for loop in rows if loop in across), None)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import gcd
 from typing import NamedTuple
 
 from gemmc.dialects import ir
@@ -12,7 +11,7 @@ from gemmc.passes.scheduler.problem import ASSUMED_SIZE, Problem
 _LATENCY = 4
 _L2_BYTES = 24
 """What a core reads from its L2 in a cycle."""
-_PAGE = 4096
+_PAGE, _LINE = 4096, 64
 
 
 class Tile(NamedTuple):
@@ -52,8 +51,9 @@ def _most_rows(p: Problem, number: int | None, loop: int | None) -> int:
     pitch = None if number is None else p.pitch(number, loop)
     if pitch is None or not p.is_static(loop):
         return min(6, _length(p, loop))
-    ways = p.target.l1_bytes // _PAGE * min(64, _PAGE // gcd(pitch, _PAGE))
-    return min(16, max(6, ways - 4), p.size(loop))
+    ways, most = max(6, p.target.l1_bytes // _PAGE - 4), min(16, p.size(loop))
+    sets = [row * pitch % _PAGE // _LINE for row in range(most)] if pitch > _LINE else []
+    return next((row for row, line in enumerate(sets) if sets[:row].count(line) == ways), most)
 
 
 def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
@@ -71,7 +71,7 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
     def cycles(r: int, v: int) -> float:
         streaming = 0 if cached else (v + (not aligned)) * p.target.vector_bytes / _L2_BYTES
         step = max((r * v + converting * v) / 2, (r + v * loads) / 2, _LATENCY, streaming) + (r + 2 * v) / 40
-        return steps * step + r * v + 8
+        return steps * step + r * (v + 1) + 8
 
     for v in range(1, min(8, width) + 1):
         for r in range(1, _most_rows(p, p.a if p.b is not None else 0, p.m) + 1):

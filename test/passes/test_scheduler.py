@@ -13,7 +13,7 @@ from gemmc import target
 from gemmc.compiler.pipeline import emit_c, lower
 from gemmc.dialects import ir, parse, to_text
 from gemmc.errors import Source
-from gemmc.passes.scheduler import model, prepare, print_schedule, schedule
+from gemmc.passes.scheduler import blocks, print_schedule, schedule
 from gemmc.runtime.dtypes import dtype
 
 FORMS = [
@@ -106,7 +106,7 @@ targets = st.builds(
 
 @pytest.fixture(autouse=True, scope="module")
 def eager_threads():
-    with mock.patch.object(model, "THREAD_CYCLES", 50), mock.patch.object(prepare, "THREAD_CYCLES", 50):
+    with mock.patch.object(blocks, "THREAD_CYCLES", 50):
         yield
 
 

@@ -1,0 +1,69 @@
+"""Decides how the operands reach the registers: packed or in place, and with what prefetching."""
+
+from __future__ import annotations
+
+from gemmc.passes.scheduler.plan import Packing, Prefetch
+from gemmc.passes.scheduler.problem import Problem
+from gemmc.passes.scheduler.registers import Tile
+
+FEW_ROWS = 24
+"""Up to so many rows of the output never repay packing B."""
+_NEAR_BYTES = 16 << 20
+"""About what the last cache holds."""
+
+
+def b_bytes(p: Problem) -> int:
+    return p.depth * p.size(p.n) * p.bytes // p.dot_terms
+
+
+def _is_far(p: Problem) -> bool:
+    """Whether a walk down B's columns would wait for memory, as the hardware would not see it coming."""
+    pitch = p.pitch(p.b or 0, p.k)
+    beyond = pitch is None or pitch > p.target.stride_reach or b_bytes(p) > _NEAR_BYTES
+    return beyond and b_bytes(p) > p.target.l2_bytes
+
+
+def packs_b(p: Problem) -> bool:
+    """Whether B is packed for a tile that runs along n."""
+    if p.b is None:
+        return False
+    if p.is_bound(p.b) or (p.along(p.b) != p.n and p.size(p.m) > 1):
+        return True
+    if p.is_converted(p.b):
+        return p.size(p.m) > (6 if p.dot_terms > 1 and p.is_static(p.m) else FEW_ROWS)
+    pitch = p.pitch(p.b, p.k)
+    if b_bytes(p) <= p.target.l1_bytes or pitch is None:
+        return p.size(p.m) > FEW_ROWS and b_bytes(p) > p.target.l1_bytes
+    # Rows that are a page apart compete for the same few lines of each cache.
+    return p.size(p.m) > FEW_ROWS * (1 if _is_far(p) else 2 if pitch % 4096 == 0 else 4 if pitch > 1024 else 6)
+
+
+def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
+    if p.a is None or p.b is None or (p.size(p.k) <= tile.steps and p.is_static(p.k)):
+        return ()
+    words, once = p.dot_terms > 1 and not tile.wide_sum, p.is_bound(p.b)
+    if tile.wide_sum:
+        return (Packing(p.b, 2, p.k, once=once),) if p.along(p.b) != p.k else ()
+    packed = [Packing(p.b, 2, p.k if words else p.n, words, once)] if packs_b(p) else []
+    last = p.k if words else None
+    if p.dot_terms < 4 and p.is_converted(p.a) and p.size(p.n) > tile.columns:
+        packed.append(Packing(p.a, 1 if packed else 2, last, words))
+    elif packed and p.along(p.a) == p.m and p.size(p.n) > 2 * tile.columns and p.size(p.m) > FEW_ROWS:
+        packed.append(Packing(p.a, 2, last, words))
+    return tuple(packed)
+
+
+def streaming(p: Problem, tile: Tile) -> tuple[int, Prefetch | None]:
+    """How many rows of a large B that stays in place are walked side by side, and what is fetched ahead in them.
+
+    0 rows stands for all of them.
+    """
+    if p.b is None or tile.wide_sum or packs_b(p) or p.along(p.b) != p.n or len(p.view.reductions) > 1:
+        return 0, None
+    if p.size(p.n) <= 2 * tile.columns or p.size(p.k) <= 128:
+        return 0, None
+    if p.size(p.m) <= 3 and b_bytes(p) > p.target.l2_bytes and not p.is_converted(p.b):
+        return 8, None  # So few are within what the hardware follows, and the sums cost little to load and store.
+    if not _is_far(p):
+        return 0, None
+    return 96, Prefetch(p.b, tuple(2 * tile.columns * (loop == p.n) for loop in p.loops_of(p.b)))
