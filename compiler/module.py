@@ -135,7 +135,7 @@ class Function(partial[Any]):
         dispatcher = Dispatcher(general, isinstance(kernel, Kernel))
         if isinstance(kernel, Kernel):
             dispatcher.add(kernel, fixed)
-        self = super().__new__(cls, dispatcher.call)
+        self = super().__new__(cls, dispatcher.call_for_partial)
         self._bound, self._recipe, self._whole, self.backend, self.signature = bound, recipe, whole, backend, signature
         return self
 

@@ -190,6 +190,9 @@ class _Vectorizer:
         indices = [expr.value if isinstance(expr, AffineConstantExpr) else 0 for expr in map.results]
         results = (AffineDimExpr(dims.index(loop)) if loop in dims else AffineConstantExpr(0) for loop in loops)
         inside = [loop not in dims or loop not in self.ragged for loop in loops]
+        if number >= len(self.view.inputs):  # A promise that the output itself bears out lets it leave a loop.
+            sizes = dict(zip(dims, Index.sizes(self.view.operands[number]), strict=True))
+            inside = [at_most(self.sizes[loop], sizes[loop]) for loop in loops]
         return indices, AffineMap(len(dims), 0, tuple(results)), inside
 
     def _read(self, number: int, loops: Sequence[int], padding: SSAValue | None = None) -> SSAValue:

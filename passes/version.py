@@ -14,10 +14,11 @@ from xdsl.ir import Operation, SSAValue
 
 from gemmc.dialects import ir
 from gemmc.dialects.builder import to_attribute
-from gemmc.dialects.structured import Structured
+from gemmc.dialects.structured import Structured, projected_dims
+from gemmc.passes.analysis.bounds import at_most
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.build import Build
-from gemmc.passes.cut import describe_loops, extent
+from gemmc.passes.cut import Span, box, describe_loops, extent
 from gemmc.passes.rewriting import Mapping, move, replace
 
 EXPECTED = "gemmc.expected_sizes"
@@ -57,3 +58,15 @@ def version(ops: Sequence[Operation], anchor: Operation, when: str, sizes: Seque
     for op in ops:
         move(op, Build.before(end))
     end.operands = ops[-1].results
+    _show_not_empty(
+        view, [loop for loop in view.reductions if any(view.loop_names[loop] in names for names, _ in limits)]
+    )
+
+
+def _show_not_empty(view: Structured, loops: Sequence[int]) -> None:
+    """The original runs only if no loop in the condition is empty. Its slices say so, which lets a fill fuse."""
+    b = Build.before(view.op)
+    window = {loop: Span(0, b.maximum(1, extent(view, loop))) for loop in loops if not at_most(1, extent(view, loop))}
+    for number, (operand, map) in enumerate(zip(view.inputs, view.maps, strict=False)):
+        if projected_dims(map) is not None and (part := box(b, view, window, operand, map)):
+            view.op.operands[number] = b.slice(operand, *part)

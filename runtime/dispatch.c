@@ -10,14 +10,16 @@ typedef struct { ptrdiff_t references; void *type; } Object;
 typedef struct { Object head; ptrdiff_t size; ptrdiff_t hash; int64_t words[]; } Bytes;
 typedef struct { Object head; ptrdiff_t size; Object **items; } List;
 typedef struct { Object head; char *data; int rank; ptrdiff_t *sizes, *strides; Object *base, *dtype; int flags; } Array;
-enum { CONTIGUOUS = 0x1, ALIGNED = 0x100, WRITEABLE = 0x400, FAST_WITH_KEYWORDS = 0x82 };
+enum { CONTIGUOUS = 0x1, ALIGNED = 0x100, WRITEABLE = 0x400, FAST_WITH_KEYWORDS = 0x82, TUPLE_WITH_KEYWORDS = 0x3 };
 
 extern char PyFloat_Type[], PyLong_Type[];
 extern Object _Py_NoneStruct;
 Object *PyObject_Vectorcall(Object *, Object *const *, size_t, Object *);
 Object *PyCFunction_NewEx(void *, Object *, Object *);
 Object *PyTuple_New(ptrdiff_t), *PyTuple_GetItem(Object *, ptrdiff_t), *PyLong_FromLongLong(long long);
-ptrdiff_t PyTuple_Size(Object *);
+Object *PyObject_Call(Object *, Object *, Object *);
+ptrdiff_t PyTuple_Size(Object *), PyDict_Size(Object *);
+int PyDict_Next(Object *, ptrdiff_t *, Object **, Object **);
 int PyTuple_SetItem(Object *, ptrdiff_t, Object *);
 double PyFloat_AsDouble(Object *);
 long long PyLong_AsLongLongAndOverflow(Object *, int *);
@@ -123,21 +125,39 @@ static inline int serves(const Table *table, Object *const *arguments, Object *o
   return *answer = result, 1;
 }
 
-/* `self` lists the general function, and then tables. */
-static Object *dispatch(List *self, Object *const *arguments, ptrdiff_t count, Object *keywords) {
-  if (!keywords || (PyTuple_Size(keywords) == 1 && PyTuple_GetItem(keywords, 0) == known.out)) {
-    Object *out = keywords && arguments[count] != &_Py_NoneStruct ? arguments[count] : NULL, *result;
-    for (ptrdiff_t at = 1; at < self->size; at++) {
-      const Table *table = (const Table *)((Bytes *)self->items[at])->words;
-      if (table->arguments == count && (table->results || !out) && serves(table, arguments, out, &result)) return result;
-    }
+static inline int any_serves(List *self, Object *const *arguments, ptrdiff_t count, Object *out, Object **answer) {
+  if (out == &_Py_NoneStruct) out = NULL;
+  for (ptrdiff_t at = 1; at < self->size; at++) {
+    const Table *table = (const Table *)((Bytes *)self->items[at])->words;
+    if (table->arguments == count && (table->results || !out) && serves(table, arguments, out, answer)) return 1;
   }
-  return PyObject_Vectorcall(self->items[0], arguments, count, keywords);
+  return 0;
 }
 
-static struct { const char *name; void *function; int flags; const char *doc; } method = {"call", dispatch, FAST_WITH_KEYWORDS, NULL};
+/* `self` lists the general function, and then tables. Python code calls fastest with a stack of arguments, and a
+   functools.partial with a tuple and a dictionary. */
+static Object *from_stack(List *self, Object *const *arguments, ptrdiff_t count, Object *names) {
+  Object *answer;
+  const int plain = !names || (PyTuple_Size(names) == 1 && PyTuple_GetItem(names, 0) == known.out);
+  if (plain && any_serves(self, arguments, count, names ? arguments[count] : NULL, &answer)) return answer;
+  return PyObject_Vectorcall(self->items[0], arguments, count, names);
+}
 
-Object *gemmc_dispatcher(Object *list) { return PyCFunction_NewEx(&method, list, NULL); }
+static Object *from_tuple(List *self, Object *tuple, Object *keywords) {
+  Object *answer, *arguments[MAX_OPERANDS], *name = known.out, *out = NULL;
+  ptrdiff_t count = ((List *)tuple)->size, named = keywords ? PyDict_Size(keywords) : 0;
+  if (named) PyDict_Next(keywords, &(ptrdiff_t){0}, &name, &out);
+  if (count <= MAX_OPERANDS && named <= 1 && name == known.out) {
+    for (ptrdiff_t at = 0; at < count; at++) arguments[at] = PyTuple_GetItem(tuple, at);
+    if (any_serves(self, arguments, count, out, &answer)) return answer;
+  }
+  return PyObject_Call(self->items[0], tuple, keywords);
+}
+
+static struct { const char *name; void *function; int flags; const char *doc; } methods[] = {
+  {"call", from_stack, FAST_WITH_KEYWORDS, NULL}, {"call", from_tuple, TUPLE_WITH_KEYWORDS, NULL}};
+
+Object *gemmc_dispatcher(Object *list, int for_partial) { return PyCFunction_NewEx(&methods[for_partial], list, NULL); }
 
 /* `samples` is a list of bytes that hold the word 7, and a row-major 2x3 array of doubles with its dtype and address. */
 int gemmc_layout_holds(List *samples, Object *first, Array *array, Object *dtype, char *data) {

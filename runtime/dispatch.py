@@ -35,9 +35,11 @@ class Dispatcher:
         self._kept: list[object] = []
         self._entries: list[object] = [partial(_keeping, self._kept, general)]
         library = native and _library()
-        self.call: Callable[..., Any] = (
-            library.gemmc_dispatcher(ctypes.py_object(self._entries)) if library else general
-        )
+        self.call: Callable[..., Any] = general
+        self.call_for_partial = general
+        if library:
+            entries = ctypes.py_object(self._entries)
+            self.call, self.call_for_partial = (library.gemmc_dispatcher(entries, kind) for kind in (0, 1))
 
     def add(self, kernel: Kernel, bound: Mapping[int, Array]) -> None:
         arguments, results = kernel.signature.arguments, kernel.signature.results

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from itertools import accumulate
 from math import prod
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from gemmc.compiler.c.arithmetic import Arithmetic
 from gemmc.compiler.c.emitter import Emitter, renders
@@ -68,15 +68,21 @@ def _allocate(e: Emitter, op: Operation, sizes: Sequence[Integer]) -> Buffer:
 
 def _offer(op: Operation) -> str | None:
     """The descriptor in which the caller may offer memory for an allocation that the function returns."""
-    function = op.parent_op()
-    if function is None or function.name != "func.func" or ir.is_unranked(op.results[0]):
-        return None
-    for number, value in enumerate(ir.terminator(function).operands):
-        while recast := ir.definer(value, "memref.cast"):
-            value = recast.operands[0]
-        if value is op.results[0]:
-            return f"frame->result{number}"
+    value: SSAValue = op.results[0]
+    while (block := op.parent) and (last := block.last_op) and (owner := block.parent_op()):
+        number = next((at for at, passed in enumerate(last.operands) if _uncast(passed) is value), None)
+        if number is None or owner.name not in ("func.func", "scf.if"):
+            break
+        if owner.name == "func.func":
+            return None if ir.is_unranked(last.operands[number]) else f"frame->result{number}"
+        op, value = owner, owner.results[number]
     return None
+
+
+def _uncast(value: SSAValue) -> SSAValue:
+    while recast := ir.definer(value, "memref.cast"):
+        value = recast.operands[0]
+    return value
 
 
 @renders("memref.dealloc")

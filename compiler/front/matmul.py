@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,9 @@ import numpy as np
 from gemmc.compiler.front.products import Operand, Product, Router, deliver, element, promote, signless
 from gemmc.errors import Error
 from gemmc.runtime.arguments import view
+
+_CALLS: dict[str, dict[Any, Callable[..., Any]]] = {}
+"""By back end and dtype."""
 
 
 def matmul(a: Any, b: Any, out: Any = None, dtype: Any = None, *, backend: str = "c") -> Any:
@@ -19,15 +22,17 @@ def matmul(a: Any, b: Any, out: Any = None, dtype: Any = None, *, backend: str =
     f32. `out` may overlap `a` or `b`.
     """
     try:
-        router = _router(dtype, backend)
+        call = _CALLS[backend][dtype]
+    except (KeyError, TypeError):
+        call = _route(dtype, backend)
+    return call(a, b, out=out)
+
+
+def _route(dtype: Any, backend: str) -> Callable[..., Any]:
+    try:
+        wanted, _ = None if dtype is None else np.dtype(dtype).newbyteorder("="), hash((dtype, backend))
     except TypeError:
         raise Error(f"dtype must be a NumPy type and backend a name, not {dtype!r} and {backend!r}") from None
-    return router.call(a, b, out=out)
-
-
-@cache
-def _router(dtype: Any, backend: str) -> Router:
-    wanted = None if dtype is None else np.dtype(dtype).newbyteorder("=")
 
     def general(a: Any, b: Any, out: Any) -> Any:
         a, b = view(a, "a"), view(b, "b")
@@ -50,7 +55,7 @@ def _router(dtype: Any, backend: str) -> Router:
         return deliver(lambda to: function(signless(a), signless(b), out=to), shape, type, out)
 
     router = Router(general, native=backend == "c")
-    return router
+    return _CALLS.setdefault(backend, {}).setdefault(dtype, router.call)
 
 
 def _batch(a: Any, b: Any) -> tuple[int, ...]:

@@ -56,6 +56,9 @@ def versions(p: Problem) -> Iterator[str]:
     sides, room = [p.n, *p.view.reductions], p.target.l1_bytes // p.bytes
     known = prod(p.size(loop) for loop in sides if p.is_static(loop))
     if not all(map(p.is_static, sides)) and known <= room and p.along(p.b) == p.n and not p.is_converted(p.b):
-        yield version(sides, room, dict.fromkeys(sides, 1) | {p.n: min(64, room // known)})
+        columns = 1 if p.is_static(p.n) else min(64, room // known)
+        yield version(sides, room, dict.fromkeys(sides, 1) | {p.k: room // known // columns, p.n: columns})
     if not p.is_static(p.m):
+        if not p.is_converted(p.b):
+            yield version([p.m], 2, {p.m: 2})
         yield version([p.m], FEW_ROWS, {p.m: FEW_ROWS // 3})

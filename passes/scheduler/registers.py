@@ -50,7 +50,7 @@ def _most_rows(p: Problem, number: int | None, loop: int | None) -> int:
     """Rows at an unknown pitch take an address register each, and rows a page apart evict each other."""
     pitch = None if number is None else p.pitch(number, loop)
     if pitch is None or not p.is_static(loop):
-        return min(6, _length(p, loop))
+        return min(6, p.size(loop))
     ways, most = max(6, p.target.l1_bytes // _PAGE - 4), min(16, p.size(loop))
     sets = [row * pitch % _PAGE // _LINE for row in range(most)] if pitch > _LINE else []
     return next((row for row, line in enumerate(sets) if sets[:row].count(line) == ways), most)
