@@ -18,9 +18,15 @@ from statistics import geometric_mean
 from cases import CASES, SHAPES, Case
 from contenders import IREE_FLAGS
 
+from gemmc.target import select
+
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs" / "performance.md"
 LIBRARIES = {"numpy": "NumPy", "torch": "PyTorch", "onnxruntime": "ONNX Runtime"}
+AVX2 = {
+    **{"GEMMC_CPU": "avx2", "OPENBLAS_CORETYPE": "Haswell", "ATEN_CPU_CAPABILITY": "avx2"},
+    **{"MKL_ENABLE_INSTRUCTIONS": "AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2"},
+}
 Times = dict[Case, dict[str, float]]
 
 
@@ -29,13 +35,16 @@ def python(*arguments: object, threads: int = 1, **env: str) -> str:
     return subprocess.check_output([sys.executable, *map(str, arguments)], env=os.environ | env, text=True)
 
 
-def measure(families: Sequence[str], threads: int, rounds: int) -> Times:
+def measure(families: Sequence[str], threads: int, rounds: int, avx2: bool = False) -> Times:
     """Each contender has the machine to itself, in a process of its own; they take turns, and the best turn counts."""
     times: Times = {case: {} for case in CASES if case.family in families}
     names = ["compiled", "dynamic", "limit", *filter(find_spec, LIBRARIES)]
-    for name in [*names * rounds, *filter(find_spec, ["iree"])]:
+    held = [name for name in names if name not in ("limit", "onnxruntime")]
+    for name in held * rounds if avx2 else [*names * rounds, *filter(find_spec, ["iree"])]:
         print(f"{name}, {threads} thread(s)", file=sys.stderr)
-        turn = json.loads(python(HERE / "contenders.py", name, threads, *families, threads=threads))
+        turn = json.loads(
+            python(HERE / "contenders.py", name, threads, *families, threads=threads, **(AVX2 if avx2 else {}))
+        )
         for best, time in zip(times.values(), turn, strict=True):
             if time:
                 best[name] = min(time, best.get(name, time))
@@ -101,8 +110,6 @@ def latency() -> str:
 
 
 def machine() -> str:
-    from gemmc.target import select
-
     names, target = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()), select()
     cpu = f"{names[0] if names else 'a CPU'} ({target.name}, {target.l2_bytes >> 10} KiB of L2 a core)"
     compiler = subprocess.check_output([os.environ.get("CC", "cc"), "--version"], text=True).splitlines()[0]
@@ -137,6 +144,9 @@ def main() -> None:
     sections = [machine(), summary(results), "![Each case as a share of its limit](performance.svg)\n"]
     for threads, times in results.items():
         sections += [f"### GOP/s on {threads} thread{'s' * (threads > 1)}\n", details(times)]
+    if select().name.startswith("avx512"):
+        held = measure(arguments.family or [*SHAPES], 1, arguments.rounds, avx2=True)
+        sections += ["### Held to AVX2, beside NumPy and PyTorch\n", summary({1: held})]
     report = "\n".join([*sections, "### Latency\n", latency()])
     print(report)
     if arguments.write:

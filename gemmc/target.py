@@ -55,29 +55,30 @@ CPUS = {
 
 
 def select(cpu: str | None = None, threads: int | None = None) -> Target:
-    """The named CPU, or else GEMMC_CPU's, or else this machine's."""
-    cpu = cpu or os.environ.get("GEMMC_CPU") or "native"
-    if cpu != "native" and cpu not in CPUS:
-        raise Error(f"unknown CPU '{cpu}'; choose native, {', '.join(CPUS)}")
+    """The named CPU, or else this machine with the instructions that GEMMC_CPU names, or else with its best."""
+    name = cpu or os.environ.get("GEMMC_CPU") or "native"
+    if name != "native" and name not in CPUS:
+        raise Error(f"unknown CPU '{name}'; choose native, {', '.join(CPUS)}")
     if threads is None:
         threads = _default_threads()
     if not isinstance(threads, int) or threads < 1:
         raise Error(f"the number of threads must be a positive integer, not {threads!r}")
-    threads = min(threads, MAX_THREADS)
-    return replace(host() if cpu in ("native", host().name) else CPUS[cpu], threads=threads)
+    arm = os.uname().machine in ("aarch64", "arm64")
+    native = (target for target in CPUS.values() if runs_here(target) and arm == target.name.startswith("neon"))
+    target = replace(CPUS.get(name) or next(native), threads=min(threads, MAX_THREADS))
+    if cpu in CPUS:
+        return target
+    caches, amd = _data_caches(), "sse4a" in _cpu_flags()
+    return replace(
+        target,
+        l1_bytes=caches.get(1, target.l1_bytes),
+        l2_bytes=caches.get(2, target.l2_bytes),
+        stride_reach=16 * KIB - 1 if amd else target.stride_reach,
+    )
 
 
 def runs_here(target: Target) -> bool:
     return set(target.features) <= _cpu_flags()
-
-
-@cache
-def host() -> Target:
-    arm, caches = os.uname().machine in ("aarch64", "arm64"), _data_caches()
-    target = next(target for target in CPUS.values() if runs_here(target) and arm == target.name.startswith("neon"))
-    if "sse4a" in _cpu_flags():  # AMD
-        target = replace(target, stride_reach=16 * KIB - 1)
-    return replace(target, l1_bytes=caches.get(1, target.l1_bytes), l2_bytes=caches.get(2, target.l2_bytes))
 
 
 def _default_threads() -> int:
@@ -99,6 +100,7 @@ def _cpu_flags() -> set[str]:
         return set()
 
 
+@cache
 def _data_caches() -> dict[int, int]:
     """Bytes by cache level, as far as Linux reports them."""
     try:

@@ -21,6 +21,8 @@ BINARY = (*_OPERATORS, *_WRAPPING, *_EXTREMES, "shli", "shrsi", "shrui")
 _RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _NEGATIONS = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
 
+_PASSED_ON = CASTS | {"vector.bitcast", "vector.transpose"}
+
 
 class Arithmetic:
     """Expressions on one chunk of one element."""
@@ -174,6 +176,6 @@ def is_spread(value: SSAValue) -> bool:
             loops = ir.affine_maps(op)[2].results
             longer = [loop for loop, size in zip(loops, ir.shape(op.results[0]), strict=True) if size > 1]
             return not longer or longer[-1] not in ir.affine_maps(op)[position].results
-        return (op.name, position) == ("vector.outerproduct", 0) or (op.name in CASTS and is_spread(op.results[0]))
+        return (op.name, position) == ("vector.outerproduct", 0) or (op.name in _PASSED_ON and is_spread(op.results[0]))
 
     return all(spreads(use.operation, use.index) for use in value.uses)

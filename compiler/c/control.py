@@ -32,8 +32,12 @@ def _for(e: Emitter, op: Operation) -> list[Value]:
         e.fail_if(f"{step} <= 0", op, "scf.for needs a positive step")
     carried = Variables(e, loop.carried, [e.values[init] for init in loop.inits])
     header, variable = _header(e, loop.variables[0], lower, upper, step)
+    trip = e.variable("int64_t", "0", "trip")
+    if lower == 0:
+        e.trips[str(variable), step] = trip
     with e.block(header):
         carried.assign(e.body(ir.body(op), [variable, *carried.values]))
+        e.assign(trip, f"{trip} + 1")
     return carried.values
 
 

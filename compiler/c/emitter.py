@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
 from gemmc.compiler.c.types import Type, element_name, register
-from gemmc.compiler.c.values import Buffer, Chunk, Integer, Lane, Lanes, bare, chunks, lanes_of, splat
+from gemmc.compiler.c.values import Buffer, Chunk, Integer, Lane, Lanes, bare, chunks, lanes_of, row_axis, splat
 from gemmc.compiler.c.writer import Writer
 from gemmc.dialects import ir
 from gemmc.errors import Diagnostic, Error
@@ -69,6 +69,8 @@ class Emitter(Writer):
         self.shared = shared
         self.values: dict[SSAValue, Value] = {}
         self.in_team = False
+        self.trips: dict[tuple[Integer, Integer], str] = {}
+        """By a loop's variable and step, the variable that counts its iterations and so saves a division."""
         self.done: set[Operation] = set()
         """Ops that an enclosing op has taken care of."""
         self.on_stack: set[Operation] = set()
@@ -176,7 +178,8 @@ class Emitter(Writer):
         """Apply `render(width, *values)` chunk by chunk, or lane by lane, to operands with their elements."""
         shape = np.broadcast_shapes(*(lanes.shape for lanes, _ in operands))
         flat = [(np.broadcast_to(lanes, shape).ravel(), element) for lanes, element in operands]
-        scalar = scalar or all(_is_loose(lanes) for lanes, _ in operands)
+        short = (axis := row_axis(shape)) is None or shape[axis] <= 2
+        scalar = scalar or all(_is_loose(lanes, short) for lanes, _ in operands)
         made: list[Lane] = []
         for chunk in chunks(shape, 1, 1) if scalar else self.chunks(shape, result, *(element for _, element in flat)):
             values = [self.pack(chunk.of(lanes), self.type(element, chunk.width)) for lanes, element in flat]
@@ -187,7 +190,7 @@ class Emitter(Writer):
         return self.lanes(value), element_name(value)
 
 
-def _is_loose(lanes: Lanes) -> bool:
-    """Whether it is one scalar in every lane, so that a vector would not pay."""
+def _is_loose(lanes: Lanes, short: bool) -> bool:
+    """Whether a vector would not pay: its lanes are scalars, and either all one or in short rows."""
     first = lanes.flat[0]
-    return first.width == 1 and all(lane.variable == first.variable for lane in lanes.flat)
+    return all(lane.width == 1 and (short or lane.variable == first.variable) for lane in lanes.flat)

@@ -32,6 +32,8 @@ def _affine(e: Emitter, op: Operation) -> Lanes:
         left, right = render(expr.lhs), render(expr.rhs)
         if expr.kind in (Kind.Add, Kind.Mul):
             return add(left, right) if expr.kind == Kind.Add else multiply(left, right)
+        if expr.kind == Kind.FloorDiv and (left, right) in e.trips:
+            return e.trips[left, right]
         if isinstance(right, str) or right <= 0:
             e.fail_if(f"{right} <= 0", op, f"{op.name} needs a positive divisor")
         elif expr.kind != Kind.CeilDiv and at_most(0, Index.affine(expr.lhs, forms, forms[map.num_dims :])):

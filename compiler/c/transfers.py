@@ -84,6 +84,7 @@ class _Access:
     def parts(self, scalar: bool) -> Iterator[_Part]:
         row = row_axis(self.shape)
         scalar = scalar or row is None or self.strides[row] != 1 or self.mask is not None
+        scalar = scalar or (self.shape[row or 0] < 4 and storage(self.element).bits < 32)
         for chunk in chunks(self.shape, 1, 1) if scalar else self.e.chunks(self.shape, self.element):
             point = [int(at) for at in np.unravel_index(chunk.start, self.shape)] if self.shape else []
             indices: list[Integer] = list(point)

@@ -26,7 +26,8 @@ _INSTRUCTIONS = {  # by the signs and widths of the factors: when it exists, and
     "s16s16": (
         (
             "defined(__AVX512BW__) || (defined(__AVX2__) && {width} < 16)",
-            '__asm__("vpmaddwd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));\nreturn ({I})(({U})sum + ({U})a);',
+            '{I} pairs;\n__asm__("vpmaddwd %3, %2, %1\\n\\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(pairs) : "v"(a), "v"(b));\n'
+            "return sum;",
         ),
     ),
 }
@@ -101,5 +102,5 @@ def _dot_body(e: Emitter, kind: str, type: Type) -> str:
     fast = "".join(
         f"#elif {test}\n{code}\n" for test, code in _INSTRUCTIONS[kind] if type.width < 16 or "AVXVNNI" not in test
     )
-    fast = fast.replace("{width}", str(type.width)).replace("{I}", str(type)).replace("{U}", str(unsigned))
+    fast = fast.replace("{width}", str(type.width)).replace("{I}", str(type))
     return f"{fast.replace('#elif', '#if', 1)}#else\n{plain}\n#endif"

@@ -60,8 +60,9 @@ def streaming(p: Problem, tile: Tile) -> tuple[int, Prefetch | None]:
     """
     if p.b is None or tile.wide_sum or packs_b(p) or p.along(p.b) != p.n or len(p.view.reductions) > 1:
         return 0, None
-    if p.size(p.n) <= 2 * tile.columns or p.size(p.k) <= 128:
-        return 0, None
+    if p.size(p.n) <= 4 * tile.columns or p.size(p.k) <= 128:
+        depth = p.target.l2_bytes // 2 // p.bytes // (p.size(p.n) + min(p.size(p.m), 4 * FEW_ROWS)) // 64 * 64
+        return (depth if p.is_static(p.k) and p.size(p.m) > tile.rows else 0), None  # Both stay in L2 meanwhile.
     if p.size(p.m) <= 3 and b_bytes(p) > p.target.l2_bytes and not p.is_converted(p.b):
         return 8, None  # So few are within what the hardware follows, and the sums cost little to load and store.
     if not _is_far(p):

@@ -39,7 +39,10 @@ def _unroll(p: Problem, tile: Tile, block: int) -> int:
     if p.k is None or not p.is_static(p.k) or (tile.steps > p.dot_terms and not tile.wide_sum):
         return 1
     steps = ceil_div(block or p.size(p.k), tile.steps)
-    return steps if steps * vectors <= 200 and steps <= 16 else 2 if vectors <= 16 and steps >= 64 else 1
+    if steps * vectors <= 200 and steps <= 16:
+        return steps
+    # With few registers to spare, GCC shuffles the sums between the copies.
+    return 2 if 2 * vectors <= p.target.registers and steps >= 64 else 1
 
 
 def _branches(p: Problem, tile: Tile) -> tuple[tuple[int, tuple[int, ...]], ...]:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from gemmc.dialects import ir
 from gemmc.passes.scheduler.problem import ASSUMED_SIZE, Problem
 
-_LATENCY = 4
+_LATENCY = 4.75
+"""Of a multiply-add: 4 cycles, and some slack, without which every stall counts."""
 _L2_BYTES = 24
 """What a core reads from its L2 in a cycle."""
 _PAGE, _LINE = 4096, 64
