@@ -1,0 +1,1 @@
+"""Runs CUDA kernels: on a card, or in a simulator."""
