@@ -14,6 +14,8 @@ from xdsl.ir import Attribute, Dialect, Operation
 
 EXTENDED = ("affine", "arith", "bufferization", "func", "linalg", "memref", "scf", "tensor", "transform", "vector")
 NAMES = (*EXTENDED, "builtin", "cf", "math", "ub")
+GPU = ("gemmc", "gpu", "llvm", "nvgpu", "nvvm")
+"""These hold only the ops that gemmc runs, so a host keeps its own."""
 _LEFT_OUT = (
     *("affine.if", "affine.parallel", "linalg.conv", "linalg.pooling", "linalg.quantized"),
     *("memref.atomic", "memref.dma"),
@@ -23,8 +25,8 @@ _LEFT_OUT = (
 
 @cache
 def dialect(name: str) -> Dialect:
-    stock = get_all_dialects()[name]()
-    if name not in EXTENDED:
+    stock = Dialect(name) if name in GPU else get_all_dialects()[name]()
+    if name not in EXTENDED + GPU:
         return stock
     ours = import_module(f"gemmc.dialects.{name}")
     ops: dict[str, type[Operation]] = {op.name: op for op in (*stock.operations, *ours.OPS)}
@@ -39,7 +41,7 @@ def op_class(name: str) -> type[Operation]:
 
 def new_context(allow_unregistered: bool = False) -> Context:
     context = Context(allow_unregistered)
-    for name in NAMES:
+    for name in NAMES + GPU:
         context.register_dialect(name, lambda name=name: dialect(name))  # type: ignore[misc]
     return context
 

@@ -8,7 +8,8 @@ from io import StringIO
 from typing import Any, ClassVar
 
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DictionaryAttr, FunctionType
-from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Data, Operation, Region, SpacedOpaqueSyntaxAttribute, SSAValue
+from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
@@ -32,6 +33,21 @@ class Keyword(Data[str]):
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(f"<{self.data}>")
+
+    @classmethod
+    def define(cls, name: str, choices: Sequence[str]) -> type[Keyword]:
+        return irdl_attr_definition(type(name.title().replace(".", ""), (cls,), {"name": name, "choices": choices}))
+
+
+class BareKeyword(Keyword, SpacedOpaqueSyntaxAttribute):
+    """`#dialect<name word>`, or the word alone in an op's own syntax."""
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        return parser.parse_keyword_in(cls.choices)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(self.data)
 
 
 def write(printer: Printer, *items: str | ir.Mixed | Attribute | Iterable[ir.Mixed | Attribute]) -> None:

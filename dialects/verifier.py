@@ -11,10 +11,12 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 
 from gemmc.dialects import ir, rules, rules_affine, rules_arrays, rules_linalg, rules_vector
 from gemmc.dialects.amend import check_outline
+from gemmc.dialects.registry import GPU
 from gemmc.dialects.rules import Symbols
 from gemmc.errors import Error
 
 _RULES = rules.RULES | rules_affine.RULES | rules_arrays.RULES | rules_linalg.RULES | rules_vector.RULES
+_GPU_PREFIXES = tuple(f"{name}." for name in GPU)
 _MALFORMED = (AssertionError, AttributeError, LookupError, StopIteration, TypeError, ValueError)
 _REWORDINGS = {
     r"attribute (.*) expected from variable '.*', but got": r"expected \1, but got",
@@ -52,6 +54,10 @@ def _verify(op: Operation, visible: set[SSAValue], symbols: Symbols) -> None:
             rule(op)
         elif op.name.startswith("transform."):
             rules.transform_step(op)
+        elif op.name.startswith(_GPU_PREFIXES):
+            from gemmc.dialects import rules_gpu
+
+            rules_gpu.check(op)
         if op.name.startswith(("arith.", "math.")) and op.name != "arith.select":
             rules.signless(op)
         rules.symbol_use(op, symbols)

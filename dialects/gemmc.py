@@ -1,0 +1,34 @@
+"""The little that upstream's GPU dialects cannot say. These ops print in generic form; docs/gpu.md describes them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Operation
+
+from gemmc.dialects.nvgpu import NVGPU_KINDS
+from gemmc.dialects.tabled import FLAG, I1, I64, Optional, define
+
+ON_DEVICE = "gemmc.on_device"
+"""Marks a function whose memref arguments and results are device memory."""
+UNROLL = "gemmc.unroll"
+"""Marks a loop in a kernel that is to be unrolled whole, so that the local arrays that it indexes stay in registers."""
+OFFSETS = ("a_leading", "a_stride", "b_leading", "b_stride")
+
+
+def _op(name: str, signature: str, **properties: Any) -> type[Operation]:
+    return define(f"gemmc.{name}", signature, None, NVGPU_KINDS, **properties)
+
+
+OPS = [
+    _op(
+        "wgmma",
+        "sums:memref a:memref b:memref accumulate:i1?",
+        **dict.fromkeys((*OFFSETS, "swizzle"), I64),
+        **dict.fromkeys(("transpose_a", "transpose_b"), Optional(UnitAttr | I1)),
+    ),
+    _op("mbarrier_arrive_remote", "barriers:barriers id:index rank:index"),
+    _op("stmatrix", "fragments:vector tile:memref indices:index*", transpose=FLAG),
+    _op("multiprocessors", "-> count:index"),
+]
