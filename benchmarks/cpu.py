@@ -31,8 +31,10 @@ Times = dict[Case, dict[str, float]]
 
 
 def python(*arguments: object, threads: int = 1, **env: str) -> str:
+    """What a fresh Python prints. An inherited OPENBLAS_CORETYPE could hold NumPy to older instructions."""
     env |= dict.fromkeys(("GEMMC_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
-    return subprocess.check_output([sys.executable, *map(str, arguments)], env=os.environ | env, text=True)
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    return subprocess.check_output([sys.executable, *map(str, arguments)], env=inherited | env, text=True)
 
 
 def measure(families: Sequence[str], threads: int, rounds: int, avx2: bool = False) -> Times:

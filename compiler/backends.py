@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
 from gemmc.errors import Diagnostic, Error, Place, Source
-from gemmc.runtime import cache
+from gemmc.runtime import cache, dispatch
 from gemmc.runtime.arguments import Backend
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.native import Kernel
@@ -61,6 +63,28 @@ def native(source: Source, target: Target, binding: Binding | None) -> Program:
 
 
 def _build(
+    source: Source, target: Target, binding: Binding | None, compiler: Compiler
+) -> tuple[bytes, cache.Description]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as background, _without_collection():
+        background.submit(dispatch.library)
+        return _compile(source, target, binding, compiler)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Importing xDSL and building IR make many objects that all stay, and scanning them is a tenth of the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def _compile(
     source: Source, target: Target, binding: Binding | None, compiler: Compiler
 ) -> tuple[bytes, cache.Description]:
     from gemmc.compiler import c

@@ -1,6 +1,6 @@
 """Makes versions of a structured op for classes of sizes, so that each can have a schedule of its own.
 
-matmul(A, B, C)    =>    if M <= 24 or N * K <= 8192: matmul(A, B, C)
+matmul(A, B, C)    =>    if N * K <= 8192: matmul(A, B, C)
                          else: matmul(A, B, C)
 """
 
@@ -26,21 +26,21 @@ EXPECTED = "gemmc.expected_sizes"
 
 
 def version(ops: Sequence[Operation], anchor: Operation, when: str, sizes: Sequence[int]) -> None:
-    """Run a copy of a chain of ops whenever the anchor's loops fit `when`, such as `m <= 24 or n * k <= 8192`.
+    """Run a copy of a chain of ops whenever the anchor's loops fit `when`, such as `n <= 4 and m * k >= 64`.
 
     Each op feeds only the next. The anchor's copy expects these sizes.
     """
     view = Structured.of(anchor)
-    tests = [re.fullmatch(r"([\w*]+)<=(\d{1,18})", test.replace(" ", "")) for test in when.split(" or ")]
-    limits = [(test[1].split("*"), int(test[2])) for test in tests if test]
-    if None in tests or any(name not in list(view.loop_names) for names, _ in limits for name in names):
-        raise ir.error(anchor, f"cannot read '{when}'; write `a * b <= 8 or c <= 2`, where {describe_loops(view)}")
+    tests = [re.fullmatch(r"([\w*]+)([<>])=(\d{1,9})", test.replace(" ", "")) for test in when.split(" and ")]
+    limits = [(test[1].split("*"), test[2], int(test[3])) for test in tests if test]
+    if None in tests or any(name not in list(view.loop_names) for names, *_ in limits for name in names):
+        raise ir.error(anchor, f"cannot read '{when}'; write `a * b <= 8 and c >= 2`, where {describe_loops(view)}")
     b, extents = Build.before(ops[-1]), {name: extent(view, loop) for loop, name in enumerate(view.loop_names)}
 
-    def fits(names: Sequence[str], limit: int) -> SSAValue:
+    def fits(names: Sequence[str], relation: str, limit: int) -> SSAValue:
         capped = (b.ssa(b.minimum(extents[name], limit + 1)) for name in names)  # So that no product overflows.
         size = reduce(lambda x, y: b.arith("arith.minsi", b.arith("arith.muli", x, y), b.constant(limit + 1)), capped)
-        return b.compare("sle", size, b.constant(limit))
+        return b.compare("sle" if relation == "<" else "sge", size, b.constant(limit))
 
     def special(b: Build) -> Sequence[SSAValue]:
         mapping: Mapping = {}
@@ -50,7 +50,7 @@ def version(ops: Sequence[Operation], anchor: Operation, when: str, sizes: Seque
 
     for dim in (user for op in ops for result in op.results for user in ir.users(result) if user.name == "tensor.dim"):
         replace(dim, [Build.before(dim).ssa(Index.of(dim.results[0]))])
-    condition = reduce(partial(b.arith, "arith.ori"), (fits(*limit) for limit in limits))
+    condition = reduce(partial(b.arith, "arith.andi"), (fits(*limit) for limit in limits))
     branch = b.branch(condition, special, lambda _: ())
     for original, result in zip(ops[-1].results, branch.results, strict=True):
         original.replace_all_uses_with(result)
@@ -58,9 +58,8 @@ def version(ops: Sequence[Operation], anchor: Operation, when: str, sizes: Seque
     for op in ops:
         move(op, Build.before(end))
     end.operands = ops[-1].results
-    _show_not_empty(
-        view, [loop for loop in view.reductions if any(view.loop_names[loop] in names for names, _ in limits)]
-    )
+    if [relation for _, relation, _ in limits] == ["<"]:
+        _show_not_empty(view, [loop for loop in view.reductions if view.loop_names[loop] in limits[0][0]])
 
 
 def _show_not_empty(view: Structured, loops: Sequence[int]) -> None:

@@ -34,12 +34,12 @@ class Dispatcher:
     def __init__(self, general: Callable[..., Any], native: bool) -> None:
         self._kept: list[object] = []
         self._entries: list[object] = [partial(_keeping, self._kept, general)]
-        library = native and _library()
+        loaded = native and library()
         self.call: Callable[..., Any] = general
         self.call_for_partial = general
-        if library:
+        if loaded:
             entries = ctypes.py_object(self._entries)
-            self.call, self.call_for_partial = (library.gemmc_dispatcher(entries, kind) for kind in (0, 1))
+            self.call, self.call_for_partial = (loaded.gemmc_dispatcher(entries, kind) for kind in (0, 1))
 
     def add(self, kernel: Kernel, bound: Mapping[int, Array]) -> None:
         arguments, results = kernel.signature.arguments, kernel.signature.results
@@ -86,7 +86,7 @@ def _operand(spec: Spec, number: int, starts: list[int], is_result: bool) -> lis
 
 
 @cache
-def _library() -> ctypes.PyDLL | None:
+def library() -> ctypes.PyDLL | None:
     """None on a Python or a NumPy whose objects dispatch.c does not know."""
     flags = ["-undefined", "dynamic_lookup"] * (sys.platform == "darwin")
     try:
@@ -95,11 +95,11 @@ def _library() -> ctypes.PyDLL | None:
         loaded, _ = kernel_cache.load(("dispatch", compiler.identity), lambda: (compiler.build(text(), flags), {}))
     except Error:
         return None
-    library = ctypes.PyDLL(loaded._name, handle=loaded._handle)
+    api = ctypes.PyDLL(loaded._name, handle=loaded._handle)
     first, array = np.int64(7).tobytes(), np.zeros((2, 3))
     samples = map(ctypes.py_object, ([first], first, array, array.dtype))
-    if not library.gemmc_layout_holds(*samples, ctypes.c_void_p(array.ctypes.data)):
+    if not api.gemmc_layout_holds(*samples, ctypes.c_void_p(array.ctypes.data)):
         return None
-    library.gemmc_start(*map(ctypes.py_object, (np.ndarray, np.empty, _OUT)), POOL)
-    library.gemmc_dispatcher.restype = ctypes.py_object
-    return library
+    api.gemmc_start(*map(ctypes.py_object, (np.ndarray, np.empty, _OUT)), POOL)
+    api.gemmc_dispatcher.restype = ctypes.py_object
+    return api

@@ -58,10 +58,11 @@ def row_axis(shape: Sequence[int]) -> int | None:
 
 
 def chunks(shape: Sequence[int], widest: int, narrowest: int) -> list[Chunk]:
+    """All have one width, so that a broadcast scalar serves every chunk of a row."""
     row = 1 if (axis := row_axis(shape)) is None else shape[axis]
-    lengths = [(at, min(widest, row - at)) for at in range(0, row, widest)]
-    parts = [(at, n, 1 if n == 1 else max(narrowest, 1 << (n - 1).bit_length())) for at, n in lengths]
-    return [Chunk(start + at, length, width) for start in range(0, prod(shape), row) for at, length, width in parts]
+    width = 1 if row == 1 else min(widest, max(narrowest, 1 << (row - 1).bit_length()))
+    starts = range(0, prod(shape), row)
+    return [Chunk(start + at, min(width, row - at), width) for start in starts for at in range(0, row, width)]
 
 
 @dataclass(frozen=True)

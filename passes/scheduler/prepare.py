@@ -14,6 +14,7 @@ from gemmc.passes.fit_dot import can_fit
 from gemmc.passes.scheduler.blocks import threads_for
 from gemmc.passes.scheduler.memory import FEW_ROWS, packs_b
 from gemmc.passes.scheduler.problem import Problem
+from gemmc.passes.scheduler.registers import FEW_COLUMNS
 from gemmc.passes.scheduler.script import TARGET, registered_pass
 from gemmc.passes.vectorize import is_contraction
 from gemmc.passes.version import EXPECTED
@@ -44,21 +45,27 @@ def share_reduction(p: Problem) -> Iterator[str]:
 
 
 def versions(p: Problem) -> Iterator[str]:
-    """A contraction of unknown size that would pack B gets versions for a small B and for few rows, which do not."""
+    """A contraction of unknown size that would pack B gets versions for few columns, a small B and few rows."""
     if p.b is None or ir.has(p.view.op, EXPECTED) or p.is_bound(p.b) or not packs_b(p):
         return
 
-    def version(loops: list[int | None], limit: int, expected: dict[int | None, int]) -> str:
-        product = "*".join(p.view.loop_names[loop] for loop in loops if loop is not None)
-        sizes = [bound or expected.get(loop, 0) for loop, bound in enumerate(p.bounds)]
-        return registered_pass("version", when=f"{product} <= {limit}", sizes=sizes)
+    def product(*loops: int | None) -> str:
+        return "*".join(p.view.loop_names[loop] for loop in loops if loop is not None)
 
+    def version(when: str, expected: dict[int | None, int]) -> str:
+        sizes = [bound or expected.get(loop, 0) for loop, bound in enumerate(p.bounds)]
+        return registered_pass("version", when=when, sizes=sizes)
+
+    if not p.is_static(p.n) and p.along(p.a or 0) == p.k and p.dot_terms == 1 and p.size(p.k) >= 4 * p.lanes:
+        yield version(f"{product(p.n)} <= {FEW_COLUMNS} and {product(p.k)} >= {4 * p.lanes}", {p.n: FEW_COLUMNS})
     sides, room = [p.n, *p.view.reductions], p.target.l1_bytes // p.bytes
     known = prod(p.size(loop) for loop in sides if p.is_static(loop))
     if not all(map(p.is_static, sides)) and known <= room and p.along(p.b) == p.n and not p.is_converted(p.b):
         columns = 1 if p.is_static(p.n) else min(64, room // known)
-        yield version(sides, room, dict.fromkeys(sides, 1) | {p.k: room // known // columns, p.n: columns})
+        yield version(
+            f"{product(*sides)} <= {room}", dict.fromkeys(sides, 1) | {p.k: room // known // columns, p.n: columns}
+        )
     if not p.is_static(p.m):
         if not p.is_converted(p.b):
-            yield version([p.m], 2, {p.m: 2})
-        yield version([p.m], FEW_ROWS, {p.m: FEW_ROWS // 3})
+            yield version(f"{product(p.m)} <= 2", {p.m: 2})
+        yield version(f"{product(p.m)} <= {FEW_ROWS}", {p.m: FEW_ROWS // 3})

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gemmc.dialects import ir
 from gemmc.passes.scheduler.problem import ASSUMED_SIZE, Problem
 
+FEW_COLUMNS = 4
 _LATENCY = 4.75
 """Of a multiply-add: 4 cycles, and some slack, without which every stall counts."""
 _L2_BYTES = 24
@@ -44,7 +45,7 @@ def best_tile(problem: Problem, packs: bool) -> Tile:
 
 def _length(p: Problem, loop: int | None) -> int:
     """A tile has to suit any length of a dynamic loop, so it is fitted to a long one that every tile divides."""
-    return p.size(loop) if p.is_static(loop) else 15 * 7 * ASSUMED_SIZE
+    return p.size(loop) if p.is_static(loop) or (loop == p.n and p.size(loop) == FEW_COLUMNS) else 15 * 7 * ASSUMED_SIZE
 
 
 def _most_rows(p: Problem, number: int | None, loop: int | None) -> int:
@@ -93,7 +94,12 @@ def _along_k(p: Problem) -> Iterator[Tile]:
     """Dot products: for an output with short rows, or inputs that both lie along the reduction."""
     inputs = [number for number in range(len(p.view.inputs)) if p.k in p.loops_of(number)]
     turned = [number for number in inputs if p.along(number) != p.k]
-    if not p.reorderable or p.size(p.k) < p.lanes or turned not in ([], [p.b]) or (turned and not p.is_static(p.n)):
+    if (
+        not p.reorderable
+        or p.size(p.k) < p.lanes
+        or turned not in ([], [p.b])
+        or (turned and _length(p, p.n) > p.size(p.n))
+    ):
         return
     height, width, steps = _length(p, p.m), _length(p, p.n), p.depth / p.size(p.k) * ceil_div(p.size(p.k), p.lanes)
     shared = p.b is not None

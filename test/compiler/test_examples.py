@@ -1,0 +1,33 @@
+"""The README's first command, the Python page and their examples."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+from gemmc.compiler.cli import main
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_first_command_of_the_readme(capfd, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    command, printed = re.search(r"\./dev gemmc (run .*)\n.*# prints (.*)", (ROOT / "README.md").read_text()).groups()
+    assert main(shlex.split(command)) == 0
+    assert capfd.readouterr().out == f"{printed}\n"
+
+
+def test_the_python_page():
+    (code,) = re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs/python.md").read_text())
+    assert "assert" in code
+    exec(code, {})
+
+
+def test_the_layer_example(capsys):
+    runpy.run_path(str(ROOT / "examples/layer.py"))
+    assert capsys.readouterr().out == "all agree: True\n"
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"(docs/{page.name})" not in readme] == []
