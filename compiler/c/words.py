@@ -11,24 +11,17 @@ from gemmc.compiler.c.helpers import extension
 from gemmc.compiler.c.types import Type, register
 from gemmc.compiler.c.values import Lane, Lanes, lanes_of
 
-_X86 = '__asm__("{} %2, %1, %0" : "+{r}"(sum) : "{r}"(a), "{r}"(b));\nreturn sum;'
-_INSTRUCTIONS = {  # by the signs and widths of the factors: when it exists, and its code
+_INSTRUCTIONS = {
+    # By the signs and widths of the factors: the macros that say that an instruction exists, its widest vector in
+    # words, its operands' register class, and its text, in which %0 is the sum and %1 is spare.
     "u8s8": (
-        ("defined(__AVX512VNNI__) && defined(__AVX512VL__)", _X86.format("vpdpbusd", r="v")),
-        ("defined(__AVXVNNI__)", _X86.format("%{vex%} vpdpbusd", r="x")),
+        ("__AVX512VNNI__ __AVX512VL__", 16, "v", "vpdpbusd %3, %2, %0"),
+        ("__AVXVNNI__", 8, "x", "%{vex%} vpdpbusd %3, %2, %0"),
     ),
-    "s8s8": (
-        (
-            "defined(__ARM_FEATURE_DOTPROD)",
-            '__asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));\nreturn sum;',
-        ),
-    ),
+    "s8s8": (("__ARM_FEATURE_DOTPROD", 4, "w", "sdot %0.4s, %2.16b, %3.16b"),),
     "s16s16": (
-        (
-            "defined(__AVX512BW__) || (defined(__AVX2__) && {width} < 16)",
-            '{I} pairs;\n__asm__("vpmaddwd %3, %2, %1\\n\\tvpaddd %1, %0, %0" : "+v"(sum), "=&v"(pairs) : "v"(a), "v"(b));\n'
-            "return sum;",
-        ),
+        ("__AVX512BW__ __AVX512VL__", 16, "v", "vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"),
+        ("__AVX2__", 8, "x", "vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"),
     ),
 }
 
@@ -91,16 +84,16 @@ def dot(e: Emitter, kind: str, total: Lanes, left: Lanes, right: Lanes) -> Lanes
 
 
 def _dot_body(e: Emitter, kind: str, type: Type) -> str:
-    bits, unsigned = int(kind.rpartition("s")[2]), e.shared.type(type.unsigned)
-    first = unsigned if kind[0] == "u" else type
-    parts = [
-        f"({unsigned})(({to})(({unsigned}){name} << at) >> {32 - bits})" for name, to in (("a", first), ("b", type))
-    ]
-    plain = (
-        f"for (int at = 0; at < 32; at += {bits}) sum = ({type})(({unsigned})sum + {' * '.join(parts)});\nreturn sum;"
-    )
-    fast = "".join(
-        f"#elif {test}\n{code}\n" for test, code in _INSTRUCTIONS[kind] if type.width < 16 or "AVXVNNI" not in test
-    )
-    fast = fast.replace("{width}", str(type.width)).replace("{I}", str(type))
-    return f"{fast.replace('#elif', '#if', 1)}#else\n{plain}\n#endif"
+    """The instruction where the compiler may use it, and otherwise shifts and multiplies."""
+    bits, unsigned, lines = int(kind.rpartition("s")[2]), e.shared.type(type.unsigned), list[str]()
+    for macros, widest, where, text in _INSTRUCTIONS[kind]:
+        if type.width <= widest:
+            lines += [
+                f"#{'elif' if lines else 'if'} {' && '.join(f'defined({macro})' for macro in macros.split())}",
+                f"{type} spare;",
+                f'__asm__("{text}" : "+{where}"(sum), "=&{where}"(spare) : "{where}"(a), "{where}"(b));',
+            ]
+    signs = {"a": unsigned if kind[0] == "u" else type, "b": type}
+    left, right = (f"({unsigned})(({to})(({unsigned}){name} << at) >> {32 - bits})" for name, to in signs.items())
+    plain = f"for (int at = 0; at < 32; at += {bits}) sum = ({type})(({unsigned})sum + {left} * {right});"
+    return "\n".join([*lines, "#else", plain, "#endif", "return sum;"])

@@ -135,7 +135,9 @@ def test_calls_keep_no_reference():
     f, x, out = gemmc.compile(matmul(4, 4, "?"))["f"], ints(4, 4), ints(4, 4)
     before = sys.getrefcount(x), sys.getrefcount(out), sys.getrefcount(x.dtype)
     for _ in range(100):
-        f(x, x, x, out=out), f(x, x, x), f(x.T, x, x), pytest.raises(gemmc.Error, f, x, x[:2], x)
+        f(x, x, x, out=out), f(x, x, x), f(x.T, x, x)
+        with pytest.raises(gemmc.Error):
+            f(x, x[:2], x)
     gc.collect()
     assert (sys.getrefcount(x), sys.getrefcount(out), sys.getrefcount(x.dtype)) == before
 
