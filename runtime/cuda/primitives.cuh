@@ -119,8 +119,11 @@ GEMMC_DEVICE bool mbarrier_test(int, void *bar, uint32_t parity) {
                : "=r"(done) : GEMMC_AT(bar), "r"(parity) : "memory");
   return done;
 }
+// Traps after 2^33 cycles, about four seconds, so that a faulty kernel cannot hang the card.
 GEMMC_DEVICE void mbarrier_wait(int site, void *bar, uint32_t parity) {
-  while (!mbarrier_test(site, bar, parity)) {}
+  if (mbarrier_test(site, bar, parity)) return;
+  for (const long long start = clock64(); !mbarrier_test(site, bar, parity);)
+    if (clock64() - start > 1ll << 33) __trap();
 }
 
 // TMA. Coordinates count elements, innermost first. Bit r of `ranks` sends a load to block r of the cluster.
