@@ -166,6 +166,13 @@ def _bitcast(op: Operation) -> None:
     require(op, ir.rank(source) == ir.rank(result), f"cannot turn {source.type} into {result.type}")
 
 
+@rule("vector.from_elements")
+def _from_elements(op: Operation) -> None:
+    count, element = prod(ir.shape(op.results[0])), ir.element(op.results[0])
+    fits = len(op.operands) == count and all(operand.type == element for operand in op.operands)
+    require(op, fits, f"needs {count} operands of type {element}")
+
+
 @rule("vector.step")
 def _step(op: Operation) -> None:
     require(op, ir.rank(op.results[0]) == 1 and ir.element(op.results[0]) == ir.INDEX, "gives a 1-D vector of index")

@@ -323,9 +323,28 @@ class PrintOp(IRDLOperation):
         printer.print_op_attributes(self.attributes)
 
 
+@irdl_op_definition
+class FromElementsOp(IRDLOperation):
+    name = "vector.from_elements"
+    elements = var_operand_def()
+    dest = result_def(VectorType)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Any:
+        operands, attributes = syntax.parse_operands(parser), parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        type = parser.parse_type()
+        return create(cls, [[parser.resolve_operand(each, ir.element(type)) for each in operands]], [type], attributes)
+
+    def print(self, printer: Printer) -> None:
+        write(printer, " ", self.elements)
+        printer.print_op_attributes(self.attributes)
+        write(printer, " : ", self.dest.type)
+
+
 OPS = [
     *(TransferReadOp, TransferWriteOp, ContractOp, OuterProductOp, MultiReductionOp, TransposeOp, ShapeCastOp),
-    *(StepOp, ConstantMaskOp, YieldOp, MaskOp, PrintOp),
+    *(FromElementsOp, StepOp, ConstantMaskOp, YieldOp, MaskOp, PrintOp),
     *(
         amend(op, types=dict.fromkeys(("mask", "result", "value_to_store"), VectorType), alignment=IntegerAttr)
         for op in (stock.LoadOp, stock.StoreOp, stock.MaskedLoadOp, stock.MaskedStoreOp)

@@ -48,6 +48,8 @@ def _to_transfer(b: Build, op: Operation) -> None:
         b.read(array, indices, ir.shape(op.results[0]))
     transfer = op.prev_op
     assert transfer is not None
+    if ir.has(op, "alignment"):  # A GPU needs it to move several elements at once.
+        transfer.attributes["alignment"] = op.properties["alignment"]
     values: Sequence[SSAValue] = transfer.results
     if mask and vector:
         _apply_mask(b, transfer, mask)

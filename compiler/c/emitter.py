@@ -49,6 +49,10 @@ class Shared:
             self.definitions[str(type)] = f"typedef {type.lane} {type} __attribute__((vector_size({size})));"
         return type
 
+    def provided(self, name: str, type: Type) -> str | None:
+        """The function that another language has for one of helpers.py's."""
+        return None
+
     def helper(self, name: str, result: object, parameters: str, body: str, inline: bool = True) -> str:
         if name not in self.definitions:
             lines = body.strip().split("\n")
@@ -85,14 +89,22 @@ class Emitter(Writer):
                 self.op(op)
         return [self.values[value] for value in last.operands]
 
-    def op(self, op: Operation) -> None:
+    def rule(self, op: Operation) -> Rule:
         if op.name not in RULES:
             raise ir.error(op, f"the C back end cannot run {op.name}; docs/ir.md lists the ops that it can")
+        return RULES[op.name]
+
+    def held(self, value: SSAValue) -> ir.Typed:
+        """The type that a value has in variables."""
+        return value
+
+    def op(self, op: Operation) -> None:
+        rule = self.rule(op)
         if any(ir.is_vector(result) and prod(ir.shape(result)) > MAX_LANES for result in op.results):
             raise ir.error(op, f"a vector may have at most {MAX_LANES} elements; tile before vectorizing")
         self.hint = next((result.name_hint for result in op.results), None) or "v"
         try:
-            made = RULES[op.name](self, op)
+            made = rule(self, op)
         except Error as error:
             error.place = error.place or ir.place(op)
             raise

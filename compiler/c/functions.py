@@ -51,8 +51,8 @@ def _descriptor(shared: Shared, rank: int) -> str:
 
 
 @remembering()
-def define(shared: Shared, function: Operation) -> str:
-    e, name, (arguments, results) = Emitter(shared), shared.names[function], _members(function)
+def define(e: Emitter, function: Operation) -> str:
+    name, (arguments, results) = e.shared.names[function], _members(function)
     e.on_stack = stack_allocations(function)
     if ir.walk(function, "func.call"):
         e.line(f"depth += {_levels(function)};")
@@ -71,10 +71,13 @@ def _levels(function: Operation) -> int:
     return min(1 + sum(8 * prod(ir.shape(value)) for value in values) // _BYTES_PER_LEVEL, MAX_DEPTH // 4)
 
 
+def returned_memrefs(function: Operation) -> list[str]:
+    return [f"frame->{member}" for member, type in _members(function)[1].items() if ir.is_memref(type)]
+
+
 def entry(shared: Shared, function: Operation, exported: str) -> str:
     """What is called from outside. It returns 0, or the number of what failed."""
-    name = shared.names[function]
-    returned = [f"frame->{member}" for member, type in _members(function)[1].items() if ir.is_memref(type)]
+    name, returned = shared.names[function], returned_memrefs(function)
     lines = [
         "gemmc_call call = {threads, 0, 0, NULL, pool};",
         f"{name}(&call, frame, 0);",

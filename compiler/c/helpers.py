@@ -70,6 +70,8 @@ _NEON_FMA = {Type("f32", 4): "__builtin_aarch64_fmav4sf(a, b, c)", Type("f64", 2
 
 def call(shared: Shared, name: str, type: Type, *arguments: str) -> str:
     """A call of a helper on values of this type. A scalar takes a lane of the narrowest vector, and so equals it."""
+    if provided := shared.provided(name, type):
+        return f"{provided}({', '.join(arguments)})"
     if type.width > 1:
         return f"{_define(shared, name, type)}({', '.join(arguments)})"
     wide = Type(type.scalar, 128 // type.bits)
@@ -93,6 +95,8 @@ def lanewise(shared: Shared, function: str, type: Type, *arguments: str) -> str:
 
 def multiply_add(shared: Shared, type: Type) -> str:
     """The name of `a * b + c`, fused if the CPU can."""
+    if provided := shared.provided("fma", type):
+        return provided
     feature, fused = _FMA[type]
     if shared.target.name.startswith("neon"):
         feature, fused = "__aarch64__", _NEON_FMA.get(type, fused)

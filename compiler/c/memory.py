@@ -57,13 +57,19 @@ def _allocate(e: Emitter, op: Operation, sizes: Sequence[Integer]) -> Buffer:
         e.line(f"_Alignas(64) {storage(element)} {name}[{max(1, prod(ir.shape(result)))}];", name)
         e.done.update(filter(None, [dealloc_of(op)]))
     else:
-        memory = f"gemmc_alloc(call, {byte_count(element, sizes)})"
-        if offer := _offer(op):
-            fits = [f"{offer}.aligned", *(f"{offer}.sizes[{dim}] == {size}" for dim, size in enumerate(sizes))]
-            memory = f"{' && '.join(fits)} ? {offer}.aligned : {memory}"
-        name = e.variable(f"{storage(element)} *", memory)
+        name = e.variable(
+            f"{storage(element)} *", offered(op, sizes, f"gemmc_alloc(call, {byte_count(element, sizes)})")
+        )
         e.fail_if(f"!{name}", op, f"out of memory for {result.type}")
     return Buffer(element, name, name, sizes, row_major(e, sizes))
+
+
+def offered(op: Operation, sizes: Sequence[Integer], memory: str) -> str:
+    """The memory that the caller offers for an allocation, if it fits, and otherwise `memory`."""
+    if (offer := _offer(op)) is None:
+        return memory
+    fits = [f"{offer}.aligned", *(f"{offer}.sizes[{dim}] == {size}" for dim, size in enumerate(sizes))]
+    return f"{' && '.join(fits)} ? {offer}.aligned : {memory}"
 
 
 def _offer(op: Operation) -> str | None:

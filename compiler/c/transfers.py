@@ -48,7 +48,7 @@ class _End(NamedTuple):
     """Whether a missing lane may as well read the last one that is there."""
 
 
-class _Access:
+class Access:
     def __init__(self, e: Emitter, op: Operation) -> None:
         self.e, self.view = e, (view := Transfer.of(op))
         whole, self.indices = e.buffer(view.array), e.integers(view.indices)
@@ -116,7 +116,7 @@ class _Access:
 
 @renders("vector.transfer_read")
 def _read(e: Emitter, op: Operation) -> Lanes:
-    access = _Access(e, op)
+    access = Access(e, op)
     view, element, made = access.view, access.element, list[Lane]()
     assert view.padding is not None
     _prefetch(e, op, access)
@@ -142,7 +142,7 @@ def _read(e: Emitter, op: Operation) -> Lanes:
     return np.broadcast_to(lanes_of(made, access.shape).transpose(np.argsort(access.axes)), ir.shape(view.vector))
 
 
-def _prefetch(e: Emitter, op: Operation, access: _Access) -> None:
+def _prefetch(e: Emitter, op: Operation, access: Access) -> None:
     if ahead := ir.ints(op, PREFETCH):
         size, offset = storage(access.element).bits // 8, add(*map(multiply, ahead[::-1], access.whole.strides[::-1]))
         for part in access.parts(scalar=False):
@@ -152,7 +152,7 @@ def _prefetch(e: Emitter, op: Operation, access: _Access) -> None:
 
 @renders("vector.transfer_write")
 def _write(e: Emitter, op: Operation) -> None:
-    access = _Access(e, op)
+    access = Access(e, op)
     lanes = e.lanes(access.view.vector).transpose(access.axes).ravel()
     for part in (part for part in access.parts(scalar=False) if part.count != 0):
         chunk, math = part.chunk, Arithmetic(e, access.element, part.chunk.width)

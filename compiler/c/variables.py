@@ -32,7 +32,7 @@ class Variables:
             self.e.assign(name, part)
 
     def _declare(self, value: SSAValue, initial: Iterator[str]) -> Value:
-        e, element = self.e, element_name(value)
+        e, element, shape = self.e, element_name(held := self.e.held(value)), ir.shape(held)
         hint = value.name_hint or ("acc" if ir.is_vector(value) else "v")
 
         def variable(type: object) -> str:
@@ -44,9 +44,9 @@ class Variables:
             numbers: list[Integer] = [variable("int64_t") if n == ir.DYNAMIC else n for n in _static(value)]
             return Buffer(element, base, pointer, numbers[: ir.rank(value)], numbers[ir.rank(value) :])
         lanes: list[Lane] = []
-        for chunk in e.chunks(ir.shape(value), element):
+        for chunk in e.chunks(shape, element):
             lanes += chunk.lanes(variable(e.type(element, chunk.width)))
-        return lanes_of(lanes, ir.shape(value))
+        return lanes_of(lanes, shape)
 
     def _parts(self, values: Sequence[Value]) -> list[str]:
         e, parts = self.e, []
@@ -56,7 +56,7 @@ class Variables:
                 parts += [value.base, value.pointer]
                 parts += (str(number) for number, static in numbers if static == ir.DYNAMIC)
             else:
-                element, flat = element_name(like), value.ravel()
+                element, flat = element_name(e.held(like)), value.ravel()
                 for chunk in e.chunks(value.shape, element):
                     parts.append(e.pack(chunk.of(flat), e.type(element, chunk.width)))
         return parts

@@ -43,6 +43,11 @@ def _shuffle(e: Emitter, op: Operation) -> Lanes:
     return np.concatenate([np.atleast_1d(e.lanes(operand)) for operand in op.operands])[list(ir.ints(op, "mask"))]
 
 
+@renders("vector.from_elements")
+def _from_elements(e: Emitter, op: Operation) -> Lanes:
+    return lanes_of((e.lanes(operand).item() for operand in op.operands), ir.shape(op.results[0]))
+
+
 @renders("vector.step")
 def _step(e: Emitter, op: Operation) -> Lanes:
     (length,) = ir.shape(op.results[0])

@@ -61,7 +61,7 @@ def _splat(op: Operation) -> Kernel:
     return lambda value, *dynamic: allocate(sizes(dynamic), value.dtype, value)
 
 
-@kernel("tensor.from_elements")
+@kernel("tensor.from_elements", "vector.from_elements")
 def _from_elements(op: Operation) -> Kernel:
     sizes, dtype = ir.shape(op.results[0]), dtype_of(op.results[0])
     return lambda *elements: _reshaped(np.array(elements, dtype), sizes)
