@@ -133,6 +133,7 @@ def test_one_function_serves_many_threads():
 
 def test_calls_keep_no_reference():
     f, x, out = gemmc.compile(matmul(4, 4, "?"))["f"], ints(4, 4), ints(4, 4)
+    gc.collect()
     before = sys.getrefcount(x), sys.getrefcount(out), sys.getrefcount(x.dtype)
     for _ in range(100):
         f(x, x, x, out=out), f(x, x, x), f(x.T, x, x)

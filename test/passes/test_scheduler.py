@@ -36,17 +36,27 @@ class Case:
     fill: bool = False
     relu: bool = False
     memrefs: bool = False
+    static_operand: int | None = None
+    """The operand whose type gives all its sizes, although others leave some open."""
 
     @property
     def loops(self):
         return self.form.replace("->", ",").split(",")
 
+    def size(self, loop, operand):
+        return "?" if loop in self.dynamic and operand != self.static_operand else str(self.sizes[loop])
+
+    @property
+    def free(self):
+        """The loops whose size a call may choose."""
+        return set(self.dynamic) - set("" if self.static_operand is None else self.loops[self.static_operand])
+
     def text(self):
         (narrow, wide), (*_, kept) = self.types, self.loops
         loops, kind = list(dict.fromkeys("".join(self.loops))), "memref" if self.memrefs else "tensor"
         a, b, c = (
-            f"{kind}<{''.join(('?' if x in self.dynamic else str(self.sizes[x])) + 'x' for x in used)}{element}>"
-            for used, element in zip(self.loops, (narrow, narrow, wide), strict=True)
+            f"{kind}<{''.join(self.size(x, at) + 'x' for x in used)}{element}>"
+            for at, (used, element) in enumerate(zip(self.loops, (narrow, narrow, wide), strict=True))
         )
         maps = ", ".join(f"affine_map<({', '.join(loops)}) -> ({', '.join(used)})>" for used in self.loops)
         same = f"affine_map<({', '.join(kept)}) -> ({', '.join(kept)})>"
@@ -92,7 +102,14 @@ def cases(draw):
     form = draw(st.sampled_from(FORMS))
     dynamic = draw(st.sampled_from(["", "", "", "m", "n", "k", "nk", "b", "bmnjk"]))
     flags = draw(st.tuples(st.booleans(), st.booleans(), st.sampled_from([False, False, False, True])))
-    return Case(form, draw(st.sampled_from(TYPES)), draw(sizes_for(form)), dynamic, *flags)
+    return Case(
+        form,
+        draw(st.sampled_from(TYPES)),
+        draw(sizes_for(form)),
+        dynamic,
+        *flags,
+        draw(st.sampled_from([None, None, 0, 1, 2])),
+    )
 
 
 targets = st.builds(
@@ -115,11 +132,11 @@ def test_every_plan_gives_the_exact_result(case, cpu, bound, data):
     with mock.patch.object(target, "select", lambda **_: cpu):
         function = gemmc.compile(case.text())["f"]
         case.check(function, case.sizes, bound)
-        for _ in range(6 if case.dynamic else 0):
+        for _ in range(6 if case.free else 0):
             other = {
                 x: size * data.draw(st.integers(0, 8).map(bool)) for x, size in data.draw(sizes_for(case.form)).items()
             }
-            case.check(function, case.sizes | {x: other[x] for x in other if x in case.dynamic})
+            case.check(function, case.sizes | {x: other[x] for x in other if x in case.free})
 
 
 SAMPLES = {
