@@ -416,4 +416,60 @@ class FitDotPass(Pass):
         fit_dot(root, self.kind, self.unsigned)
 
 
+@dataclass(frozen=True)
+class LowerToGpuPass(Pass):
+    """Apply the module's schedule, if any, and turn the structured ops that remain into kernels."""
+
+    name = "gemmc-lower-to-gpu"
+    arch: str = "sm_90a"
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.gpu import lower_to_gpu
+
+        lower_to_gpu(root, self.arch)
+
+
+@dataclass(frozen=True)
+class PrintGpuSchedulePass(Pass):
+    """Append the automatic schedule for a GPU to the module as transform IR, unapplied."""
+
+    name = "gemmc-print-gpu-schedule"
+    arch: str = "sm_90a"
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.gpu import print_gpu_schedule
+
+        print_gpu_schedule(root, self.arch)
+
+
+@dataclass(frozen=True)
+class PlaceOnGpuPass(Pass):
+    """Bufferize, and mark each function whose buffers can all stay in device memory."""
+
+    name = "gemmc-place-on-gpu"
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.gpu.place import place_on_gpu
+
+        place_on_gpu(root)
+
+
+@dataclass(frozen=True)
+class LaunchPass(Pass):
+    """As a schedule step on a structured op on memrefs: make it a kernel of kind threads, fma, mma or wgmma."""
+
+    name = "gemmc-launch"
+    kind: str = "threads"
+    tile: tuple[int, ...] = (128, 128)
+    stages: int = 3
+    cluster: tuple[int, ...] = (1, 1)
+    band: int = 8
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.gpu.launch import launch
+        from gemmc.passes.gpu.plan import Plan
+
+        launch(root, Plan(self.kind, self.tile, self.stages, self.cluster, self.band))
+
+
 PASSES: dict[str, type[Pass]] = {kind.name.removeprefix("gemmc-"): kind for kind in Pass.__subclasses__()}

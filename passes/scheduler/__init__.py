@@ -25,7 +25,7 @@ def schedule(root: Operation, target: Target, planner: Callable[[Problem], Plan]
     apply_own_schedule(root)
     script = _prepare(root, target)
     _plan(script, root, target, planner)
-    _run(script, root)
+    run_script(script, root)
 
 
 def print_schedule(root: Operation, target: Target) -> None:
@@ -36,7 +36,7 @@ def print_schedule(root: Operation, target: Target) -> None:
     script = _prepare(trial := root.clone(), target)
     _plan(script, trial, target, choose_plan)
     if script.lines:
-        Build(ir.body(root)).insert(_parse(script.text()))
+        Build(ir.body(root)).insert(parse_script(script.text()))
 
 
 def _prepare(root: Operation, target: Target) -> Script:
@@ -47,7 +47,7 @@ def _prepare(root: Operation, target: Target) -> Script:
         handles = script.match(root) if calls else {}
         for op, step in calls:
             handles[op] = script.apply(step, handles[op])
-        _run(script, root)
+        run_script(script, root)
     return script
 
 
@@ -56,10 +56,10 @@ def _plan(script: Script, root: Operation, target: Target, planner: Callable[[Pr
         write_nests(script, plans, script.match(root))
 
 
-def _run(script: Script, root: Operation) -> None:
+def run_script(script: Script, root: Operation) -> None:
     if text := script.take():
-        run_sequence(ir.walk(_parse(text), "transform.named_sequence")[0], root)
+        run_sequence(ir.walk(parse_script(text), "transform.named_sequence")[0], root)
 
 
-def _parse(text: str) -> Operation:
+def parse_script(text: str) -> Operation:
     return parse(Source(text, "<automatic schedule>"))

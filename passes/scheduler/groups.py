@@ -50,10 +50,10 @@ def _can_schedule(view: Structured) -> bool:
         return False
     if any(set(projected_dims(map) or ()) != set(view.parallels) for map in view.output_maps):
         return False
-    return view.on_tensors or not _overlaps(view)
+    return view.on_tensors or not overlaps(view)
 
 
-def _overlaps(view: Structured) -> bool:
+def overlaps(view: Structured) -> bool:
     """Whether one iteration may write what another reads, so that the order of the loops has to stay."""
     pairs = list(zip(view.operands, view.maps, strict=True))
     return any(

@@ -41,7 +41,11 @@ def share_reduction(p: Problem) -> Iterator[str]:
     small = prod(p.sizes) // p.depth <= 64 * p.lanes * threads and p.depth >= 2048 * threads
     factors = [n for n in range(threads, 8 * threads) if p.depth % n == 0 and (n % threads == 0 or n > 3 * threads)]
     if plain and small and factors and not any(map(p.is_bound, (0, 1))):
-        yield f"structured.split_reduction {TARGET} {{split_factor = {factors[0]}, insert_split_dimension = 0}}"
+        yield split_step(factors[0])
+
+
+def split_step(parts: int) -> str:
+    return f"structured.split_reduction {TARGET} {{split_factor = {parts}, insert_split_dimension = 0}}"
 
 
 def versions(p: Problem) -> Iterator[str]:

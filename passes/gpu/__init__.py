@@ -1,0 +1,67 @@
+"""The schedule for a GPU: places the buffers, picks a plan for each chain of ops, and writes that as transform IR."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from xdsl.ir import Operation
+
+from gemmc.dialects import ir
+from gemmc.passes.build import Build
+from gemmc.passes.canonicalize import canonicalize
+from gemmc.passes.cse import cse
+from gemmc.passes.gpu.chain import Chain, find_chains
+from gemmc.passes.gpu.model import choose_plan
+from gemmc.passes.gpu.place import allocate_on_device
+from gemmc.passes.gpu.plan import Plan
+from gemmc.passes.gpu.product import Product
+from gemmc.passes.scheduler import parse_script, run_script
+from gemmc.passes.scheduler.groups import find_groups
+from gemmc.passes.scheduler.prepare import split_step
+from gemmc.passes.scheduler.script import TARGET, Script, registered_pass
+from gemmc.passes.to_loops import convert_linalg_to_loops
+from gemmc.passes.transform import apply_own_schedule
+
+ARCHES = ("sm_90a", "sm_80")
+Planner = Callable[[Product, str], Plan]
+
+
+def lower_to_gpu(root: Operation, arch: str, planner: Planner | None = None) -> None:
+    """Apply the module's own schedule, and launch each structured op that remains, or else make it loops."""
+    apply_own_schedule(root)
+    _schedule(root, arch, planner or choose_plan, finish=True)
+    convert_linalg_to_loops(root)
+    canonicalize(root)
+    cse(root)
+    allocate_on_device(root)
+
+
+def print_gpu_schedule(root: Operation, arch: str, planner: Planner | None = None) -> None:
+    """Append the steps that `lower_to_gpu` would run, unapplied."""
+    if root.name != "builtin.module":
+        raise ir.error(root, f"a schedule can only be appended to a module, not to {root.name}")
+    apply_own_schedule(root)
+    Build(ir.body(root)).insert(parse_script(_schedule(root.clone(), arch, planner or choose_plan, finish=False)))
+
+
+def _schedule(root: Operation, arch: str, planner: Planner, finish: bool) -> str:
+    """Write the steps, and run those on whose outcome the later ones depend, or else all."""
+    if arch not in ARCHES:
+        raise ir.error(root, f"unknown architecture '{arch}'; choose {' or '.join(ARCHES)}")
+    script = Script()
+    products = (Product.of(Chain((), group.anchor, ())) for group in find_groups(root) if group.anchor.on_tensors)
+    splits = {p.chain.anchor.op: parts for p in filter(None, products) if (parts := planner(p, arch).splits) > 1}
+    handles = script.match(root) if splits else {}
+    for op, parts in splits.items():
+        script.apply(split_step(parts), handles[op])
+    (placed,) = script.step(registered_pass("place-on-gpu").replace(TARGET, "%root"), "placed")
+    run_script(script, root)
+    start, chains = len(script.lines), find_chains(root)
+    handles = script.match(root) if chains else {}
+    for chain in chains:
+        plan = planner(product, arch) if (product := Product.of(chain)) else Plan()
+        script.apply(registered_pass("launch", **plan.options), handles[chain.anchor.op])
+    if finish:
+        run_script(script, root)
+    script.lines[start:] = [line.replace("in %root", f"in {placed}") for line in script.lines[start:]]
+    return script.text().replace("transform.readonly", "transform.consumed")

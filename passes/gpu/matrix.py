@@ -1,0 +1,123 @@
+"""Operands as the tensor cores' copies need them: rows of adjacent elements that start on 16-byte boundaries.
+
+An operand that is not known to be so is tested at run time, and goes through an aligned copy if it fails. In shared
+memory it is cut into panels of 64 rows of 128 bytes, whose 16-byte units are swizzled.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import BlockArgument, SSAValue
+
+from gemmc.dialects import ir, views
+from gemmc.passes.analysis.index import Index, product_of
+from gemmc.passes.build import SLICE_LISTS
+from gemmc.passes.gpu.build import KernelBuild
+from gemmc.passes.gpu.product import Factor
+from gemmc.passes.gpu.threads import each_element
+
+UNIT = 16
+ROWS, ROW_BYTES = 64, 128
+PANEL_BYTES = ROWS * ROW_BYTES
+PATTERN_BYTES = 8 * ROW_BYTES
+"""The swizzle repeats after eight rows."""
+MMA_BYTES = 32
+"""How much of the reduction one instruction takes."""
+
+
+@dataclass(frozen=True)
+class Matrix:
+    array: SSAValue
+    loops: Sequence[int]
+    """The loop of each dimension: those of the batch, the one across the rows and the one along them."""
+
+    @property
+    def unit(self) -> int:
+        return UNIT // ir.element_bytes(self.array)
+
+    @property
+    def width(self) -> int:
+        return ROW_BYTES // ir.element_bytes(self.array)
+
+    def swizzled(self, b: KernelBuild, row: Index, column: Index) -> Index:
+        """The column in which a panel keeps an element."""
+        return b.compute("xori", column, b.digits(row, 8)[1] * self.unit)
+
+
+def factor_order(factor: Factor, k: int) -> tuple[int, int]:
+    """A factor's last two loops. The tensor cores transpose 16-bit elements only."""
+    transposed = factor.runs_along_own and ir.bits(factor.array) == 16
+    return (k, factor.own) if transposed else (factor.own, k)
+
+
+@contextmanager
+def aligned(
+    b: KernelBuild, array: SSAValue, loops: Sequence[int], last: Sequence[int], written: bool = False
+) -> Iterator[Matrix]:
+    """The array, whose dimensions follow `loops`, with these two loops last and no dimension empty."""
+    order = [*(loop for loop in loops if loop not in last), *last]
+    dims, unit = [loops.index(loop) for loop in order], UNIT // ir.element_bytes(array)
+    base, offset, strides = _metadata(b, array)
+    sizes, strides = [b.named("size", Index.size(array, dim)) for dim in dims], [strides[dim] for dim in dims]
+    # A TMA store writes whole units, so it would overrun a row that ends within one.
+    multiples = [_start(b, array, offset), *strides[:-1], *sizes[-1:] * written]
+    tests = [b.equal(strides[-1], 1), *(b.equal(b.compute("andi", number, unit - 1), 0) for number in multiples)]
+    fits = b.all([*tests, *(b.less(0, size) for size in sizes), *(b.less(-1, stride) for stride in strides[:-1])])
+    room = [b.named("room", b.maximum(1, size)) for size in sizes]
+    type = views.memref_type(ir.static_part(map(b.index, room)), array, [*[ir.DYNAMIC] * len(dims[1:]), 1], ir.DYNAMIC)
+
+    def view(b: KernelBuild, buffer: SSAValue, start: Index, steps: Sequence[Index]) -> SSAValue:
+        box: list[Sequence[ir.Mixed]] = [[b.ssa(start)], [*map(b.index, room)], [*b.values(steps[:-1]), 1]]
+        lists = dict(zip(SLICE_LISTS, map(ir.static_part, box), strict=True))
+        return b.value("memref.reinterpret_cast", type, buffer, *map(ir.dynamic_part, box), **lists)
+
+    def copy(b: KernelBuild, staged: SSAValue) -> None:
+        with b.when(*(b.less(0, size) for size in sizes)), each_element(b, "stage", sizes) as indices:
+            places = (array, *(indices[order.index(loop)] for loop in loops)), (staged, *indices)
+            source, target = places[::-1] if written else places
+            b.store(b.load(*source), *target)
+
+    def stage(b: KernelBuild) -> list[SSAValue]:
+        padded = [*room[:-1], b.named("pitch", room[-1].ceildiv(ROW_BYTES) * ROW_BYTES)]
+        steps = [product_of(padded[dim + 1 :]) for dim in range(len(padded))]
+        staged = view(b, b.allocate(padded, array), Index(0), steps)
+        if not written:
+            copy(b, staged)
+        return [staged]
+
+    def unstage(b: KernelBuild) -> list[SSAValue]:
+        if written:
+            copy(b, matrix)
+        b.release(_metadata(b, matrix)[0])
+        return []
+
+    matrix = b.branch(fits, lambda b: [view(b, base, offset, strides)], stage).results[0]
+    yield Matrix(matrix, order)
+    b.branch(fits, lambda _: [], unstage)
+
+
+def _metadata(b: KernelBuild, array: SSAValue) -> tuple[SSAValue, Index, list[Index]]:
+    """The buffer that an array lies in, its offset and its strides."""
+    rank, (strides, offset) = ir.rank(array), views.layout(array)
+    types = [MemRefType(ir.element(array), []), *[ir.INDEX] * (1 + 2 * rank)]
+    base, start, *rest = b.op("memref.extract_strided_metadata", array, results=types).results
+    pairs = zip((offset, *strides), (start, *rest[rank:]), strict=True)
+    first, *steps = (Index.leaf(value if static == ir.DYNAMIC else static) for static, value in pairs)
+    return base, first, steps
+
+
+def _start(b: KernelBuild, array: SSAValue, offset: Index) -> Index:
+    """The address of the first element, in elements. Allocations and row-major arguments start on a boundary."""
+    whole = array
+    while op := ir.definer(whole, "memref.cast", "memref.expand_shape", "memref.collapse_shape", "memref.subview"):
+        whole = op.operands[0]
+    is_argument = isinstance(whole, BlockArgument) and (owner := whole.block.parent_op()) and owner.name == "func.func"
+    is_dense = ir.is_array(whole) and views.has_identity_layout(whole)
+    if is_dense and (is_argument or ir.definer(whole, "memref.alloc", "gpu.alloc")):
+        return offset
+    address = b.value("memref.extract_aligned_pointer_as_index", ir.INDEX, array)
+    return b.digits(address, ir.element_bytes(array))[0] + offset

@@ -1,0 +1,260 @@
+"""The kernel for sm_90a's tensor cores. Blocks stay resident and take one tile after another.
+
+    producer, one thread                       consumers, a warpgroup for each 64 rows
+    for each step of each tile:                for each tile:
+        wait until its stage is empty              for each step:
+        load A and B into it by TMA                    wait until its stage is full; wgmma; release the one before
+                                                   finish the tile into shared memory, and store it by TMA
+
+Steps are counted across tiles, so the producer runs ahead while a tile is finished. In a cluster, each block loads its
+share of the factor that they have in common and multicasts it, and a stage is empty once all have released it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from math import prod
+
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, UnitAttr, UnrankedMemRefType, i16, i32, i64
+from xdsl.ir import SSAValue
+
+from gemmc.dialects import ir, nvgpu, nvvm
+from gemmc.dialects.builder import Property
+from gemmc.passes.analysis.index import Index, Number
+from gemmc.passes.gpu.build import WARP, KernelBuild, int32
+from gemmc.passes.gpu.chain import Point
+from gemmc.passes.gpu.matrix import (
+    MMA_BYTES,
+    PANEL_BYTES,
+    PATTERN_BYTES,
+    ROW_BYTES,
+    ROWS,
+    UNIT,
+    Matrix,
+    aligned,
+    factor_order,
+)
+from gemmc.passes.gpu.plan import Plan
+from gemmc.passes.gpu.product import Product, Tiles
+
+_GROUP = 4 * WARP
+_SHARED_BYTES = 232448
+_LONGEST = (1 << 31) - 1024
+"""TMA's coordinates are signed 32-bit numbers, and a tile may start past the end."""
+_TICKS = 10_000_000
+_OUTPUT_PANELS = 2
+
+
+def most_stages(tile: Sequence[int]) -> int:
+    """How many stages fit beside the output's panels and the barriers."""
+    room = _SHARED_BYTES - tile[0] // ROWS * _OUTPUT_PANELS * PANEL_BYTES - PATTERN_BYTES
+    return room // (sum(tile) * ROW_BYTES)
+
+
+def wgmma_refusal(product: Product, plan: Plan) -> str | None:
+    result, (rows, columns) = product.chain.result, plan.tile
+    if len(product.batch) > 3 or str(ir.element(result)) not in ("f16", "bf16", "f32", "i8", "i32"):
+        return "TMA stores a result of f16, bf16, f32, i8 or i32 with at most 5 dimensions"
+    if rows not in (64, 128) or columns not in (64, 128, 192, 256) or columns * ir.element_bytes(result) % ROW_BYTES:
+        return "its tile must have 64 or 128 rows, and up to 256 columns that are a multiple of 64 and of 128 bytes"
+    if not 2 <= plan.stages <= most_stages(plan.tile):
+        return f"shared memory holds 2 to {most_stages(plan.tile)} stages of this tile"
+    return None if plan.cluster in ((1, 1), (2, 1), (1, 2)) else "its cluster must be 1,1 or 2,1 or 1,2"
+
+
+class _Panels:
+    """A matrix as TMA sees it, and its panels in shared memory."""
+
+    def __init__(self, b: KernelBuild, matrix: Matrix) -> None:
+        self.b, self.matrix = b, matrix
+        self.box = [*[1] * len(matrix.loops[2:]), ROWS, matrix.width]
+        tile = MemRefType(ir.element(matrix.array), self.box, memory_space=IntegerAttr(3, i64))
+        unranked = b.cast(matrix.array, UnrankedMemRefType.from_type(ir.element(matrix.array)))
+        type = nvgpu.tensor_map_type(tile, ROW_BYTES, ROW_BYTES)
+        self.map = b.value("nvgpu.tma.create.descriptor", type, unranked, b.values(self.box))
+
+    def declare(self, name: str, count: int) -> None:
+        self.map.name_hint = f"{name}_map"
+        self.shared = self.b.shared(f"{name}_panels", [count, *self.box], self.matrix.array, PATTERN_BYTES)
+
+    def panel(self, number: Index, row: int = 0, column: int = 0) -> SSAValue:
+        """A panel from this element on."""
+        offsets = [self.b.index(number), *[0] * len(self.box[2:]), row, column]
+        sizes = [1, *self.box[:-2], ROWS - row, self.matrix.width - column]
+        return self.b.slice(self.shared, offsets, sizes, kept=range(1, len(sizes)))
+
+    def coordinates(self, point: Point) -> list[SSAValue]:
+        return self.b.values([point[loop] for loop in reversed(self.matrix.loops)])
+
+
+def launch_wgmma(b: KernelBuild, product: Product, plan: Plan) -> None:
+    chain = product.chain
+    tiles = Tiles(b, product, [side * count for side, count in zip(plan.tile, plan.cluster, strict=True)], plan.band)
+    fits = b.all([b.less(size, _LONGEST) for size in tiles.sizes])
+    b.op("cf.assert", fits, msg=f"on sm_90a each size of a product must be less than {_LONGEST}")
+    with ExitStack() as stack:
+        wanted = [aligned(b, f.array, f.loops, factor_order(f, product.k)) for f in product.factors]
+        wanted.append(aligned(b, chain.result, chain.loops, (product.m, product.n), written=True))
+        _Kernel(b, tiles, plan, [_Panels(b, stack.enter_context(matrix)) for matrix in wanted]).launch()
+
+
+class _Kernel:
+    def __init__(self, b: KernelBuild, tiles: Tiles, plan: Plan, operands: Sequence[_Panels]) -> None:
+        self.b, self.tiles, self.plan, self.product = b, tiles, plan, tiles.product
+        *self.factors, self.output = operands
+        self.counts = [side // ROWS for side in plan.tile]
+        """The panels of each factor in a stage."""
+        self.consumers, self.peers = self.counts[0], prod(plan.cluster)
+        self.depth = self.factors[0].matrix.width
+        self.steps = b.named("steps", tiles.sizes[self.product.k].ceildiv(self.depth))
+        multiprocessors = b.value("gemmc.multiprocessors", ir.INDEX)
+        self.clusters = b.named(
+            "clusters", b.minimum(tiles.count, b.maximum(1, Index.leaf(multiprocessors) // self.peers))
+        )
+
+    def launch(self) -> None:
+        b, plan = self.b, self.plan
+        with b.launch("product", self.clusters * self.peers, (1 + self.consumers) * _GROUP, self.peers) as ids:
+            (self.cluster, self.rank), (group, self.thread) = b.digits(ids[0], self.peers), b.digits(ids[1], _GROUP)
+            for name, factor, count in zip("ab", self.factors, self.counts, strict=True):
+                factor.declare(name, plan.stages * count)
+            self.output.declare("c", self.consumers * _OUTPUT_PANELS)
+            self.full, self.empty = (b.value("nvgpu.mbarrier.create", nvgpu.barriers_type(plan.stages)) for _ in "fe")
+            self.full.name_hint, self.empty.name_hint = "full", "empty"
+            with b.when(b.equal(ids[1], 0)):
+                with b.each("stage", plan.stages) as stage:
+                    for barriers, arrivals in ((self.full, 1), (self.empty, self.consumers * self.peers)):
+                        b.op("nvgpu.mbarrier.init", barriers, b.ssa(arrivals), b.ssa(stage), ())
+                b.op("nvvm.fence.proxy", **nvvm.ASYNC_SHARED)
+                if self.peers > 1:
+                    b.op("nvvm.fence.mbarrier.init")
+            self._meet()
+            with b.either(b.equal(group, 0)) as otherwise:
+                self._trade_registers("decrease", 40)
+                with b.when(b.equal(self.thread, 0)):
+                    self._produce()
+                otherwise()
+                self._trade_registers("increase", 232)
+                self._consume(b.named("consumer", group - 1))
+            if self.peers > 1:  # A block must outlive the arrivals of its peers.
+                self._meet()
+
+    def _meet(self) -> None:
+        for name in ("nvvm.cluster.arrive", "nvvm.cluster.wait") if self.peers > 1 else ("gpu.barrier",):
+            self.b.op(name)
+
+    def _trade_registers(self, action: str, count: int) -> None:
+        """Three warpgroups start with 168 registers for each thread, which is little for a wide tile."""
+        if self.consumers > 1 and self.plan.tile[1] > 128:
+            self.b.op("nvvm.setmaxregister", regCount=int32(count), action=nvvm.Action(action))
+
+    @contextmanager
+    def _each_tile(self) -> Iterator[tuple[Point, Index]]:
+        """The origin of each of the block's tiles, and how many steps came before it."""
+        b = self.b
+        with b.each("turn", b.digits(self.tiles.count - self.cluster + self.clusters - 1, self.clusters)[0]) as turn:
+            origin = self.tiles.origin(self.cluster + turn * self.clusters)
+            row, column = (
+                self.rank * side * (n - 1) for side, n in zip(self.plan.tile, self.plan.cluster, strict=True)
+            )
+            yield self.tiles.shifted(origin, row, column), b.named("before", turn * self.steps)
+
+    def _wait(self, barriers: SSAValue, step: Index, lead: int) -> Index:
+        """Wait for a step's stage, and return its number. With a lead of 1, the first round passes at once."""
+        b = self.b
+        _, parity, stage = b.digits(step, 2, self.plan.stages)
+        b.op("nvgpu.mbarrier.try_wait.parity", barriers, b.equal(parity, 1 - lead), b.ssa(_TICKS), b.ssa(stage))
+        return stage
+
+    def _produce(self) -> None:
+        b, product = self.b, self.product
+        with self._each_tile() as (origin, before), b.each("step", self.steps) as step:
+            stage = self._wait(self.empty, before + step, lead=1)
+            b.op("nvgpu.mbarrier.arrive.expect_tx", self.full, b.ssa(sum(self.counts) * PANEL_BYTES), b.ssa(stage), ())
+            for at, (panels, count) in enumerate(zip(self.factors, self.counts, strict=True)):
+                own, sharers = product.factors[at].own, self.plan.cluster[1 - at]
+                mask = [b.constant((1 << sharers) - 1, i16)] if sharers > 1 else []
+                with b.each("panel", count, self.rank if mask else 0, sharers) as panel:
+                    corner = panels.coordinates(
+                        {**origin, own: origin[own] + panel * ROWS, product.k: step * self.depth}
+                    )
+                    target = panels.panel(stage * count + panel)
+                    b.op("nvgpu.tma.async.load", target, self.full, panels.map, corner, b.ssa(stage), mask, ())
+
+    def _consume(self, consumer: Index) -> None:
+        b = self.b
+        totals = b.registers("totals", [self.plan.tile[1] // 2], self.product.chain.anchor.outputs[0])
+        with self._each_tile() as (origin, before):
+            origin = self.tiles.shifted(origin, consumer * ROWS, Index(0))
+            with self._each_pair(self.plan.tile[1]) as (number, row, column):
+                for lane in range(2):
+                    b.store(self.tiles.start(self.tiles.shifted(origin, row, column + lane)), totals, number + lane)
+            with b.each("step", self.steps) as step:
+                self._multiply(totals, self._wait(self.full, before + step, lead=0), consumer)
+                self._release(before, step, pending=1)
+            self._release(before, self.steps, pending=0)
+            self._store(totals, origin, consumer)
+        with b.when(b.equal(self.thread, 0)):
+            b.op("nvvm.cp.async.bulk.wait_group", group=int32(0))
+
+    @contextmanager
+    def _each_pair(self, columns: int) -> Iterator[tuple[Index, Index, Index]]:
+        """The number, row and column of the first of each two adjacent totals that a thread has in these columns."""
+        warp, row, pair = self.b.digits(self.thread, 8, 4)
+        with self.b.unrolled("eighth", columns // 8) as eighth, self.b.unrolled("half", 2) as half:
+            yield eighth * 4 + half * 2, warp * 16 + half * 8 + row, eighth * 8 + pair * 2
+
+    def _multiply(self, totals: SSAValue, stage: Index, consumer: Index) -> None:
+        b, firsts = self.b, (stage * self.counts[0] + consumer, stage * self.counts[1])
+        b.op("nvvm.wgmma.fence.aligned")
+        for k in range(0, self.depth, self.depth * MMA_BYTES // ROW_BYTES):
+            starts, layout = [], dict[str, Property](swizzle=ROW_BYTES)
+            for name, panels, first in zip("ab", self.factors, firsts, strict=True):
+                transposed = panels.matrix.loops[-1] != self.product.k
+                starts.append(panels.panel(first, row=k) if transposed else panels.panel(first, column=k))
+                layout[f"{name}_leading"] = PANEL_BYTES if transposed else UNIT
+                layout[f"{name}_stride"] = PATTERN_BYTES
+                layout[f"transpose_{name}"] = UnitAttr() if transposed else None
+            b.op("gemmc.wgmma", totals, *starts, (), results=(), blocks=(), **layout)
+        b.op("nvvm.wgmma.commit.group.sync.aligned")
+
+    def _release(self, before: Index, done: Number, pending: int) -> None:
+        """Wait for the first `done` steps of a tile, and give the last one's stage back to each block's producer."""
+        b = self.b
+        b.op("nvvm.wgmma.wait.group.sync.aligned", group=pending)
+        with b.when(b.less(0, done), b.less(self.thread, self.peers)):
+            stage = b.ssa(b.digits(before + done - 1, self.plan.stages)[1])
+            if self.peers > 1:
+                b.op("gemmc.mbarrier_arrive_remote", self.empty, stage, b.ssa(self.thread))
+            else:
+                b.value("nvgpu.mbarrier.arrive", nvgpu.BARRIER_TOKEN, self.empty, stage)
+
+    def _store(self, totals: SSAValue, origin: Point, consumer: Index) -> None:
+        """A panel at a time. Where the panels pair up, one is filled while TMA still reads the other."""
+        b, tiles, output, width = self.b, self.tiles, self.output, self.output.matrix.width
+        count = self.plan.tile[1] // width
+        buffers = 1 if count % _OUTPUT_PANELS else _OUTPUT_PANELS
+        is_leader, barrier = b.equal(self.thread, 0), b.convert(b.ssa(consumer + 1), i32)
+        with b.unrolled("panel", count) as panel:
+            corner, buffer = tiles.shifted(origin, Index(0), panel * width), consumer * _OUTPUT_PANELS + panel % buffers
+            with b.when(is_leader):
+                b.op("nvvm.cp.async.bulk.wait_group", group=int32(buffers - 1), read=UnitAttr())
+            b.op("nvvm.barrier", barrier, b.constant(_GROUP, i32), ())
+            with self._each_pair(width) as (number, row, column):
+                pair = [
+                    self.product.chain.finish(
+                        b,
+                        tiles.clamped(tiles.shifted(corner, row, column + lane)),
+                        b.load(totals, panel * (width // 2) + number + lane),
+                    )
+                    for lane in range(2)
+                ]
+                vector = b.value("vector.from_elements", ir.vector_type([2], output.shared), pair)
+                place = b.values([buffer, *[0] * len(output.box[2:]), row, output.matrix.swizzled(b, row, column)])
+                b.op("vector.store", vector, output.shared, place, alignment=2 * ir.element_bytes(vector))
+            b.op("nvvm.fence.proxy", **nvvm.ASYNC_SHARED)
+            b.op("nvvm.barrier", barrier, b.constant(_GROUP, i32), ())
+            with b.when(is_leader):
+                b.op("nvgpu.tma.async.store", output.panel(buffer), output.map, output.coordinates(corner), ())
+                b.op("nvvm.cp.async.bulk.commit.group")
