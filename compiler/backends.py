@@ -50,10 +50,7 @@ def native(source: Source, target: Target, binding: Binding | None) -> Program:
     compiler = Compiler.find()
     key = source.text, target, binding, compiler.identity
     library, description = cache.load(key, lambda: _build(source, target, binding, compiler))
-    failures = [
-        Diagnostic("error", message, place and Place(place[0] or source.name, *place[1:]))
-        for message, place in description["failures"]
-    ]
+    failures = failures_from_json(description["failures"], source)
     program: Program = {}
     effects = description["prints"], description["stateful"]
     for name, (symbol, fields) in description["entries"].items():
@@ -98,15 +95,39 @@ def _compile(
         else lower_bound(module, target, binding.function, dict(binding.shapes))
     )
     unit = c.emit(module, target)
-    # The same text may come back under another file name.
-    places = (place and place._replace(file=place.file * (place.file != source.name)) for *_, place in unit.failures)
     description = {
         "entries": {name: (unit.entries[function], signature) for name, (function, signature) in entries.items()},
-        "failures": [(failure.message, place) for failure, place in zip(unit.failures, places, strict=True)],
+        "failures": failures_to_json(unit.failures, source),
         "prints": unit.prints,
         "stateful": unit.stateful,
     }
     return compiler.build(unit.text, target.flags), description
 
 
-BACKENDS: dict[str, Callable[[Source, Target, Binding | None], Program]] = {"c": native, "interp": interpreted}
+def failures_to_json(failures: Sequence[Diagnostic], source: Source) -> list[Any]:
+    """Without the source's name, as the same text may come back under another."""
+    return [(text, at and at._replace(file=at.file * (at.file != source.name))) for _, text, at in failures]
+
+
+def failures_from_json(failures: Sequence[Any], source: Source) -> list[Diagnostic]:
+    return [Diagnostic("error", text, at and Place(at[0] or source.name, *at[1:])) for text, at in failures]
+
+
+def on_card(source: Source, target: Target, binding: Binding | None) -> Program:
+    from gemmc.compiler import cuda_backends
+
+    return cuda_backends.on_card(source)
+
+
+def simulated(source: Source, target: Target, binding: Binding | None, hazards: str = "error") -> Program:
+    from gemmc.compiler import cuda_backends
+
+    return cuda_backends.simulated(source, hazards)
+
+
+BACKENDS: dict[str, Callable[..., Program]] = {
+    "c": native,
+    "interp": interpreted,
+    "cuda": on_card,
+    "cuda-sim": simulated,
+}

@@ -17,7 +17,7 @@ from gemmc.errors import Error, Source
 COMMANDS = {
     "opt": "Run passes on MLIR text and print the result.",
     "run": "Compile a function, call it and print its results.",
-    "emit": "Print the C that `run` would build.",
+    "emit": "Print the C or CUDA that `run` would build.",
     "trace": "Replay one of IREE's YAML call traces.",
     "webnn": "Run WebNN's conformance data for gemm.",
 }

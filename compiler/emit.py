@@ -13,15 +13,24 @@ from gemmc.errors import Source
 def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
     add = parser.add_argument
     add("file", metavar="FILE", help="MLIR text, or - for standard input")
-    add("--target", choices=("c",), default="c", help="the language to print")
+    add("--target", choices=("c", "cuda"), default="c", help="the language to print")
     add("--cpu", metavar="NAME", help=f"native, {', '.join(target.CPUS)} (default: GEMMC_CPU, or else native)")
+    add("--arch", choices=target.ARCHITECTURES, help="the GPU, for cuda (default: GEMMC_ARCH, or else sm_90a)")
     add("--threads", type=int, metavar="N", help="default: GEMMC_NUM_THREADS, or else every CPU")
     add("-o", dest="output", default="-", metavar="OUT", help="the output file, replaced on success")
-    return parser.parse_args(words)
+    arguments = parser.parse_args(words)
+    for option in ("cpu", "threads") if arguments.target == "cuda" else ("arch",):
+        if getattr(arguments, option) is not None:
+            parser.error(f"--{option} does not apply to --target={arguments.target}")
+    return arguments
 
 
 def main(arguments: Namespace, source: Source) -> int:
-    from gemmc.compiler.pipeline import emit_c
+    from gemmc.compiler.pipeline import emit_c, lower_for_gpu
 
-    write_output(arguments.output, emit_c(source, target.select(arguments.cpu, arguments.threads)))
+    if arguments.target == "cuda":
+        text = lower_for_gpu(source, target.architecture(arguments.arch))[0].text
+    else:
+        text = emit_c(source, target.select(arguments.cpu, arguments.threads))
+    write_output(arguments.output, text)
     return 0

@@ -23,12 +23,17 @@ if TYPE_CHECKING:
 
 
 def compile(
-    source: str | os.PathLike[str] | Source | ModuleOp, backend: str = "c", threads: int | None = None
+    source: str | os.PathLike[str] | Source | ModuleOp,
+    backend: str = "c",
+    threads: int | None = None,
+    hazards: str = "error",
 ) -> Module:
     """Compile MLIR text, the file at a Path, or an xDSL module, which is left as it is."""
     if backend not in BACKENDS:
         raise Error(f"unknown back end {backend!r}; choose {' or '.join(BACKENDS)}")
-    return Module(Recipe(_as_source(source), backend, threads))
+    if hazards != "error" and backend != "cuda-sim":
+        raise Error(f"only the back end 'cuda-sim' looks for hazards, so {backend!r} takes no mode {hazards!r}")
+    return Module(Recipe(_as_source(source), backend, threads, hazards))
 
 
 def _as_source(source: object) -> Source:
@@ -54,10 +59,12 @@ class Recipe:
     source: Source
     backend: str
     threads: int | None
+    hazards: str = "error"
 
     def build(self, binding: Binding | None = None) -> Program:
+        options = {} if self.hazards == "error" else {"hazards": self.hazards}
         with self.source.quoted_in_errors():
-            return BACKENDS[self.backend](self.source, targets.select(threads=self.threads), binding)
+            return BACKENDS[self.backend](self.source, targets.select(threads=self.threads), binding, **options)
 
 
 class Module(Mapping[str, "Function"]):
@@ -133,6 +140,10 @@ class Function(partial[Any]):
                 return arguments.call(signature, run, given, out)
 
         dispatcher = Dispatcher(general, isinstance(kernel, Kernel))
+        if recipe.backend == "cuda":
+            from gemmc.runtime.cuda.resident import taking_gpu_arrays
+
+            dispatcher = Dispatcher(taking_gpu_arrays(general, kernel, fixed), native=False)
         if isinstance(kernel, Kernel):
             dispatcher.add(kernel, fixed)
         self = super().__new__(cls, dispatcher.call_for_partial)

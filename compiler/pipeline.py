@@ -1,8 +1,9 @@
-"""The road from MLIR text to C."""
+"""The road from MLIR text to C or CUDA."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation
 
@@ -22,6 +23,9 @@ from gemmc.passes.to_loops import convert_linalg_to_loops
 from gemmc.passes.transform import apply_own_schedule
 from gemmc.runtime.signature import Signature
 from gemmc.target import Target
+
+if TYPE_CHECKING:
+    from gemmc.compiler import cuda
 
 Entries = dict[str, tuple[Operation, Signature]]
 
@@ -78,3 +82,14 @@ def emit_c(source: Source, target: Target) -> str:
     with source.quoted_in_errors():
         lower(module := parse(source), target)
         return c.emit(module, target).text
+
+
+def lower_for_gpu(source: Source, arch: str) -> tuple[cuda.Unit, Entries]:
+    from gemmc.compiler import cuda
+    from gemmc.passes.gpu import lower_to_gpu
+
+    with source.quoted_in_errors():
+        entries = entry_points(module := parse(source))
+        _check(module)
+        lower_to_gpu(module, arch)
+        return cuda.emit(module, arch), entries

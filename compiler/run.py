@@ -28,6 +28,7 @@ def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
     add("--input", action="append", default=[], metavar="VALUE", help="the next argument")
     add("--output", action="append", default=[], type=_npy_path, metavar="@X.npy", help="where the next result goes")
     add_backend(parser)
+    add("--hazards", choices=("error", "warn"), default="error", help="whether cuda-sim stops at a fault (default)")
     add("--threads", type=int, metavar="N", help="default: GEMMC_NUM_THREADS, or else every CPU")
     add = parser.add_argument_group("as in mlir-runner; with one of these, no FILE means standard input").add_argument
     add("--entry-point-result", choices=("void", "f32", "i32", "i64"), help="check the result's type and print it bare")
@@ -42,7 +43,9 @@ def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
 
 
 def add_backend(parser: ArgumentParser) -> None:
-    parser.add_argument("--backend", choices=BACKENDS, default="c", help="native code (default) or the interpreter")
+    parser.add_argument(
+        "--backend", choices=BACKENDS, default="c", help="C (default), the interpreter, a GPU or its simulator"
+    )
 
 
 @contextmanager
@@ -69,7 +72,7 @@ def _npy_path(text: str) -> Path:
 
 
 def main(arguments: Namespace, source: Source) -> int:
-    module = gemmc.compile(source, backend=arguments.backend, threads=arguments.threads)
+    module = gemmc.compile(source, backend=arguments.backend, threads=arguments.threads, hazards=arguments.hazards)
     function = module.entry(arguments.function and arguments.function.removeprefix("@"))
     if arguments.entry_point_result:
         _check_entry_point(function.signature, arguments.entry_point_result)

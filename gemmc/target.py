@@ -11,6 +11,7 @@ from gemmc.errors import Error
 
 KIB = 1024
 MAX_THREADS = 256
+ARCHITECTURES = ("sm_90a", "sm_80")
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,14 @@ def select(cpu: str | None = None, threads: int | None = None) -> Target:
         l2_bytes=caches.get(2, target.l2_bytes),
         stride_reach=16 * KIB - 1 if amd else target.stride_reach,
     )
+
+
+def architecture(name: str | None = None) -> str:
+    """The named GPU architecture, or else the one that GEMMC_ARCH names, or else Hopper."""
+    name = name or os.environ.get("GEMMC_ARCH") or ARCHITECTURES[0]
+    if name not in ARCHITECTURES:
+        raise Error(f"unknown GPU architecture '{name}'; choose {' or '.join(ARCHITECTURES)}")
+    return name
 
 
 def runs_here(target: Target) -> bool:

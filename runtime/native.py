@@ -26,6 +26,11 @@ POOL = ctypes.c_void_p(ctypes.memset(_LIBC.aligned_alloc(64, _POOL_BYTES), 0, _P
 os.register_at_fork(after_in_child=lambda: ctypes.memset(POOL, 0, _POOL_BYTES))
 
 
+def flush() -> None:
+    """Write out what native code has printed."""
+    _LIBC.fflush(None)
+
+
 def word_count(spec: Spec) -> int:
     if spec.is_array:
         return 3 + 2 * len(spec.shape)
@@ -57,12 +62,12 @@ class Kernel:
             sys.stdout.flush()
         failure = self.entry(ctypes.c_void_p(frame.ctypes.data), self.threads, POOL)
         if self.prints:
-            _LIBC.fflush(None)
+            flush()
         if failure:
             self.fail(failure, *arguments)
         results, start = [], sum(map(word_count, self.signature.arguments))
         for spec, offer in zip(self.signature.results, offers, strict=True):
-            results.append(_result(spec, frame[start : start + word_count(spec)], offer))
+            results.append(result(spec, frame[start : start + word_count(spec)], offer))
             start += word_count(spec)
         return results
 
@@ -81,7 +86,7 @@ class _Memory:
         self.__array_interface__ = {"version": 3, "typestr": f"|V{size}", "data": (address, False), **layout}
 
 
-def _result(spec: Spec, words: Array, offer: Array | None) -> Any:
+def result(spec: Spec, words: Array, offer: Array | None) -> Any:
     type, rank = dtype(spec.element), len(spec.shape)
     if not spec.is_array:
         shape = [size or 0 for size in spec.shape]

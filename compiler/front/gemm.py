@@ -9,10 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from gemmc.compiler.front.products import Operand, Product, Router, deliver, element, promote, signless
+from gemmc.compiler.front.products import (
+    Operand,
+    Prepared,
+    Product,
+    Router,
+    deliver,
+    element,
+    multiply_on_gpu,
+    promote,
+    signless,
+)
 from gemmc.compiler.front.scalars import ACTIVATIONS
 from gemmc.errors import Error
 from gemmc.runtime.arguments import view
+from gemmc.runtime.cuda.arrays import is_on_gpu, on_gpu
 from gemmc.runtime.dtypes import Array
 
 
@@ -27,13 +38,14 @@ def gemm(
     activation: str | None = None,
     out: Any = None,
     *,
-    backend: str = "c",
+    backend: str | None = None,
 ) -> Any:
     """`activation(alpha * a @ b + beta * c)` as one kernel, for matrices of floats.
 
     `c` has rank 0 to 2 and broadcasts to the result. `activation` is relu, gelu, silu, sigmoid or tanh.
+    The back end is "c" by default, or "cuda" for arrays on a GPU.
     """
-    a, b = view(a, "a").T if a_transpose else a, view(b, "b").T if b_transpose else b
+    a, b = _transposed(a, "a") if a_transpose else a, _transposed(b, "b") if b_transpose else b
     if type(alpha) is not float or type(beta) is not float:
         alpha, beta = _factor(alpha, "alpha"), _factor(beta, "beta")
     try:
@@ -62,6 +74,10 @@ def bound_gemm(
     return product.function(backend).bind(bound)(*rest, _factor(alpha, "alpha"), _factor(beta, "beta"))
 
 
+def _transposed(matrix: Any, name: str) -> Any:
+    return (matrix if type(matrix) is np.ndarray or is_on_gpu(matrix) else view(matrix, name)).T
+
+
 def _factor(number: object, name: str) -> float:
     if isinstance(number, np.ndarray) and not number.ndim:
         number = number[()]
@@ -71,20 +87,37 @@ def _factor(number: object, name: str) -> float:
 
 
 @cache
-def _router(activation: str | None, backend: str) -> Router:
+def _router(activation: str | None, backend: str | None) -> Router:
     if activation is not None and activation not in ACTIVATIONS:
         raise Error(f"unknown activation {activation!r}; choose {', '.join(ACTIVATIONS)}")
 
     def general(a: Any, b: Any, *rest: Any, out: Any) -> Any:
+        if backend in (None, "cuda") and (is_on_gpu(a) or is_on_gpu(b)):
+            addend = [_beside(a, b, c) for c in rest[:-2]]
+            return multiply_on_gpu(_prepare_for_gpu, activation, (a, b, *addend), rest[-2:], out)
         product, arrays, type = _prepare(a, b, rest[0] if len(rest) > 2 else None, activation)
-        function = product.function(backend)
+        function = product.function("c" if backend is None else backend)
         if product.c is None or product.c.loops in (("n",), ("m", "n")):  # A 1-D `c` is never a column.
             router.learn(product, function)
         shape = arrays[0].shape[0], arrays[1].shape[1]
         return deliver(lambda to: function(*arrays, *rest[-2:], out=to), shape, type, out)
 
-    router = Router(general, native=backend == "c")
+    router = Router(general, native=backend in (None, "c"))
     return router
+
+
+def _beside(a: Any, b: Any, c: Any) -> Any:
+    """A number becomes an array on the GPU that `a` and `b` are on."""
+    if type(c) not in (int, float) or not ((left := on_gpu(a)) and (right := on_gpu(b))):
+        return c
+    array = left.library.empty((), promote(left.elements.dtype, right.elements.dtype), left.card).owner
+    array[...] = c
+    return array
+
+
+def _prepare_for_gpu(activation: str | None, a: Array, b: Array, c: Array | None = None) -> Prepared:
+    product, arrays, type = _prepare(a, b, c, activation)
+    return Prepared(product, arrays, (a.shape[0], b.shape[1]), type)
 
 
 def _prepare(a: Any, b: Any, c: Any, activation: str | None) -> tuple[Product, list[Array], np.dtype[Any]]:

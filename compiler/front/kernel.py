@@ -14,10 +14,11 @@ from gemmc.compiler.front.notation_types import Type, check_range, number_type
 from gemmc.compiler.module import Function, compile
 from gemmc.errors import Error, Source
 from gemmc.runtime.arguments import view
+from gemmc.runtime.cuda.arrays import is_on_gpu, on_gpu, stand_in
 from gemmc.runtime.dtypes import ELEMENTS, element_of
 
 
-def kernel(text: str, backend: str = "c") -> Notation:
+def kernel(text: str, backend: str | None = None) -> Notation:
     """Read statements such as `y[m, n] = relu(sum[k](x[m, k] * w[k, n]) + b[n])`. Call the result with x, w and b."""
     if not isinstance(text, str):
         raise Error(f"a kernel is written as a string, not as a {type(text).__name__}")
@@ -30,7 +31,7 @@ class Notation:
     It compiles once for each mix of element types. `out=` receives the result, or as a tuple the results.
     """
 
-    def __init__(self, text: str, backend: str) -> None:
+    def __init__(self, text: str, backend: str | None) -> None:
         self._source, self._backend = Source(text, "<kernel>"), backend
         with self._refusing():
             self._program = Program(self._source)
@@ -43,19 +44,22 @@ class Notation:
         key = (*given, *[value.dtype if type(value) is np.ndarray else type(value) for value in given.values()])
         if found := self._compiled.get(key):
             values = given
+        elif self._backend in (None, "cuda") and any(map(is_on_gpu, given.values())):
+            values, found = given, self._for_gpu(given)
         else:
             values = self._admit(given)
             if any(values[name] is not value for name, value in given.items()):
                 return self(out=out, **values)
             lowering = self._lower(values)
-            found = self._compiled[key] = compile(lowering.text, self._backend)["kernel"], lowering.narrowed
+            backend = "c" if self._backend is None else self._backend
+            found = self._compiled[key] = compile(lowering.text, backend)["kernel"], lowering.narrowed
         function, narrowed = found
         try:
             for (name, _, place), element in narrowed:
                 check_range(values[name], element, f"{name}={values[name]}", place)
             return function(*[values[name] for name in self.inputs], out=out)
         except Error as error:
-            self._admit(values)  # The compiled code checks ranks and sizes too, but knows no names.
+            self._admit(_stand_ins(values))  # The compiled code checks ranks and sizes too, but knows no names.
             error.source = error.source or self._source
             raise
 
@@ -68,6 +72,13 @@ class Notation:
 
     def __repr__(self) -> str:
         return f"gemmc.kernel({self._source.text!r}, backend={self._backend!r})"
+
+    def _for_gpu(self, given: Mapping[str, object]) -> tuple[Function, Sequence[tuple[Access, str]]]:
+        values = self._admit(_stand_ins(given))
+        if (key := (None, *(getattr(value, "dtype", type(value)) for value in values.values()))) not in self._compiled:
+            lowering = self._lower(values)
+            self._compiled[key] = compile(lowering.text, "cuda")["kernel"], lowering.narrowed
+        return self._compiled[key]
 
     def _lower(self, values: Mapping[str, Any]) -> Lowering:
         types = {
@@ -101,6 +112,10 @@ class Notation:
             raise error from None
         except RecursionError:
             raise Error("an expression is too long or too deeply nested; split it into statements") from None
+
+
+def _stand_ins(given: Mapping[str, object]) -> dict[str, object]:
+    return {name: stand_in(array.elements) if (array := on_gpu(value)) else value for name, value in given.items()}
 
 
 def _value(access: Access, given: Mapping[str, object]) -> Any:

@@ -7,19 +7,31 @@ from typing import Any
 
 import numpy as np
 
-from gemmc.compiler.front.products import Operand, Product, Router, deliver, element, promote, signless
+from gemmc.compiler.front.products import (
+    Operand,
+    Prepared,
+    Product,
+    Router,
+    deliver,
+    element,
+    multiply_on_gpu,
+    promote,
+    signless,
+)
 from gemmc.errors import Error
 from gemmc.runtime.arguments import view
+from gemmc.runtime.cuda.arrays import is_on_gpu
+from gemmc.runtime.dtypes import Array
 
-_CALLS: dict[str, dict[Any, Callable[..., Any]]] = {}
+_CALLS: dict[str | None, dict[Any, Callable[..., Any]]] = {}
 """By back end and dtype."""
 
 
-def matmul(a: Any, b: Any, out: Any = None, dtype: Any = None, *, backend: str = "c") -> Any:
+def matmul(a: Any, b: Any, out: Any = None, dtype: Any = None, *, backend: str | None = None) -> Any:
     """The matrix product by the rules of `np.matmul`, of anything that NumPy or DLPack can view.
 
     `dtype` is the type to compute in, so `dtype=np.int32` widens a product of bytes. Sums of f16 and bf16 are kept in
-    f32. `out` may overlap `a` or `b`.
+    f32. `out` may overlap `a` or `b`. The back end is "c" by default, or "cuda" for arrays on a GPU.
     """
     try:
         call = _CALLS[backend][dtype]
@@ -28,34 +40,37 @@ def matmul(a: Any, b: Any, out: Any = None, dtype: Any = None, *, backend: str =
     return call(a, b, out=out)
 
 
-def _route(dtype: Any, backend: str) -> Callable[..., Any]:
+def _route(dtype: Any, backend: str | None) -> Callable[..., Any]:
     try:
         wanted, _ = None if dtype is None else np.dtype(dtype).newbyteorder("="), hash((dtype, backend))
     except TypeError:
         raise Error(f"dtype must be a NumPy type and backend a name, not {dtype!r} and {backend!r}") from None
 
     def general(a: Any, b: Any, out: Any) -> Any:
-        a, b = view(a, "a"), view(b, "b")
-        type = promote(a, b) if wanted is None else wanted
-        for operand in (a, b):
-            if not np.can_cast(operand.dtype, type, "same_kind"):
-                raise Error(f"cannot compute a product of {operand.dtype} in {type}; convert it with astype first")
-        batch = _batch(a, b)
-        loops = [f"b{at}" for at in range(len(batch))]
-        a, b = (
-            np.broadcast_to(x, (*batch[len(batch) + 2 - x.ndim :], *x.shape[-2:])) if x.ndim > 2 else x for x in (a, b)
-        )
-        left = Operand.of(a, [*loops, "m", "k"][-a.ndim :])
-        right = Operand.of(b, [*loops, "k", "n"][-b.ndim :] if b.ndim > 1 else ["k"])
-        product = Product(left, right, (*loops, *["m"] * (a.ndim > 1), *["n"] * (b.ndim > 1)), element(type))
-        function = product.function(backend)
+        if backend in (None, "cuda") and (is_on_gpu(a) or is_on_gpu(b)):
+            return multiply_on_gpu(_prepare, wanted, (a, b), (), out)
+        product, (a, b), shape, type = _prepare(wanted, view(a, "a"), view(b, "b"))
+        function = product.function("c" if backend is None else backend)
         if type.kind != "u":
             router.learn(product, function)
-        shape = (*batch, *a.shape[-2:-1], *b.shape[1:][-1:])
         return deliver(lambda to: function(signless(a), signless(b), out=to), shape, type, out)
 
-    router = Router(general, native=backend == "c")
+    router = Router(general, native=backend in (None, "c"))
     return _CALLS.setdefault(backend, {}).setdefault(dtype, router.call)
+
+
+def _prepare(wanted: np.dtype[Any] | None, a: Array, b: Array) -> Prepared:
+    type = promote(a, b) if wanted is None else wanted
+    for operand in (a, b):
+        if not np.can_cast(operand.dtype, type, "same_kind"):
+            raise Error(f"cannot compute a product of {operand.dtype} in {type}; convert it with astype first")
+    batch = _batch(a, b)
+    loops = [f"b{at}" for at in range(len(batch))]
+    a, b = (np.broadcast_to(x, (*batch[len(batch) + 2 - x.ndim :], *x.shape[-2:])) if x.ndim > 2 else x for x in (a, b))
+    left = Operand.of(a, [*loops, "m", "k"][-a.ndim :])
+    right = Operand.of(b, [*loops, "k", "n"][-b.ndim :] if b.ndim > 1 else ["k"])
+    product = Product(left, right, (*loops, *["m"] * (a.ndim > 1), *["n"] * (b.ndim > 1)), element(type))
+    return Prepared(product, (a, b), (*batch, *a.shape[-2:-1], *b.shape[1:][-1:]), type)
 
 
 def _batch(a: Any, b: Any) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib import import_module
 from textwrap import indent
 from typing import Any, NamedTuple
 
@@ -154,6 +155,24 @@ class Product:
 @cache
 def _compiled(product: Product, backend: str) -> Function:
     return compile(product.text(), backend)["product"]
+
+
+class Prepared(NamedTuple):
+    product: Product
+    arrays: Sequence[Array]
+    """Views that start where the given arrays do."""
+    shape: tuple[int, ...]
+    type: np.dtype[Any]
+
+
+def multiply_on_gpu(*arguments: Any) -> Any:
+    return _gpu_products().multiply(*arguments)
+
+
+@cache
+def _gpu_products() -> Any:
+    """Loaded on first use, which spares a program on the CPU the time."""
+    return import_module("gemmc.compiler.front.gpu_products")
 
 
 def deliver(compute: Callable[[Array | None], Array], shape: tuple[int, ...], type: np.dtype[Any], out: object) -> Any:

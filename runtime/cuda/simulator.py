@@ -81,6 +81,8 @@ class Simulator:
         if hazards not in HAZARD_MODES:
             raise Error(f"there is no hazard mode '{hazards}'; use one of {', '.join(HAZARD_MODES)}")
         self.places, self.hazards, self.seed = places, hazards, _default_seed() if seed is None else seed
+        self.checks: dict[int, str] = {}
+        """By site, what it means that a kernel traps there."""
         self.shared_cycles: Counter[int] = Counter()
         """By site, the cycles for which warps have occupied shared memory in all runs so far."""
         self.bank_conflicts: Counter[int] = Counter()
@@ -107,7 +109,7 @@ class Simulator:
             other = self._place(other_site) if other_site != site else None
             notes = [Diagnostic("note", "the other op is here", other)] if other else []
             if fatal:
-                raise Error(message.decode(), self._place(site), notes)
+                raise Error(self.checks.get(site, message.decode()), self._place(site), notes)
             for diagnostic in (Diagnostic("warning", message.decode(), self._place(site)), *notes):
                 report(diagnostic)
 

@@ -1,0 +1,69 @@
+"""The back ends `cuda` and `cuda-sim`, which run one text on a card and on the simulator."""
+
+from __future__ import annotations
+
+import os
+from base64 import b64decode, b64encode
+from typing import Any
+
+from gemmc.compiler.backends import Program, failures_from_json, failures_to_json
+from gemmc.errors import Error, Source
+from gemmc.runtime import cache
+from gemmc.runtime.cuda import card, nvrtc
+from gemmc.runtime.cuda.kernel import Device, GpuKernel
+from gemmc.runtime.signature import Signature
+from gemmc.runtime.toolchain import Compiler
+from gemmc.target import ARCHITECTURES, architecture
+
+
+def _emit(source: Source, arch: str) -> tuple[Any, cache.Description]:
+    from gemmc.compiler.pipeline import lower_for_gpu
+    from gemmc.dialects import ir
+    from gemmc.dialects.gemmc import ON_DEVICE
+
+    unit, entries = lower_for_gpu(source, arch)
+    return unit, {
+        "entries": {
+            name: (unit.entries[function], signature, ir.has(function, ON_DEVICE))
+            for name, (function, signature) in entries.items()
+        },
+        "failures": failures_to_json(unit.failures, source),
+        "prints": unit.prints,
+        "stateful": unit.stateful,
+    }
+
+
+def _program(device: Device, description: cache.Description, source: Source) -> Program:
+    failures, program = failures_from_json(description["failures"], source), Program()
+    for name, (symbol, fields, on_device) in description["entries"].items():
+        signature = Signature.from_json(fields)
+        kernel = GpuKernel(device, symbol, signature, on_device, failures, description["prints"], source)
+        program[name] = signature, kernel
+    return program
+
+
+def simulated(source: Source, hazards: str) -> Program:
+    from gemmc.runtime.cuda.simulated_device import OnSimulator
+    from gemmc.runtime.cuda.simulator import Simulator
+
+    unit, description = _emit(source, architecture())
+    places = [None, *(failure.place for failure in unit.failures)]
+    simulator = Simulator(unit.text, places, hazards, stateful=unit.stateful)
+    simulator.checks = {site: unit.failures[site - 1].message for site in unit.checks}
+    return _program(OnSimulator(simulator), description, source)
+
+
+def on_card(source: Source) -> Program:
+    machine, compiler = card.card().machine, Compiler.find()
+    arch = architecture(os.environ.get("GEMMC_ARCH") or (machine if machine in ARCHITECTURES else "sm_80"))
+    if arch not in (machine, "sm_80"):
+        raise Error(f"this GPU is an {machine}, which cannot run code for {arch}; unset GEMMC_ARCH")
+
+    def build() -> tuple[bytes, cache.Description]:
+        unit, description = _emit(source, arch)
+        cubin = nvrtc.build(unit.device, machine).cubin if unit.kernels else b""
+        library = compiler.build(card.host_text(list(unit.kernels), unit.helpers + unit.host), card.HOST_FLAGS)
+        return library, description | {"cubin": b64encode(cubin).decode(), "kernels": list(unit.kernels)}
+
+    library, description = cache.load((source.text, arch, machine, nvrtc.version(), compiler.identity), build)
+    return _program(card.OnCards(library, b64decode(description["cubin"]), description["kernels"]), description, source)

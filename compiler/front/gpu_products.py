@@ -1,0 +1,51 @@
+"""`matmul` and `gemm` on arrays that are on a GPU. The host's rules pick the kernel, once for each layout."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from gemmc.compiler.front.products import Prepared, signless
+from gemmc.errors import Error
+from gemmc.runtime.cuda import resident
+from gemmc.runtime.cuda.arrays import GpuArray, Strided, on_gpu, stand_in
+
+Layout = tuple[Any, ...]
+"""A `Strided` less its address."""
+
+
+@lru_cache(1024)
+def _plan(prepare: Callable[..., Prepared], option: Hashable, *layouts: Layout) -> tuple[Any, list[Layout], Any, Any]:
+    product, arrays, shape, type = prepare(option, *(stand_in(Strided(0, *layout)) for layout in layouts))
+    views = [(x.shape, tuple(stride // x.itemsize for stride in x.strides), signless(x).dtype) for x in arrays]
+    return product.function("cuda").backend, views, shape, type
+
+
+def multiply(
+    prepare: Callable[..., Prepared], option: Hashable, given: Sequence[object], scalars: Sequence[float], out: object
+) -> Any:
+    """`prepare(option, *arrays)` checks the operands and describes their product, and must read no element."""
+    arrays = [array for array in map(on_gpu, given) if array]
+    if len(arrays) < len(given):
+        raise Error("some operands are on a GPU and some are not; move them all to one side")
+    kernel, views, shape, type = _plan(prepare, option, *(array.elements[1:] for array in arrays))
+    first, target = arrays[0], on_gpu(out)
+    if out is not None and (target is None or target.elements.shape != shape):
+        problem = f"has shape {target.elements.shape}" if target else "is not on the GPU"
+        raise Error(f"out {problem}, but the result is an array of shape {shape} on the GPU")
+    if target and target.elements.dtype != type and not np.can_cast(type, target.elements.dtype, "same_kind"):
+        raise Error(f"cannot store a result of {type} in an out of {target.elements.dtype}")
+    result = target if target and target.elements.dtype == type else first.library.empty(shape, type, first.card)
+    operands = [_viewed(array, view) for array, view in zip(arrays, views, strict=True)]
+    bits = _viewed(result, (*result.elements[1:3], np.dtype(f"i{type.itemsize}"))) if type.kind == "u" else result
+    resident.call(kernel, [*operands, *scalars], [bits])
+    if target and result is not target:
+        target.owner[...] = result.owner
+    return (target or result).owner
+
+
+def _viewed(array: GpuArray, layout: Layout) -> GpuArray:
+    return GpuArray(Strided(array.elements.address, *layout), array.card, array.owner, array.library)

@@ -1,0 +1,133 @@
+"""Calls an entry point of an emitted launcher, on a card or on the simulator, with arrays of the host."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from gemmc.errors import Diagnostic, Error, Source
+from gemmc.runtime import native
+from gemmc.runtime.cuda.arrays import Strided
+from gemmc.runtime.dtypes import Array, dtype
+from gemmc.runtime.signature import Signature, Spec
+
+
+class Queue(Protocol):
+    """A stream of a device. Its work is done in order."""
+
+    @property
+    def allocate(self) -> Callable[[int], int]: ...
+    @property
+    def release(self) -> Callable[[int], None]: ...
+    @property
+    def copy(self) -> Callable[[int, int, int], None]: ...
+    def synchronize(self) -> None: ...
+    def run(self, symbol: str, frame: object) -> tuple[int, int]:
+        """The site that failed, or 0, and CUDA's error code."""
+
+    def explain(self, code: int) -> str: ...
+
+
+class Device(Protocol):
+    def queue(self, number: int | None = None, stream: int = 0) -> AbstractContextManager[Queue]: ...
+
+
+def _strided(array: Array) -> Strided:
+    strides = tuple(stride // array.itemsize for stride in array.strides)
+    return Strided(array.ctypes.data, array.shape, strides, array.dtype)
+
+
+def upload(queue: Queue, array: Array, cleanup: ExitStack) -> Strided:
+    """A copy with the same strides."""
+    elements = _strided(array)
+    low, high = elements.span
+    cleanup.callback(queue.release, memory := queue.allocate(max(1, high - low)))
+    if high > low:
+        queue.copy(memory, low, high - low)
+    return elements._replace(address=memory + elements.address - low)
+
+
+def _download(queue: Queue, elements: Strided) -> Array:
+    (low, high), size = elements.span, elements.dtype.itemsize
+    if high == low:
+        return np.empty(elements.shape, elements.dtype)
+    room = np.empty((high - low) // size, elements.dtype)
+    queue.copy(room.ctypes.data, low, high - low)
+    queue.synchronize()
+    return np.ndarray(elements.shape, room.dtype, room, elements.address - low, [n * size for n in elements.strides])
+
+
+def _words(spec: Spec, value: Strided | Array | None) -> bytes:
+    if not isinstance(value, Strided):
+        return native.words(spec, value)
+    start = value.address - spec.offset * value.dtype.itemsize
+    return struct.pack(f"{3 + 2 * len(value.shape)}q", 0, start, spec.offset, *value.shape, *value.strides)
+
+
+@dataclass(frozen=True)
+class GpuKernel:
+    device: Device
+    symbol: str
+    signature: Signature
+    on_device: bool
+    """Whether its arrays are in the device's memory. If not, it moves what its launches need by itself."""
+    failures: Sequence[Diagnostic]
+    prints: bool
+    source: Source
+
+    def __call__(self, arguments: Sequence[Array], offers: Sequence[Array | None]) -> list[Any]:
+        with self.device.queue() as queue, ExitStack() as cleanup:
+            moved = [
+                upload(queue, array, cleanup) if self.on_device and spec.is_array else array
+                for spec, array in zip(self.signature.arguments, arguments, strict=True)
+            ]
+            results = self.run(queue, moved, [None] * len(offers) if self.on_device else offers, cleanup)
+            queue.synchronize()
+            for spec, array, copy in zip(self.signature.arguments, arguments, moved, strict=True):
+                if spec.written and isinstance(copy, Strided):
+                    array[...] = _download(queue, copy)
+            return [_download(queue, result) if isinstance(result, Strided) else result for result in results]
+
+    def run(
+        self,
+        queue: Queue,
+        arguments: Sequence[Strided | Array],
+        offers: Sequence[Strided | Array | None],
+        cleanup: ExitStack,
+    ) -> list[Any]:
+        """Start the work. A result in the device's memory is a `Strided`, which lives until `cleanup` ends."""
+        specs, results = self.signature.results, list[Any]()
+        given = b"".join(map(_words, self.signature.arguments, arguments))
+        frame = bytearray(b"".join((given, *map(_words, specs, offers), bytes(8))))
+        if self.prints:
+            sys.stdout.flush()
+        failure, code = queue.run(self.symbol, ctypes.byref(ctypes.c_char.from_buffer(frame)))
+        if self.prints and not failure:
+            queue.synchronize()
+        if self.prints:
+            native.flush()
+        if failure:
+            _, message, place = self.failures[failure - 1]
+            with self.source.quoted_in_errors():
+                raise Error(message.removesuffix("failed") + queue.explain(code) if code else message, place)
+        start = len(given)
+        for spec, offer in zip(specs, offers, strict=True):
+            count, rank = native.word_count(spec), len(spec.shape)
+            if self.on_device and spec.is_array:
+                allocated, aligned, offset, *numbers = struct.unpack_from(f"{count}q", frame, start)
+                if allocated:
+                    cleanup.callback(queue.release, allocated)
+                type = dtype(spec.element)
+                results.append(Strided(aligned + offset * type.itemsize, (*numbers[:rank],), (*numbers[rank:],), type))
+            else:
+                assert not isinstance(offer, Strided)
+                results.append(native.result(spec, np.frombuffer(frame, np.int64, count, start), offer))
+            start += 8 * count
+        return results
