@@ -277,11 +277,6 @@ OPS = [
     _async("wait"),
     _async("dealloc", "buffer:memref"),
     _async("memcpy", "dst:memref src:memref"),
-    _async("memset", "dst:memref value:any"),
-    *(
-        define(f"gpu.host_{verb}", "buffer:unranked", "$buffer attr-dict `:` type($buffer)")
-        for verb in ("register", "unregister")
-    ),
 ]
 ATTRIBUTES = [AsyncToken, AddressSpace, dimension, ShuffleMode, *_MAPPINGS]
 SHARED_BYTES = MemRefType(KINDS["i8"], [ir.DYNAMIC], memory_space=WORKGROUP)

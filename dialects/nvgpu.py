@@ -98,6 +98,13 @@ class CopyToken(ParametrizedAttribute, TypeAttribute):
     name = "nvgpu.device.async.token"
 
 
+def parse_unnamed_type(parser: AttrParser, ahead: str) -> Attribute:
+    """`<key = value, ...>`, which upstream prints where an op allows one type alone. `ahead` is its text."""
+    kinds: dict[str, type[_Struct]] = {"memorySpace": Barriers, "fragmented": Accumulator, "swizzle": TensorMap}
+    kind = next((kind for key, kind in kinds.items() if key in ahead), MatrixDescriptor)
+    return kind.new(kind.parse_parameters(parser))
+
+
 BARRIER_TOKEN, COPY_TOKEN = BarrierToken(), CopyToken()
 
 

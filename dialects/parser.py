@@ -28,6 +28,7 @@ from gemmc.errors import Error, Place, Source
 MAX_NESTING = 64
 MAX_CONSTANT_ELEMENTS = 1 << 26
 _SHAPED_TYPE = re.compile(r'(?:tensor|memref|vector)<[^<>"(/]*(?:<[^<>"(/]*>)?>')
+_UNNAMED_TYPE = re.compile(r"<\s*(?:memorySpace|tensor|fragmented)\s*=")
 _FILE_POSITION = re.compile(r'"(?:[^"\\\n]|\\.)*"\s*:\s*(\d+)(?:\s*:\s*(\d+))?(?:\s*to\s*\d*\s*:\s*\d+)?')
 _RESOURCE = re.compile(r'[{,]\s*(?:"([^"]*+)"|([\w$.-]++))\s*:\s*"0x[0-9A-Fa-f]{8}([0-9A-Fa-f]*+)"')
 _OP_NAME = re.compile(r'(?:%[^=]*=\s*)?"?([\w.$]*)')
@@ -194,6 +195,10 @@ class _Parser(Parser):
     def parse_optional_type(self) -> Any:
         """A shaped type is read and checked once for each spelling."""
         start = self.pos
+        if self._current_token.kind == MLIRTokenKind.LESS and _UNNAMED_TYPE.match(self.source.text, start):
+            from gemmc.dialects.nvgpu import parse_unnamed_type
+
+            return parse_unnamed_type(self, self.source.text[start : self._raw_scan_balanced(start + 1)])
         spelling = _SHAPED_TYPE.match(self.source.text, start)
         if spelling and (known := self.types.get(spelling[0])):
             self._resume_from(spelling.end())

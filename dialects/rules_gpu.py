@@ -14,11 +14,10 @@ from gemmc.dialects.tabled import group, operand
 
 RULES: dict[str, Rule] = {}
 rule = rule_table(RULES)
-ON_HOST = frozenset(
-    (
-        *(f"gpu.{name}" for name in ("launch", "wait", "alloc", "dealloc", "memcpy", "memset")),
-        *("gpu.host_register", "gpu.host_unregister", "nvgpu.tma.create.descriptor", "gemmc.multiprocessors"),
-    )
+ON_HOST = (
+    *(f"gpu.{name}" for name in ("launch", "wait", "alloc", "dealloc", "memcpy")),
+    "nvgpu.tma.create.descriptor",
+    "gemmc.multiprocessors",
 )
 SUMS = {"f16": "f32", "bf16": "f32", "i8": "i32"}
 """What the tensor cores multiply, and what they then add in."""
@@ -91,11 +90,6 @@ def _memcpy(op: Operation) -> None:
     dst, src = op.operands[-2:]
     fits = ir.element(dst) == ir.element(src) and ir.compatible(ir.shape(dst), ir.shape(src))
     require(op, fits, f"cannot copy {src.type} to {dst.type}")
-
-
-@rule("gpu.memset")
-def _memset(op: Operation) -> None:
-    same_types(op, "value", op.operand_types[-1:], [ir.element(op.operands[-2])])
 
 
 @rule("nvgpu.mbarrier.create")

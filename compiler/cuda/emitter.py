@@ -31,7 +31,7 @@ _UNTYPED = re.compile(r"\(void \*\)|\.aligned\b|gemmc_alloc\w*\(")
 _STRING = re.compile(r'"[^"]*"')
 _NEEDS_HOPPER = (
     *("nvgpu.tma.", "nvgpu.warpgroup.", "nvgpu.mbarrier.", "gpu.cluster_", "nvvm.cluster.", "nvvm.wgmma."),
-    *("nvvm.fence.", "nvvm.cp.async.bulk.", "nvvm.setmaxregister", "gemmc."),
+    *("nvvm.fence.", "nvvm.cp.async.bulk.", "nvvm.setmaxregister", "gemmc.wgmma", "gemmc.mbarrier", "gemmc.stmatrix"),
 )
 
 

@@ -70,6 +70,13 @@ def _memcpy(e: Emitter, op: Operation) -> Lanes:
     return finish(e, op)
 
 
+@renders("gemmc.multiprocessors", host=True, kernel=False)
+def _multiprocessors(e: Emitter, op: Operation) -> Lanes:
+    count = e.variable("int")
+    checked(e, op, "multiprocessors", f"&{count}")
+    return e.scalar(f"(int64_t){count}")
+
+
 @renders("memref.extract_aligned_pointer_as_index", host=True)
 def _pointer(e: Emitter, op: Operation) -> Lanes:
     return e.scalar(f"(int64_t){e.buffer(op.operands[0]).base}")

@@ -13,6 +13,8 @@ struct Driver {
   int (*cuMemFreeAsync)(void *, void *);
   int (*cuMemcpyAsync)(void *, const void *, size_t, void *);
   int (*cuStreamSynchronize)(void *);
+  int (*cuCtxGetDevice)(int *);
+  int (*cuDeviceGetAttribute)(int *, int, int);
   int (*cuTensorMapEncodeTiled)(TensorMap *, int, uint32_t, void *, const uint64_t *, const uint64_t *, const uint32_t *,
                                 const uint32_t *, int, int, int, int);
   int (*cuLaunchKernelEx)(const LaunchConfig *, void *, void **, void **);
@@ -29,6 +31,12 @@ inline int copy(int, Stream on, void *to, const void *from, int64_t bytes) {
   return bytes ? gemmc_driver->cuMemcpyAsync(to, from, bytes, on->stream) : 0;
 }
 inline int synchronize(int, Stream on) { return gemmc_driver->cuStreamSynchronize(on->stream); }
+inline int multiprocessors(int, int *count) {
+  const int multiprocessor_count = 16;
+  int device;
+  if (int failure = gemmc_driver->cuCtxGetDevice(&device)) return failure;
+  return gemmc_driver->cuDeviceGetAttribute(count, multiprocessor_count, device);
+}
 
 inline int make_tensor_map(int, TensorMap *map, const TensorMapSpec &spec) {
   const uint32_t steps[] = {1, 1, 1, 1, 1};

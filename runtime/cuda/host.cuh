@@ -13,6 +13,11 @@ inline int copy(int, Stream stream, void *to, const void *from, int64_t bytes) {
   return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream);
 }
 inline int synchronize(int, Stream stream) { return cudaStreamSynchronize(stream); }
+inline int multiprocessors(int, int *count) {
+  int device;
+  if (int failure = cudaGetDevice(&device)) return failure;
+  return cudaDeviceGetAttribute(count, cudaDevAttrMultiProcessorCount, device);
+}
 
 inline int make_tensor_map(int, TensorMap *map, const TensorMapSpec &spec) {
   void *encode;  // Looked up, so that the program links without the driver's library.

@@ -151,6 +151,7 @@ int allocate(int site, Stream, void **memory, int64_t bytes);
 int release(int site, Stream, void *memory);
 int copy(int site, Stream, void *to, const void *from, int64_t bytes);
 inline int synchronize(int, Stream) { return 0; }
+inline int multiprocessors(int, int *count) { return *count = 132, 0; }  // As many as an H100 has.
 int make_tensor_map(int site, TensorMap *map, const TensorMapSpec &spec);
 template <class... Parameters>
 int launch(int site, Stream, void (*kernel)(Parameters...), const Launch &shape,
