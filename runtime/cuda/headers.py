@@ -25,10 +25,11 @@ def wgmma(
     outputs = [f'"+{"r" if integer else "f"}"(d[{at}])' for at in range(count)]
     registers = _rows(slots[:count], 16, ', "\n      "')
     bound = _rows(outputs, 8, ",\n        ")
+    d = f"{'int32_t' if integer else 'float'} (&d)[{count}]"
     a = "const uint32_t (&a)[4]" if a_in_registers else "uint64_t a"
     kind = f"gpu::{'S8' if integer else element.upper()}, {n}, {int(transpose_a)}, {int(transpose_b)}"
     text = f"""\
-GEMMC_DEVICE void {name}(int site, {"int32_t" if integer else "float"} (&d)[{count}], {a}, uint64_t b, int accumulate) {{
+GEMMC_DEVICE void {name}(int site, {d}, {a}, uint64_t b, int accumulate) {{
 #ifdef GEMMC_SIMULATOR
   gpu::wgmma(site, {{{kind}}}, d, a, b, accumulate);
 #else

@@ -39,7 +39,7 @@ struct Launch { int64_t grid[3], block[3], cluster[3], shared_bytes; };
 }  // namespace gpu
 
 #ifndef GEMMC_SIMULATOR
-#define GEMMC_DEVICE static __device__ __forceinline__
+#define GEMMC_DEVICE __device__ __forceinline__
 #define GEMMC_KERNEL(...) extern "C" __global__ __launch_bounds__(__VA_ARGS__)
 #define GEMMC_EXPORT(kernel)
 #define GEMMC_MAP const __grid_constant__ gpu::TensorMap
@@ -49,13 +49,13 @@ namespace gpu {
 
 // Ids, along axis 0, 1 or 2
 
-#define GEMMC_ID(name, source)                            \
-  GEMMC_DEVICE int name(int axis) {                       \
-    uint32_t id;                                          \
+#define GEMMC_ID(name, source)                                         \
+  GEMMC_DEVICE int name(int axis) {                                    \
+    uint32_t id;                                                       \
     if (axis == 0) asm("mov.u32 %0, %%" source ".x;" : "=r"(id));      \
     else if (axis == 1) asm("mov.u32 %0, %%" source ".y;" : "=r"(id)); \
-    else asm("mov.u32 %0, %%" source ".z;" : "=r"(id));   \
-    return id;                                            \
+    else asm("mov.u32 %0, %%" source ".z;" : "=r"(id));                \
+    return id;                                                         \
   }
 GEMMC_DEVICE int thread_id(int axis) { return axis == 0 ? threadIdx.x : axis == 1 ? threadIdx.y : threadIdx.z; }
 GEMMC_DEVICE int block_id(int axis) { return axis == 0 ? blockIdx.x : axis == 1 ? blockIdx.y : blockIdx.z; }
@@ -119,11 +119,12 @@ GEMMC_DEVICE bool mbarrier_test(int, void *bar, uint32_t parity) {
                : "=r"(done) : GEMMC_AT(bar), "r"(parity) : "memory");
   return done;
 }
-// Traps after 2^33 cycles, about four seconds, so that a faulty kernel cannot hang the card.
+// Faults after 2^33 cycles, about four seconds, so that a faulty kernel cannot hang the card. It stores to address 0
+// because a trap would make the assembler spill instead of using the registers that setmaxnreg gives.
 GEMMC_DEVICE void mbarrier_wait(int site, void *bar, uint32_t parity) {
   if (mbarrier_test(site, bar, parity)) return;
   for (const long long start = clock64(); !mbarrier_test(site, bar, parity);)
-    if (clock64() - start > 1ll << 33) __trap();
+    if (clock64() - start > 1ll << 33) GEMMC_PTX("st.global.u32 [%0], 0;", "l"(0ull));
 }
 
 // TMA. Coordinates count elements, innermost first. Bit r of `ranks` sends a load to block r of the cluster.
@@ -247,7 +248,8 @@ namespace gpu {
 // wgmma's name for a tile in shared memory. The offsets are in bytes, and `swizzle` is 0, 32, 64 or 128.
 GEMMC_DEVICE uint64_t wgmma_descriptor(const void *tile, uint32_t leading, uint32_t stride, int swizzle) {
   const uint64_t mode = swizzle == 128 ? 1 : swizzle == 64 ? 2 : swizzle == 32 ? 3 : 0;
-  return (shared_address(tile) & 0x3FFFF) >> 4 | uint64_t(leading >> 4) << 16 | uint64_t(stride >> 4) << 32 | mode << 62;
+  const uint64_t start = shared_address(tile) & 0x3FFFF;  // The bits above hold the block's rank in its cluster.
+  return start >> 4 | uint64_t(leading >> 4) << 16 | uint64_t(stride >> 4) << 32 | mode << 62;
 }
 }  // namespace gpu
 #endif

@@ -24,7 +24,9 @@ static uint32_t arrive(Gate &gate, int live) {
 }
 
 static void pass(int site, const char *what, Gate &gate, uint32_t opening) {
+  self->at_gate = true;
   wait_until(site, what, gate.waiters, [&] { return gate.openings != opening; });
+  self->at_gate = false;
   self->clock.join(gate.passed);
 }
 
@@ -32,7 +34,8 @@ static void block_barrier(int site, int id, int threads, bool waits) {
   if (id < 0 || id > 15) fault(site, -1, "there is no barrier %d; a block has barriers 0 to 15", id);
   Gate &gate = self->block->gates[id];
   if (gate.arrived && gate.needed != threads)
-    fault(site, -1, "%s counts %d threads at barrier %d, but others count %d", name(*self).text, threads, id, gate.needed);
+    fault(site, -1, "%s counts %d threads at barrier %d, but others count %d", name(*self).text, threads, id,
+          gate.needed);
   if (Warp &warp = *self->warp; ++warp.at_barrier >= warp.live) warp.at_barrier = 0, charge_requests(warp);
   gate.needed = threads;
   const uint32_t opening = arrive(gate, self->block->live);
@@ -80,7 +83,8 @@ static void settle(Mbarrier &barrier) {
 
 static void arrive(int site, Mbarrier &barrier, uint32_t bytes) {
   if (barrier.expected + bytes >= 1 << 20)
-    fault(site, -1, "wrong byte count: an mbarrier cannot expect %ld bytes, 2^20 or more", long(barrier.expected + bytes));
+    fault(site, -1, "wrong byte count: an mbarrier cannot expect %ld bytes, 2^20 or more",
+          long(barrier.expected + bytes));
   if (barrier.pending) barrier.pending--;
   else
     hazard(site, barrier.init.site, "%s is one arrival too many: phase %u of the mbarrier has had all %u",
@@ -129,13 +133,15 @@ void warp_barrier(int site) {
 }
 
 void cluster_arrive(int site) {
-  if (self->in_cluster_barrier) fault(site, -1, "%s arrives twice at the cluster's barrier without a wait", name(*self).text);
+  if (self->in_cluster_barrier)
+    fault(site, -1, "%s arrives twice at the cluster's barrier without a wait", name(*self).text);
   self->in_cluster_barrier = true;
   self->cluster_opening = arrive(cluster->gate, cluster->live);
   yield();
 }
 void cluster_wait(int site) {
-  if (!self->in_cluster_barrier) fault(site, -1, "%s waits at the cluster's barrier without arriving", name(*self).text);
+  if (!self->in_cluster_barrier)
+    fault(site, -1, "%s waits at the cluster's barrier without arriving", name(*self).text);
   pass(site, "a cluster barrier that other threads do not reach", cluster->gate, self->cluster_opening);
   self->in_cluster_barrier = false;
 }
@@ -155,8 +161,8 @@ void mbarrier_init(int site, void *bar, uint32_t count) {
   const uint32_t offset = shared_offset(site, INIT, bar, 8, 8);
   if (count < 1 || count >= 1 << 20) fault(site, -1, "an mbarrier counts 1 to 2^20 - 1 arrivals, not %u", count);
   if (const Mbarrier *earlier = find_mbarrier(block, offset)) {
-    hazard(site, earlier->init.site, "%s initialises the mbarrier at shared byte %u again, after %s; let one thread do it",
-           name(*self).text, offset, name(cluster->threads[earlier->init.thread]).text);
+    hazard(site, earlier->init.site, "%s initialises the mbarrier at shared byte %u again, after %s; let one thread "
+           "do it", name(*self).text, offset, name(cluster->threads[earlier->init.thread]).text);
   } else {
     if (block.mbarriers.size() == block.mbarriers.capacity())
       fault(site, -1, "the simulator holds at most %zu mbarriers in a block", block.mbarriers.size());

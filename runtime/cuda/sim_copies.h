@@ -43,14 +43,17 @@ static int check_map(int site, const TensorMapSpec &spec) {
 static TensorMapSpec open_map(int site, Kind kind, const TensorMap &opaque, const int *at, int rank) {
   const auto [spec, seal] = bit_cast<Map>(opaque);
   if (seal != SEAL) fault(site, -1, "bad tensor map: the host did not make it");
-  if (spec.rank != rank) fault(site, -1, "bad tensor map: its rank is %d, but %d coordinates are given", spec.rank, rank);
+  if (spec.rank != rank)
+    fault(site, -1, "bad tensor map: its rank is %d, but %d coordinates are given", spec.rank, rank);
   for (int d = 0; d < rank; d++) {
     if (spec.sizes[d] > 1u << 31)
       fault(site, -1, "bad tensor map: TMA faults on a size of %ld, above 2^31", long(spec.sizes[d]));
-    if (kind == TMA_STORE && at[d] < 0) fault(site, -1, "a TMA store cannot start at the negative coordinate %d", at[d]);
+    if (kind == TMA_STORE && at[d] < 0)
+      fault(site, -1, "a TMA store cannot start at the negative coordinate %d", at[d]);
   }
   if (const long first = long(at[0]) * ELEMENT_BYTES[spec.type]; first % 16)
-    fault(site, -1, "misaligned coordinate: the %s starts %ld bytes into a row, not a multiple of 16", KINDS[kind], first);
+    fault(site, -1, "misaligned coordinate: the %s starts %ld bytes into a row, not a multiple of 16", KINDS[kind],
+          first);
   return spec;
 }
 

@@ -15,8 +15,8 @@ static bool forget(const void *start, int64_t bytes, bool owned) {
 static int check_copy(int site, const void *at, int64_t bytes) {
   for (const Allocation &one : allocations)
     if (one.owned && holds(one.start, one.bytes, at, 0) && !holds(one.start, one.bytes, at, bytes))
-      return fault(site, -1, "out of bounds: a copy of %ld bytes at offset %ld of an allocation of %lu bytes", long(bytes),
-                   long(uintptr_t(at) - one.start), (unsigned long)one.bytes);
+      return fault(site, -1, "out of bounds: a copy of %ld bytes at offset %ld of an allocation of %lu bytes",
+                   long(bytes), long(uintptr_t(at) - one.start), (unsigned long)one.bytes);
   return 0;
 }
 }  // namespace gpu::sim
@@ -60,7 +60,9 @@ void gemmc_sim_take_back(void *start, int64_t bytes) { forget(start, bytes, fals
 int gemmc_sim_allocate(int site, void **memory, int64_t bytes) { return allocate(site, nullptr, memory, bytes); }
 int gemmc_sim_release(int site, void *memory) { return release(site, nullptr, memory); }
 int gemmc_sim_copy(int site, void *to, const void *from, int64_t bytes) { return copy(site, nullptr, to, from, bytes); }
-int gemmc_sim_tensor_map(int site, TensorMap *map, const TensorMapSpec *spec) { return make_tensor_map(site, map, *spec); }
+int gemmc_sim_tensor_map(int site, TensorMap *map, const TensorMapSpec *spec) {
+  return make_tensor_map(site, map, *spec);
+}
 int gemmc_sim_launch(int site, const Launch *shape, void (*body)(void *const *), void *const *arguments) {
   return sim::launch(site, *shape, body, arguments);
 }

@@ -35,7 +35,8 @@ int id(Id which, int axis) {
 static void exit_thread() {
   Block &block = *self->block;
   if (self->wgmmas.done < self->wgmmas.issued)
-    hazard(self->wgmmas.site, -1, "missing wait: %s exits with this wgmma in flight; commit it and wait", name(*self).text);
+    hazard(self->wgmmas.site, -1, "missing wait: %s exits with this wgmma in flight; commit it and wait",
+           name(*self).text);
   if (self->stores.done < self->stores.issued)
     hazard(self->stores.site, -1, "missing wait: %s exits while this TMA store may still read shared memory; commit it "
            "and wait", name(*self).text);
@@ -44,8 +45,8 @@ static void exit_thread() {
     if (self->follows(block.visits[at])) block.visits.erase(block.visits.begin() + at);
   self->exited = true;
   if (!--block.live && !block.visits.empty())
-    hazard(block.visits[0].site, -1, "missing wait: block %d of the cluster can exit before this %s has reached it; wait "
-           "for it, or end with a cluster barrier", block.rank, KINDS[block.visits[0].kind]);
+    hazard(block.visits[0].site, -1, "missing wait: block %d of the cluster can exit before this %s has reached it; "
+           "wait for it, or end with a cluster barrier", block.rank, KINDS[block.visits[0].kind]);
   if (!--self->warp->live) charge_requests(*self->warp);
   cluster->gate.arrived -= self->in_cluster_barrier && self->cluster_opening == cluster->gate.openings;
   try_open(self->warp->gate, self->warp->live);
@@ -62,23 +63,27 @@ static void run_threads() {
   }
 }
 
-// Blames the likeliest cause: an mbarrier short only of bytes, then one with some arrivals, then any other wait.
+// How likely a wait is to be the cause of a deadlock, and not its effect.
+static int suspicion(const Thread &thread, const Mbarrier *barrier) {
+  if (!barrier) return thread.exited ? 0 : thread.at_gate ? 1 : 4;
+  return !barrier->pending ? 5 : barrier->pending < barrier->count ? 3 : 2;
+}
+
 static void report_deadlock() {
   const Thread *blamed = nullptr;
   const Mbarrier *barrier = nullptr;
-  int best = -1;
+  int most = 0;
   for (Thread &thread : cluster->threads) {
     const Mbarrier *its = find_mbarrier(*thread.block, thread.wait_offset);
-    const int blame = thread.exited ? -1 : !its ? 1 : !its->pending ? 3 : its->pending < its->count ? 2 : 0;
-    if (blame > best) best = blame, blamed = &thread, barrier = its;
+    if (suspicion(thread, its) > most) most = suspicion(thread, its), blamed = &thread, barrier = its;
   }
   if (!barrier)
-    fault(blamed->wait_site, -1, "deadlock: %s waits for %s; %d threads are stuck", name(*blamed).text, blamed->waits_for,
+    fault(blamed->wait_site, -1, "deadlock: %s waits for %s; threads stuck: %d", name(*blamed).text, blamed->waits_for,
           cluster->live);
   else if (barrier->pending)
-    fault(blamed->wait_site, barrier->init.site, "deadlock: %s waits for phase %u of an mbarrier, which has %u of the %u "
-          "arrivals that it needs before it ends; check the count and the parity", name(*blamed).text, barrier->phase,
-          barrier->count - barrier->pending, barrier->count);
+    fault(blamed->wait_site, barrier->init.site, "deadlock: %s waits for phase %u of an mbarrier, which has %u of the "
+          "%u arrivals that it needs before it ends; check the count and the parity", name(*blamed).text,
+          barrier->phase, barrier->count - barrier->pending, barrier->count);
   else
     fault(blamed->wait_site, barrier->expect_site, "deadlock from a wrong byte count: %s waits for phase %u of an "
           "mbarrier, which expects %ld bytes, but its loads deliver %ld", name(*blamed).text, barrier->phase,
@@ -120,7 +125,7 @@ static char *map_pages(size_t bytes, size_t margin) {
 
 static bool reserve(size_t blocks, size_t threads) {
   while (shared_memories.size() < blocks)
-    if (char *memory = map_pages(sizeof(Shared), 1 << 18)) shared_memories.push_back(reinterpret_cast<Shared *>(memory));
+    if (char *pages = map_pages(sizeof(Shared), 1 << 18)) shared_memories.push_back(reinterpret_cast<Shared *>(pages));
     else return false;
   while (fibers.size() < threads)
     if (char *stack = map_pages(STACK_BYTES, 1 << 16)) fibers.push_back(new Fiber{{}, stack, false});
@@ -158,18 +163,22 @@ static int check_launch(int site, const Launch &shape) {
   for (int axis = 0; axis < 3; axis++) {
     const long grid = shape.grid[axis], block = shape.block[axis], blocks = shape.cluster[axis];
     if (grid < 1 || grid > grid_limits[axis])
-      return fault(site, -1, "cannot launch %ld blocks along %c; give 1 to %ld", grid, "xyz"[axis], long(grid_limits[axis]));
+      return fault(site, -1, "cannot launch %ld blocks along %c; give 1 to %ld", grid, "xyz"[axis],
+                   long(grid_limits[axis]));
     if (block < 1 || block > block_limits[axis])
-      return fault(site, -1, "cannot launch %ld threads along %c; give 1 to %ld", block, "xyz"[axis], long(block_limits[axis]));
+      return fault(site, -1, "cannot launch %ld threads along %c; give 1 to %ld", block, "xyz"[axis],
+                   long(block_limits[axis]));
     if (blocks < 1 || grid % blocks)
-      return fault(site, -1, "cannot launch clusters of %ld along %c, which do not divide %ld blocks", blocks, "xyz"[axis], grid);
+      return fault(site, -1, "cannot launch clusters of %ld along %c, which do not divide %ld blocks", blocks,
+                   "xyz"[axis], grid);
   }
   if (volume(shape.block) > 1024)
     return fault(site, -1, "cannot launch blocks of %ld threads; the limit is 1024", long(volume(shape.block)));
   if (volume(shape.cluster) > 8)
     return fault(site, -1, "cannot launch clusters of %ld blocks; the limit is 8", long(volume(shape.cluster)));
   if (shape.shared_bytes < 0 || shape.shared_bytes > SHARED_LIMIT)
-    return fault(site, -1, "cannot launch with %ld bytes of shared memory; the limit is %u", long(shape.shared_bytes), SHARED_LIMIT);
+    return fault(site, -1, "cannot launch with %ld bytes of shared memory; the limit is %u", long(shape.shared_bytes),
+                 SHARED_LIMIT);
   return 0;
 }
 
@@ -178,7 +187,8 @@ int launch(int site, const Launch &shape, void (*body)(void *const *), void *con
   const int64_t blocks = volume(shape.cluster), threads = blocks * volume(shape.block);
   if (!reserve(blocks, threads)) return fault(site, -1, "the simulator has no memory for %ld threads", long(threads));
   kernel_body = body, kernel_arguments = arguments, kernel_code = reinterpret_cast<void *>(body);
-  const int64_t counts[] = {shape.grid[0] / shape.cluster[0], shape.grid[1] / shape.cluster[1], shape.grid[2] / shape.cluster[2]};
+  int64_t counts[3];
+  for (int axis = 0; axis < 3; axis++) counts[axis] = shape.grid[axis] / shape.cluster[axis];
   const int64_t total = volume(counts), first = lockstep ? 0 : random_below(total);
   for (int64_t n = 0; n < total && !stopped; n++) {
     Cluster current;

@@ -67,8 +67,8 @@ __attribute__((noinline, cold)) static void race(const Access &now, const Access
   const Name one = name(cluster->threads[now.thread]), other = name(cluster->threads[earlier.thread]);
   const bool asynchronous = earlier.kind == WGMMA || earlier.kind == TMA_STORE || earlier.kind == TMA_LOAD;
   if (asynchronous || earlier.step == NEVER)
-    hazard(now.site, earlier.site, "data in flight: the %s of %s touches shared byte %u before a wait has shown it that "
-           "the %s of %s is done", KINDS[now.kind], one.text, offset, KINDS[earlier.kind], other.text);
+    hazard(now.site, earlier.site, "data in flight: the %s of %s touches shared byte %u before a wait has shown it "
+           "that the %s of %s is done", KINDS[now.kind], one.text, offset, KINDS[earlier.kind], other.text);
   else
     hazard(now.site, earlier.site, "race on shared byte %u: no barrier or wait orders the %s of %s after the %s of %s",
            offset, KINDS[now.kind], one.text, KINDS[earlier.kind], other.text);

@@ -131,7 +131,7 @@ struct Thread {
   Fiber *fiber;
   uint32_t step = 1, cluster_opening = 0;
   Clock clock;
-  bool exited = false, wgmma_fenced = false, in_cluster_barrier = false;
+  bool exited = false, at_gate = false, wgmma_fenced = false, in_cluster_barrier = false;
   const char *waits_for = nullptr;
   int wait_site = 0;
   uint32_t wait_offset = NEVER;  // of the mbarrier, if it waits for one

@@ -17,7 +17,8 @@ static void decode_fragment(Row *rows, int halves, int lane, const uint32_t *reg
 
 // Updates the `count` values that one lane holds of its warp's 16 rows.
 static void multiply(uint32_t *d, int count, int lane, const Row *a, const Row *b, Element element) {
-  for (int j = 0; j < count; j++) d[j] = dot(a[lane / 4 + j / 2 % 2 * 8], b[j / 4 * 8 + lane % 4 * 2 + j % 2], d[j], element);
+  for (int j = 0; j < count; j++)
+    d[j] = dot(a[lane / 4 + j / 2 % 2 * 8], b[j / 4 * 8 + lane % 4 * 2 + j % 2], d[j], element);
 }
 
 void mma(int site, Element element, void *d, const uint32_t *a, const uint32_t *b) {
@@ -67,10 +68,11 @@ static void fetch(Row *rows, int count, uint64_t descriptor, bool mn_major, Elem
                  stride = (descriptor >> 32 & 0x3FFF) * 16, mode = descriptor >> 62, width = mode ? 256 >> mode : 0;
   for (int i = 0; i < count; i++)
     for (int k = 0; k < 16; k++) {
-      const uint32_t within = mn_major && width ? 2 * i / width * leading + 2 * i % width + k / 8 * stride + k % 8 * width
-                              : mn_major        ? i / 8 * stride + i % 8 * 2 + k / 8 * leading + k % 8 * 16
-                              : width           ? i / 8 * stride + i % 8 * width + 2 * k
-                                                : i / 8 * stride + i % 8 * 16 + k / 8 * leading + k % 8 * 2;
+      const uint32_t within =
+          mn_major && width ? 2 * i / width * leading + 2 * i % width + k / 8 * stride + k % 8 * width
+          : mn_major        ? i / 8 * stride + i % 8 * 2 + k / 8 * leading + k % 8 * 16
+          : width           ? i / 8 * stride + i % 8 * width + 2 * k
+                            : i / 8 * stride + i % 8 * 16 + k / 8 * leading + k % 8 * 2;
       const int64_t offset = int64_t(swizzle(start + within, width, descriptor >> 49 & 7)) - SHARED_START;
       if (offset % 16 == 0) track_read(*self, access, check_shared(access.site, WGMMA, offset, 16), 16);
       uint16_t bits;
@@ -103,7 +105,8 @@ static Wgmma &issue(int site, const WgmmaShape &shape, bool a_in_registers, uint
   }
   Wgmma &wgmma = group.open[number - group.issued - 1];
   if (wgmma.a != a || wgmma.b != b || wgmma.shape.n != shape.n || wgmma.shape.element != shape.element)
-    fault(site, -1, "%s gives wgmma other descriptors or another shape than the rest of its warpgroup", name(*self).text);
+    fault(site, -1, "%s gives wgmma other descriptors or another shape than the rest of its warpgroup",
+          name(*self).text);
   return wgmma;
 }
 
@@ -116,7 +119,8 @@ static Accumulator *find_accumulator(const uint32_t *d, int count) {
     for (int j = 0; j < count; j++) tokens += d[j] == token_word(one.token, j);
     if (tokens == count && one.values.size() == size_t(count)) return &one;
     if (tokens > 1 && !one.collected)
-      fault(one.site, -1, "missing wait: %s changed part of this wgmma's accumulator while it was in flight", name(*self).text);
+      fault(one.site, -1, "missing wait: %s changed part of this wgmma's accumulator while it was in flight",
+            name(*self).text);
   }
   return nullptr;
 }
@@ -124,7 +128,8 @@ static Accumulator *find_accumulator(const uint32_t *d, int count) {
 static Accumulator &take_accumulator(int site, uint32_t *d, int count) {
   if (Accumulator *chained = find_accumulator(d, count)) return *chained;
   if (!self->wgmma_fenced)
-    hazard(site, -1, "missing fence: %s has no wgmma fence between its use of the accumulator and this wgmma", name(*self).text);
+    hazard(site, -1, "missing fence: %s has no wgmma fence between its use of the accumulator and this wgmma",
+           name(*self).text);
   List<Accumulator> &all = self->accumulators;
   if (all.size() > 4 && all.front().collected) all.erase(all.begin());
   all.push_back({0x7FE00000 | (self->wgmmas.issued & 0x1FFFFF), 0, site, false, List<uint32_t>(d, d + count)});
@@ -146,7 +151,8 @@ void wgmma(int site, WgmmaShape shape, void *d, const uint32_t *a_registers, uin
   Accumulator &sum = take_accumulator(site, static_cast<uint32_t *>(d), count);
   sum.number = self->wgmmas.issued, sum.site = site, sum.collected = false;
   if (!accumulate) memset(sum.values.data(), 0, 4 * count);
-  multiply(sum.values.data(), count, lane, a_registers ? fragment : &wgmma.rows[16 * warp], &wgmma.rows[64], shape.element);
+  multiply(sum.values.data(), count, lane, a_registers ? fragment : &wgmma.rows[16 * warp], &wgmma.rows[64],
+           shape.element);
   if (++wgmma.issued < 128) return;
   Warpgroup &group = warpgroup(site);
   group.open.erase(group.open.begin());
@@ -158,7 +164,8 @@ void wgmma(int site, WgmmaShape shape, void *d, const uint32_t *a_registers, uin
 void wgmma_wait(int site, int left) {
   Warpgroup &group = warpgroup(site);
   const uint32_t last = self->wgmmas.covered(left);
-  wait_until(site, "a wgmma that part of the warpgroup does not issue", group.waiters, [&] { return group.issued >= last; });
+  wait_until(site, "a wgmma that part of the warpgroup does not issue", group.waiters,
+             [&] { return group.issued >= last; });
   if (last > self->wgmmas.done) self->clock.see(group.agent, self->wgmmas.done = last);
   self->wgmma_fenced = false;
   yield();
@@ -169,8 +176,8 @@ void wgmma_collect(int site, void *d, int count, bool needed) {
   if (!sum) return;
   if (sum->number > self->wgmmas.done) {
     if (!needed) return;
-    hazard(site, sum->site, "missing wait: %s reads an accumulator in flight; it needs wgmma %u, and waits have covered %u",
-           name(*self).text, sum->number, self->wgmmas.done);
+    hazard(site, sum->site, "missing wait: %s reads an accumulator in flight; it needs wgmma %u, and waits have "
+           "covered %u", name(*self).text, sum->number, self->wgmmas.done);
   }
   memcpy(d, sum->values.data(), 4 * count);
   sum->collected = true;
