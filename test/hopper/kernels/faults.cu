@@ -30,6 +30,7 @@ GEMMC_KERNEL(384, 1) void product(int fault, GEMMC_MAP a, GEMMC_MAP b, GEMMC_MAP
   } else {
     setmaxnreg_inc<232>(HERE);
     float d[64] = {};
+    wgmma_pin(d);
     for (int t = 0; t < steps; t++) {
       if (fault != NO_FULL_WAIT || t > 0) mbarrier_wait(HERE, full(t), t / STAGES & 1);
       wgmma_pin(d);
