@@ -17,7 +17,7 @@ from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
 
 from gemmc.dialects import ir
 from gemmc.dialects.builder import array_of
-from gemmc.dialects.structured import CASTS, Structured, plain_dims, projected_dims, structured_ops
+from gemmc.dialects.structured import CASTS, Structured, plain_dims, projected_dims, projection, structured_ops
 from gemmc.dialects.vector import IteratorTypeAttr, kind_attribute
 from gemmc.errors import Error
 from gemmc.passes.analysis.bounds import at_most, highest
@@ -29,6 +29,8 @@ from gemmc.passes.rewriting import replace, retype
 from gemmc.passes.tile import tile_using_for
 
 MAX_LANES = 1 << 16
+ALONG = "gemmc.vectors_along"
+"""On a structured op, a list of the one loop that is to run along the last axis of its output's vectors."""
 _UNTILED_LANES = 1 << 12
 
 
@@ -161,7 +163,8 @@ class _Vectorizer:
     def __init__(self, view: Structured, sizes: Sequence[int]) -> None:
         self.view, self.sizes, self.b = view, sizes, Build.before(view.op)
         self.ragged = {loop for loop in view.loops if not at_most(sizes[loop], extent(view, loop))}
-        self.axes = list(dict.fromkeys((*_loops(view.output_maps[0]), *view.loops)))
+        kept = sorted(_loops(view.output_maps[0]), key=lambda loop: loop in ir.ints(view.op, ALONG))
+        self.axes = list(dict.fromkeys((*kept, *view.loops)))
         """The loops in the order of the dimensions of a vector that spans them all."""
         self._shape = [sizes[loop] for loop in self.axes]
         self.values: dict[SSAValue, SSAValue] = {}
@@ -221,7 +224,7 @@ class _Vectorizer:
             accumulator.type,
             *vectors,
             accumulator,
-            indexing_maps=array_of(view.maps),
+            indexing_maps=array_of([*view.maps[:2], projection(len(view.loops), self._kept(2))]),
             iterator_types=array_of(
                 IteratorTypeAttr(IteratorTypeAttr.choices[n in view.reductions]) for n in view.loops
             ),

@@ -49,7 +49,9 @@ def _route(dtype: Any, backend: str | None) -> Callable[..., Any]:
     def general(a: Any, b: Any, out: Any) -> Any:
         if backend in (None, "cuda") and (is_on_gpu(a) or is_on_gpu(b)):
             return multiply_on_gpu(_prepare, wanted, (a, b), (), out)
-        product, (a, b), shape, type = _prepare(wanted, view(a, "a"), view(b, "b"))
+        if a.__class__ is not np.ndarray or b.__class__ is not np.ndarray:  # Their views may take the short way.
+            return router.call(view(a, "a"), view(b, "b"), out=out)
+        product, (a, b), shape, type = _prepare(wanted, a, b)
         function = product.function("c" if backend is None else backend)
         if type.kind != "u":
             router.learn(product, function)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from gemmc.passes.scheduler.blocks import choose_blocks
 from gemmc.passes.scheduler.memory import FEW_ROWS, b_bytes, packings, packs_b, streaming
 from gemmc.passes.scheduler.plan import Plan
@@ -10,6 +12,7 @@ from gemmc.passes.scheduler.registers import Tile, best_tile, ceil_div
 
 
 def choose_plan(p: Problem) -> Plan:
+    p = _oriented(p)
     view, (m, n, k) = p.view, (p.m, p.n, p.k)
     tile = best_tile(p, packs_b(p))
     packed, (streamed, prefetch) = packings(p, tile), streaming(p, tile)
@@ -26,11 +29,22 @@ def choose_plan(p: Problem) -> Plan:
         threaded=threaded,
         packed=packed,
         wide_sum=tile.wide_sum,
+        along=n if p.turned else None,
         unroll=_unroll(p, tile, blocks.get(k, 0) if k is not None else 0),
         peeled=(*(loop for loop in inner if p.is_static(loop)), *([k] if k is not None and not whole_steps else [])),
         branched=_branches(p, tile),
         prefetch=prefetch,
     )
+
+
+def _oriented(p: Problem) -> Problem:
+    """Registers run down the output's columns if A lies that way, and that repays transposing each tile."""
+    turned = replace(p, turned=True)
+    if p.a is None or turned.b != p.a or p.along(p.a) != turned.n or not (p.is_static(p.m) and p.is_static(p.n)):
+        return p
+    transposing = p.size(p.m) * p.size(p.n) * ceil_div(p.depth, 1024)
+    plain, other = (best_tile(each, packs_b(each)).cycles for each in (p, turned))
+    return turned if 1.15 * (other + transposing) < plain else p
 
 
 def _unroll(p: Problem, tile: Tile, block: int) -> int:

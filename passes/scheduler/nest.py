@@ -12,6 +12,7 @@ from gemmc.passes.cut import extent
 from gemmc.passes.scheduler.groups import Group, output_loops
 from gemmc.passes.scheduler.plan import PREFETCH, Packing, Plan
 from gemmc.passes.scheduler.script import Script, registered_pass
+from gemmc.passes.vectorize import ALONG
 
 
 def write_nests(script: Script, plans: Mapping[Group, Plan], handles: Mapping[Operation, str]) -> None:
@@ -102,6 +103,8 @@ class _Nest:
         script, plan = self.script, self.plan
         for view in (*self.group.prologue, self.anchor, *self.group.epilogue):
             sizes = [plan.tile[loop] for loop in self._loops_of(view)]
+            if plan.along is not None:
+                script.annotate(self.handles[view.op], ALONG, [self._loops_of(view).index(plan.along)])
             script.step(f"structured.vectorize {self.handles[view.op]} vector_sizes {sizes}")
         if not self.step_loops:
             return

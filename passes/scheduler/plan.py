@@ -49,6 +49,8 @@ class Plan:
     packed: tuple[Packing, ...] = ()
     wide_sum: bool = False
     """Whether registers run along the reduction, not along the output."""
+    along: int | None = None
+    """The loop of the output that registers run along, if it is not the last."""
     unroll: int = 1
     peeled: tuple[int, ...] = ()
     """The loops whose short last tile gets code of its own, in place of masks on every tile."""

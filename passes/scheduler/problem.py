@@ -31,6 +31,8 @@ class Problem:
 
     group: Group
     target: Target
+    turned: bool = False
+    """Whether `m` and `n` change places, so that registers run down the output's columns."""
 
     @property
     def view(self) -> Structured:
@@ -63,7 +65,8 @@ class Problem:
 
     @cached_property
     def _long_loops(self) -> list[int]:
-        return [loop for loop in self.group.output_loops if self.bounds[loop] != 1]
+        loops = [loop for loop in self.group.output_loops if self.bounds[loop] != 1]
+        return loops[:-2] + loops[-2:][::-1] if self.turned else loops
 
     @cached_property
     def n(self) -> int | None:

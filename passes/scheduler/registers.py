@@ -86,7 +86,11 @@ def _steps(p: Problem, packs: bool) -> int:
     """How much of the reduction one vector op takes: enough to convert or transpose the inputs in vectors."""
     if p.a is None or p.b is None or p.dot_terms > 2:
         return p.dot_terms
-    wanted = 4 if p.is_converted(p.a) or (packs and p.along(p.b) == p.k) else 1
+    wanted = (
+        4
+        if p.is_converted(p.a) or (packs and (p.along(p.b) == p.k or (p.along(p.a) == p.m and p.is_static(p.m))))
+        else 1
+    )
     return p.dot_terms if p.dot_terms > 1 or p.size(p.k) < wanted else wanted
 
 
