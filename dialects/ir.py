@@ -212,6 +212,13 @@ def definer(value: SSAValue, *names: str) -> Operation | None:
     return value.op if isinstance(value, OpResult) and (not names or value.op.name in names) else None
 
 
+def through(value: SSAValue, *names: str) -> SSAValue:
+    """What a chain of ops with these names, such as casts, was first applied to."""
+    while op := definer(value, *names):
+        value = op.operands[0]
+    return value
+
+
 def constant(value: Mixed) -> int | float | None:
     """The value of a scalar constant."""
     if isinstance(value, int):

@@ -209,15 +209,9 @@ class Structured:
         product = combiner and combiner.kind == "add" and ir.definer(combiner.value, *COMBINERS["mul"])
         if not product or any(op.name not in CASTS for op in list(self.body.ops)[:-3]):
             return None
-        by_input = {_uncast(factor): factor for factor in product.operands}
+        by_input = {ir.through(factor, *CASTS): factor for factor in product.operands}
         left, right = self.body.args[:2]
         return (by_input[left], by_input[right]) if by_input.keys() == {left, right} else None
-
-
-def _uncast(value: SSAValue) -> SSAValue:
-    while op := ir.definer(value, *CASTS):
-        value = op.operands[0]
-    return value
 
 
 def structured_ops(root: Operation) -> list[Operation]:

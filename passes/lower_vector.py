@@ -81,19 +81,13 @@ def _expand_contract(b: Build, op: Operation, where: Callable[[SSAValue, float],
     *inputs, kept = (projected_dims(map) or () for map in ir.affine_maps(op))
 
     def spread(vector: SSAValue, loops: Sequence[int]) -> SSAValue:
-        order = [*(loop for loop in range(len(sizes)) if loop not in loops), *loops]
         if ir.element(vector) != ir.element(result):
             name = "arith.extf" if ir.is_float(vector) else "arith.sitofp" if ir.is_float(result) else "arith.extsi"
             vector = b.value(name, ir.vector_type(ir.shape(vector), result), vector)
-        wide = b.reshape("broadcast", vector, [sizes[loop] for loop in order])
-        return transpose(wide, [order.index(loop) for loop in range(len(sizes))])
-
-    def transpose(vector: SSAValue, order: Sequence[int]) -> SSAValue:
-        type = ir.vector_type([ir.shape(vector)[axis] for axis in order], vector)
-        return b.value("vector.transpose", type, vector, permutation=order)
+        return b.spread(vector, loops, range(len(sizes)), sizes)
 
     products = b.arith(combiner_op("mul", result), *map(spread, op.operands, inputs))
     reduced = [loop for loop, reduces in enumerate(reduction_flags(op)) if reduces]
-    terms = transpose(where(products, neutral(ir.word(op, "kind"), result)), [*kept, *reduced])
+    terms = b.transpose(where(products, neutral(ir.word(op, "kind"), result)), [*kept, *reduced])
     dims, kind = range(len(kept), len(sizes)), op.properties["kind"]
     replace(op, [b.value("vector.multi_reduction", result.type, terms, op.operands[2], kind=kind, reduction_dims=dims)])

@@ -76,19 +76,15 @@ def _offer(op: Operation) -> str | None:
     """The descriptor in which the caller may offer memory for an allocation that the function returns."""
     value: SSAValue = op.results[0]
     while (block := op.parent) and (last := block.last_op) and (owner := block.parent_op()):
-        number = next((at for at, passed in enumerate(last.operands) if _uncast(passed) is value), None)
+        number = next(
+            (at for at, passed in enumerate(last.operands) if ir.through(passed, "memref.cast") is value), None
+        )
         if number is None or owner.name not in ("func.func", "scf.if"):
             break
         if owner.name == "func.func":
             return None if ir.is_unranked(last.operands[number]) else f"frame->result{number}"
         op, value = owner, owner.results[number]
     return None
-
-
-def _uncast(value: SSAValue) -> SSAValue:
-    while recast := ir.definer(value, "memref.cast"):
-        value = recast.operands[0]
-    return value
 
 
 @renders("memref.dealloc")

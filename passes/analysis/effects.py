@@ -71,9 +71,7 @@ def may_change(op: Operation, memref: SSAValue) -> bool:
 
 def root(memref: SSAValue) -> SSAValue:
     """The buffer that a memref is a view of."""
-    while op := ir.definer(memref, *VIEWS):
-        memref = op.operands[0]
-    return memref
+    return ir.through(memref, *VIEWS)
 
 
 def aliases(memref: SSAValue) -> Iterator[SSAValue]:

@@ -72,6 +72,4 @@ def _entering(value: SSAValue, op: Operation) -> SSAValue | None:
 
 
 def is_undefined(tensor: SSAValue) -> bool:
-    while op := ir.definer(tensor, "tensor.extract_slice", "tensor.cast"):
-        tensor = op.operands[0]
-    return ir.definer(tensor, "tensor.empty") is not None
+    return ir.definer(ir.through(tensor, "tensor.extract_slice", "tensor.cast"), "tensor.empty") is not None
