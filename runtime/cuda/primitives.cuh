@@ -87,13 +87,11 @@ GEMMC_DEVICE void trap(int) { __trap(); }
 
 GEMMC_DEVICE void barrier(int) { __syncthreads(); }
 GEMMC_DEVICE void barrier(int, int id, int threads) { GEMMC_PTX("bar.sync %0, %1;", "r"(id), "r"(threads)); }
-GEMMC_DEVICE void barrier_arrive(int, int id, int threads) { GEMMC_PTX("bar.arrive %0, %1;", "r"(id), "r"(threads)); }
 GEMMC_DEVICE void warp_barrier(int) { __syncwarp(); }
 GEMMC_DEVICE void cluster_arrive(int) { GEMMC_PTX("barrier.cluster.arrive;"); }
 GEMMC_DEVICE void cluster_wait(int) { GEMMC_PTX("barrier.cluster.wait;"); }
 GEMMC_DEVICE void fence_proxy_async(int) { GEMMC_PTX("fence.proxy.async.shared::cta;"); }
 GEMMC_DEVICE void fence_mbarrier_init(int) { GEMMC_PTX("fence.mbarrier_init.release.cluster;"); }
-GEMMC_DEVICE void fence_device(int) { __threadfence(); }
 GEMMC_DEVICE uint32_t shuffle(int, uint32_t value, int lane) { return __shfl_sync(~0u, value, lane); }
 
 // mbarriers

@@ -30,7 +30,7 @@ static void pass(int site, const char *what, Gate &gate, uint32_t opening) {
   self->clock.join(gate.passed);
 }
 
-static void block_barrier(int site, int id, int threads, bool waits) {
+static void block_barrier(int site, int id, int threads) {
   if (id < 0 || id > 15) fault(site, -1, "there is no barrier %d; a block has barriers 0 to 15", id);
   Gate &gate = self->block->gates[id];
   if (gate.arrived && gate.needed != threads)
@@ -38,14 +38,8 @@ static void block_barrier(int site, int id, int threads, bool waits) {
           gate.needed);
   if (Warp &warp = *self->warp; ++warp.at_barrier >= warp.live) warp.at_barrier = 0, charge_requests(warp);
   gate.needed = threads;
-  const uint32_t opening = arrive(gate, self->block->live);
-  if (waits) pass(site, "a barrier that other threads do not reach", gate, opening);
+  pass(site, "a barrier that other threads do not reach", gate, arrive(gate, self->block->live));
   yield();
-}
-
-static void named_barrier(int site, int id, int threads, bool waits) {
-  if (threads <= 0 || threads % 32) fault(site, -1, "a barrier counts whole warps, so not %d threads", threads);
-  block_barrier(site, id, threads, waits);
 }
 
 static Mbarrier *find_mbarrier(Block &block, uint32_t offset) {
@@ -125,9 +119,11 @@ void setmaxnreg(int site, int count, bool more) {
 namespace gpu {
 using namespace sim;
 
-void barrier(int site) { block_barrier(site, 0, 0, true); }
-void barrier(int site, int id, int threads) { named_barrier(site, id, threads, true); }
-void barrier_arrive(int site, int id, int threads) { named_barrier(site, id, threads, false); }
+void barrier(int site) { block_barrier(site, 0, 0); }
+void barrier(int site, int id, int threads) {
+  if (threads <= 0 || threads % 32) fault(site, -1, "a barrier counts whole warps, so not %d threads", threads);
+  block_barrier(site, id, threads);
+}
 void warp_barrier(int site) {
   pass(site, "the other lanes of a warp", self->warp->gate, arrive(self->warp->gate, self->warp->live));
 }

@@ -71,13 +71,11 @@ void trap(int site);
 
 void barrier(int site);
 void barrier(int site, int id, int threads);
-void barrier_arrive(int site, int id, int threads);
 void warp_barrier(int site);
 void cluster_arrive(int site);
 void cluster_wait(int site);
 void fence_proxy_async(int site);
 inline void fence_mbarrier_init(int) {}
-inline void fence_device(int) {}
 uint32_t shuffle(int site, uint32_t value, int lane);
 
 void mbarrier_init(int site, void *bar, uint32_t count);

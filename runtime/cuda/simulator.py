@@ -116,6 +116,9 @@ class Simulator:
     def _add_cost(self, site: int, cycles: int, conflicts: int) -> None:
         self.shared_cycles += Counter({site: cycles})
         self.bank_conflicts += Counter({site: conflicts})
+        if conflicts and os.environ.get("GEMMC_SIM_BANKS") == "1":
+            message = f"bank conflicts take {conflicts} of this op's {cycles} cycles in shared memory"
+            report(Diagnostic("remark", message, self._place(site)))
 
     def _place(self, site: int) -> Place | None:
         return self.places[site] if 0 <= site < len(self.places) else None

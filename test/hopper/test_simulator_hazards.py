@@ -93,6 +93,15 @@ def test_a_planted_fault_is_named_under_every_seed(fault):
         assert re.search(line, LINES[caught.value.place.line])
 
 
+def test_bank_conflicts_are_remarked_on_request(monkeypatch):
+    monkeypatch.setenv("GEMMC_SIM_BANKS", "1")
+    with collecting() as found:
+        assert product_is_right(k=64)
+    # A warp's store covers 8 rows that share their banks, and 16 warps each store 64 times.
+    assert [(one.severity, "corner + j" in LINES[one.place.line]) for one in found] == [("remark", True)]
+    assert f"take {7 * 16 * 64} of this op's {8 * 16 * 64} cycles" in found[0].message
+
+
 def test_a_race_shows_both_ops():
     with pytest.raises(Error) as caught:
         product_is_right("EARLY_REUSE")
