@@ -14,7 +14,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 
 from gemmc.dialects import ir, syntax
-from gemmc.dialects.builder import Builder, Property, create
+from gemmc.dialects.builder import Builder, Operands, Property, create
 from gemmc.dialects.syntax import PAREN, SQUARE, BareKeyword, Keyword, write
 from gemmc.dialects.tabled import FLAG, INDEX, KINDS, Optional, define, group
 
@@ -25,6 +25,7 @@ IDS = (
 )
 LAUNCH_ARGUMENTS = ("block_id", "thread_id", "grid_dim", "block_dim", "cluster_id", "cluster_dim_blocks")
 """What each three arguments of a launch's body hold. The last two threes are there only with clusters."""
+_NO_CLUSTER: Sequence[Operands] = ((), (), ())
 _ATTRIBUTIONS = "workgroup_attributions"
 
 
@@ -97,7 +98,7 @@ def launch(
     """A synchronous launch whose body holds only its terminator. Sizes come in threes."""
     body = Block(arg_types=[ir.INDEX] * (18 if cluster else 12))
     b.inside(body).op("gpu.terminator")
-    operands = ([], *grid, *block, *(cluster or [[]] * 3), [shared_bytes] if shared_bytes else [])
+    operands: list[Operands] = [[], *grid, *block, *(cluster or _NO_CLUSTER), [shared_bytes] if shared_bytes else []]
     return b.op("gpu.launch", *operands, results=(), blocks=[body], **attributes)
 
 
@@ -184,8 +185,8 @@ class _LaunchOp(IRDLOperation):
         )
         body = parser.parse_region([*(named for at in sorted(threes) for named in threes[at]), *workgroup, *private])
         attributes: dict[str, Property] = {_ATTRIBUTIONS: len(workgroup) or None, **parser.parse_optional_attr_dict()}
-        operands = [tokens, *sizes["blocks"], *sizes["threads"], *(sizes["clusters"] or [[]] * 3), shared]
-        return create(cls, operands, results, attributes, [body])  # type: ignore[arg-type]
+        operands: list[Operands] = [tokens, *sizes["blocks"], *sizes["threads"], *(sizes["clusters"] or _NO_CLUSTER)]
+        return create(cls, [*operands, shared], results, attributes, [body])
 
     def print(self, printer: Printer) -> None:
         view = Launch.of(self)

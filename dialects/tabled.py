@@ -34,7 +34,7 @@ KINDS: dict[str, Any] = {
     **{f"i{bits}": IntegerType(bits) for bits in (1, 8, 16, 32, 64)},
     **{"index": ir.INDEX, "memref": MemRefType, "unranked": UnrankedMemRefType, "vector": VectorType, "any": Attribute},
 }
-I1, I32, I64 = (IntegerAttr[Annotated[IntegerType, IntegerType(bits)]] for bits in (1, 32, 64))  # type: ignore[misc]
+I1, I32, I64 = (IntegerAttr[Annotated[IntegerType, IntegerType(bits)]] for bits in (1, 32, 64))
 INDEX = IntegerAttr[builtin.IndexType]
 _OPERANDS: dict[str, Any] = {"": operand_def, "?": opt_operand_def, "*": var_operand_def}
 _RESULTS: dict[str, Any] = {"": result_def, "?": opt_result_def, "*": var_result_def}

@@ -49,7 +49,7 @@ def _alloc(e: Emitter, op: Operation) -> Sequence[Value]:
     memory = f"gemmc_alloc_device(call, {e.site(op)}, {byte_count(element, sizes)})"
     name = e.variable(f"{storage(element)} *", offered(op, sizes, memory))
     e.line(f"if (!{name}) return;")
-    return [Buffer(element, name, name, sizes, row_major(e, sizes)), TOKEN][: len(op.results)]
+    return (Buffer(element, name, name, sizes, row_major(e, sizes)), TOKEN)[: len(op.results)]
 
 
 @renders("gpu.dealloc", host=True, kernel=False)

@@ -12,9 +12,11 @@ from gemmc.compiler.front.products import Prepared, signless
 from gemmc.errors import Error
 from gemmc.runtime.cuda import resident
 from gemmc.runtime.cuda.arrays import GpuArray, Strided, on_gpu, stand_in
+from gemmc.runtime.cuda.replay import Replays
 
 Layout = tuple[Any, ...]
 """A `Strided` less its address."""
+_REPLAYS = Replays()
 
 
 @lru_cache(1024)
@@ -28,6 +30,9 @@ def multiply(
     prepare: Callable[..., Prepared], option: Hashable, given: Sequence[object], scalars: Sequence[float], out: object
 ) -> Any:
     """`prepare(option, *arrays)` checks the operands and describes their product, and must read no element."""
+    key, replayed = _REPLAYS.attempt((prepare, option), (*given, *scalars), out)
+    if replayed:
+        return replayed[0]
     arrays = [array for array in map(on_gpu, given) if array]
     if len(arrays) < len(given):
         raise Error("some operands are on a GPU and some are not; move them all to one side")
@@ -41,9 +46,11 @@ def multiply(
     result = target if target and target.elements.dtype == type else first.library.empty(shape, type, first.card)
     operands = [_viewed(array, view) for array, view in zip(arrays, views, strict=True)]
     bits = _viewed(result, (*result.elements[1:3], np.dtype(f"i{type.itemsize}"))) if type.kind == "u" else result
-    resident.call(kernel, [*operands, *scalars], [bits])
+    _, replay = resident.call(kernel, [*operands, *scalars], [bits])
     if target and result is not target:
         target.owner[...] = result.owner
+    else:
+        _REPLAYS.remember(key, replay)
     return (target or result).owner
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,6 +13,9 @@ from numpy.lib.stride_tricks import as_strided
 
 from gemmc.errors import Error
 from gemmc.runtime.dtypes import Array, dtype
+
+ALIGNMENT = 16
+"""A kernel may count on this of an array without a layout."""
 
 
 class Strided(NamedTuple):
@@ -64,6 +67,14 @@ class Library(ABC):
     def describe(self, array: Any) -> GpuArray: ...
 
     @abstractmethod
+    def glance(self, array: Any) -> tuple[Hashable, int] | None:
+        """Quickly, all that `describe` depends on, and the address apart. None if it is no plain array on a GPU."""
+
+    @abstractmethod
+    def maker(self, array: Any) -> Callable[[], tuple[Any, int]]:
+        """What makes dense arrays of this one's shape and type, and gives each with its address."""
+
+    @abstractmethod
     def empty(self, shape: Sequence[int], type: np.dtype[Any], card: int) -> GpuArray: ...
 
     @abstractmethod
@@ -89,6 +100,16 @@ class _Torch(Library):
         elements = Strided(array.data_ptr(), tuple(array.shape), array.stride(), _numpy_type(array.dtype))
         return GpuArray(elements, array.get_device(), array, self)
 
+    def glance(self, array: Any) -> tuple[Hashable, int] | None:
+        if not array.is_cuda or array.layout is not self._torch.strided or array.is_neg():
+            return None
+        learns = array.requires_grad and self._torch.is_grad_enabled()
+        return (array.dtype, array.shape, array.stride(), array.get_device(), learns), array.data_ptr()
+
+    def maker(self, array: Any) -> Callable[[], tuple[Any, int]]:
+        empty, shape, type, card = self._torch.empty, array.shape, array.dtype, array.get_device()
+        return lambda: (made := empty(shape, dtype=type, device=card), made.data_ptr())
+
     def empty(self, shape: Sequence[int], type: np.dtype[Any], card: int) -> GpuArray:
         return self.describe(self._torch.empty(shape, dtype=getattr(self._torch, _name(type)), device=card))
 
@@ -107,12 +128,27 @@ class _CuPy(Library):
         elements = Strided(address, array.shape, tuple(stride // size for stride in array.strides), array.dtype)
         return GpuArray(elements, array.device.id, array, self)
 
+    def glance(self, array: Any) -> tuple[Hashable, int]:
+        return (array.dtype, array.shape, array.strides, array.device.id), array.data.ptr
+
+    def maker(self, array: Any) -> Callable[[], tuple[Any, int]]:
+        shape, type, card = array.shape, array.dtype, array.device.id
+        return lambda: ((made := self.empty(shape, type, card)).owner, made.elements.address)
+
     def empty(self, shape: Sequence[int], type: np.dtype[Any], card: int) -> GpuArray:
         with self._cupy.cuda.Device(card):
             return self.describe(self._cupy.empty(shape, type))
 
     def stream(self, card: int) -> int:
         return int(self._cupy.cuda.get_current_stream(card).ptr)
+
+
+_KNOWN: Sequence[tuple[str, str, Callable[[Any], Library]]] = (
+    ("torch", "Tensor", cache(_Torch)),
+    ("cupy", "ndarray", cache(_CuPy)),
+)
+_LIBRARIES: dict[type, Library | None] = {}
+"""By the class of an array."""
 
 
 @cache
@@ -128,21 +164,20 @@ def _numpy_type(type: object) -> np.dtype[Any]:
         raise Error(f"gemmc cannot compute with {type}") from None
 
 
-@cache
-def _library(kind: type) -> Library | None:
+def library_of(value: object) -> Library | None:
     """Whoever holds such an array has imported its library."""
-    for name, base, library in (("torch", "Tensor", _Torch), ("cupy", "ndarray", _CuPy)):
-        if name in sys.modules and issubclass(kind, getattr(sys.modules[name], base)):
-            return library(sys.modules[name])
-    return None
+    if (kind := type(value)) not in _LIBRARIES:
+        bases = ((getattr(sys.modules.get(name), base, ()), name, library) for name, base, library in _KNOWN)
+        _LIBRARIES[kind] = next((new(sys.modules[name]) for base, name, new in bases if issubclass(kind, base)), None)
+    return _LIBRARIES[kind]
 
 
 def is_on_gpu(value: object) -> bool:
-    return _library(type(value)) is not None and getattr(value, "is_cuda", True)  # type: ignore[arg-type]
+    return library_of(value) is not None and getattr(value, "is_cuda", True)
 
 
 def on_gpu(value: object) -> GpuArray | None:
-    library = _library(type(value))  # type: ignore[arg-type]
+    library = library_of(value)
     return library.describe(value) if library and getattr(value, "is_cuda", True) else None
 
 

@@ -56,6 +56,17 @@ class Card:
             raise Error(f"GPU {number} has compute capability {major}.{minor}, but gemmc needs 8.0; {NO_CARD}")
         self.machine = "sm_90a" if (major, minor) == (9, 0) else f"sm_{major}{minor}"
         self.context = call(driver.cuDevicePrimaryCtxRetain, self._device)
+        with self:
+            self._keep_freed_memory()
+
+    def __enter__(self) -> None:
+        call(_driver().cuCtxPushCurrent, self.context)
+
+    def __exit__(self, *_: object) -> None:
+        call(_driver().cuCtxPopCurrent)
+
+    def _keep_freed_memory(self) -> None:
+        driver = _driver()
         pool = call(driver.cuDeviceGetDefaultMemPool, self._device)
         threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
         if int(call(driver.cuMemPoolGetAttribute, pool, threshold)) < _KEPT_BYTES:
@@ -108,11 +119,11 @@ class _Queue:
         self._program, self._card, self._stream, self._driver = program, card, stream, _driver()
 
     def __enter__(self) -> _Queue:
-        call(self._driver.cuCtxPushCurrent, self._card.context)
+        self._card.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        call(self._driver.cuCtxPopCurrent)
+        self._card.__exit__()
 
     def allocate(self, size: int) -> int:
         return int(call(self._driver.cuMemAllocAsync, size, self._stream))

@@ -95,6 +95,22 @@ class GpuKernel:
                     array[...] = _download(queue, copy)
             return [_download(queue, result) if isinstance(result, Strided) else result for result in results]
 
+    def frame(self, arguments: Sequence[Strided | Array], offers: Sequence[Strided | Array | None]) -> bytearray:
+        specs = (*self.signature.arguments, *self.signature.results)
+        return bytearray(b"".join(map(_words, specs, (*arguments, *offers))) + bytes(8))
+
+    def start(self, queue: Queue, frame: object) -> None:
+        if self.prints:
+            sys.stdout.flush()
+        failure, code = queue.run(self.symbol, frame)
+        if self.prints:
+            queue.synchronize()
+            native.flush()
+        if failure:
+            _, message, place = self.failures[failure - 1]
+            with self.source.quoted_in_errors():
+                raise Error(message.removesuffix("failed") + queue.explain(code) if code else message, place)
+
     def run(
         self,
         queue: Queue,
@@ -103,21 +119,9 @@ class GpuKernel:
         cleanup: ExitStack,
     ) -> list[Any]:
         """Start the work. A result in the device's memory is a `Strided`, which lives until `cleanup` ends."""
-        specs, results = self.signature.results, list[Any]()
-        given = b"".join(map(_words, self.signature.arguments, arguments))
-        frame = bytearray(b"".join((given, *map(_words, specs, offers), bytes(8))))
-        if self.prints:
-            sys.stdout.flush()
-        failure, code = queue.run(self.symbol, ctypes.byref(ctypes.c_char.from_buffer(frame)))
-        if self.prints and not failure:
-            queue.synchronize()
-        if self.prints:
-            native.flush()
-        if failure:
-            _, message, place = self.failures[failure - 1]
-            with self.source.quoted_in_errors():
-                raise Error(message.removesuffix("failed") + queue.explain(code) if code else message, place)
-        start = len(given)
+        specs, results, frame = self.signature.results, list[Any](), self.frame(arguments, offers)
+        self.start(queue, ctypes.byref(ctypes.c_char.from_buffer(frame)))
+        start = 8 * sum(map(native.word_count, self.signature.arguments))
         for spec, offer in zip(specs, offers, strict=True):
             count, rank = native.word_count(spec), len(spec.shape)
             if self.on_device and spec.is_array:

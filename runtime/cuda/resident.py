@@ -8,20 +8,22 @@ from typing import Any
 
 from gemmc.errors import Error
 from gemmc.runtime import arguments
-from gemmc.runtime.cuda.arrays import GpuArray, Strided, on_gpu
+from gemmc.runtime.cuda.arrays import ALIGNMENT, GpuArray, Strided, on_gpu
 from gemmc.runtime.cuda.kernel import GpuKernel, Queue, upload
+from gemmc.runtime.cuda.replay import Replay, Replays
 from gemmc.runtime.dtypes import Array, dtype, element_of
 from gemmc.runtime.signature import Spec
-
-_ALIGNMENT = 16
-"""A kernel may count on this of an array without a layout."""
 
 
 def taking_gpu_arrays(general: Callable[..., Any], kernel: Any, bound: Mapping[int, Array]) -> Callable[..., Any]:
     """A function that leaves to `general` the calls with no array on a GPU, and those that are malformed."""
     name, count, results = kernel.signature.name, len(kernel.signature.arguments), len(kernel.signature.results)
+    replays = Replays()
 
     def either(*given: object, out: object = None, **unknown: object) -> Any:
+        key, replayed = (None, None) if unknown else replays.attempt(None, given, out)
+        if replayed:
+            return replayed[0]
         outs = [None] * results if out is None else out if isinstance(out, tuple) else [out]
         values = [on_gpu(value) or value for value in (*given, *outs)]
         if unknown or len(given) + len(bound) != count or GpuArray not in map(type, values):
@@ -30,14 +32,18 @@ def taking_gpu_arrays(general: Callable[..., Any], kernel: Any, bound: Mapping[i
             raise Error(f"@{name} gives {results} result(s), but out has {len(outs)}")
         for at, array in bound.items():
             values.insert(at, array)
-        made = call(kernel, values[:count], values[count:])
+        made, replay = call(kernel, values[:count], values[count:])
+        replays.remember(key, None if bound else replay)
         return made[0] if results == 1 else tuple(made) or None
 
     return either
 
 
-def call(kernel: GpuKernel, given: Sequence[object], outs: Sequence[object]) -> list[Any]:
-    """At least one of the arguments and outs is a GpuArray. An array of the host among the inputs is copied up."""
+def call(kernel: GpuKernel, given: Sequence[object], outs: Sequence[object]) -> tuple[list[Any], Replay | None]:
+    """The results, and how to repeat the call if that is simple.
+
+    At least one of the arguments and outs is a GpuArray. An array of the host among the inputs is copied up.
+    """
     signature, name = kernel.signature, f"@{kernel.signature.name}"
     first, *others = (value for value in (*given, *outs) if isinstance(value, GpuArray))
     if not kernel.on_device:
@@ -60,6 +66,10 @@ def call(kernel: GpuKernel, given: Sequence[object], outs: Sequence[object]) -> 
         ]
         found = kernel.run(queue, moved, [offer and offer.elements for offer in offers], cleanup)
         results = [_owned(queue, result, offer, first, name) for result, offer in zip(found, offers, strict=True)]
+    offer = offers[0] if offers else None
+    in_place = all(copy is value for spec, copy, value in zip(specs, passed, given, strict=True) if spec.is_array)
+    direct = not results or (offer and len(results) == 1 and results[0] is offer.owner and (outs[0] or offer) is offer)
+    replay = Replay(kernel, moved, offer, first) if in_place and direct else None
     for result, out in zip(results, outs, strict=True):
         if isinstance(out, GpuArray) and (shape := tuple(result.shape)) != out.elements.shape:
             raise Error(f"out has the shape {out.elements.shape}, but {name} gives {shape}")
@@ -70,7 +80,7 @@ def call(kernel: GpuKernel, given: Sequence[object], outs: Sequence[object]) -> 
         if isinstance(out, GpuArray) and results[at] is not out.owner:
             out.owner[...] = results[at]
             results[at] = out.owner
-    return results
+    return results, replay
 
 
 def _fits(elements: Strided, spec: Spec) -> bool:
@@ -97,7 +107,7 @@ def _admit(value: object, spec: Spec, at: int, name: str) -> Any:
 
 def _has_layout(elements: Strided, spec: Spec) -> bool:
     if spec.strides is None:
-        return elements.address % _ALIGNMENT == 0 and elements.is_dense
+        return elements.address % ALIGNMENT == 0 and elements.is_dense
     steps = zip(spec.strides, elements.strides, elements.shape, strict=True)
     return all(wanted is None or wanted == step or size < 2 for wanted, step, size in steps) or 0 in elements.shape
 
