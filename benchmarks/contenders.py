@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import json
 import sys
-import timeit
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 from cases import CASES, Case
+
+from gemmc.compiler.tools.machine import bandwidth, peak, seconds
 
 Call = Callable[[], Any] | None
 
@@ -111,47 +112,9 @@ def iree(case: Case, operands: list[np.ndarray], out: np.ndarray, threads: int) 
 
 def limit(case: Case, operands: list[np.ndarray], out: np.ndarray, threads: int) -> float:
     """The longer of two times: of the multiply-adds alone, in registers, and of reading as many bytes as it touches."""
-    import gemmc
-    from gemmc.target import select
-
-    target, real = select(), "f64" if case.total == "f64" else "f32"
-    lanes, rounds = target.lanes(out.itemsize), 100_000
-    factor, sums = f"vector<{lanes}x{real}>", f"vector<12x{lanes}x{real}>"
-    text = f"""func.func @spin(%m: memref<12x{lanes}x{real}>) {{
-      %0 = arith.constant 0 : index  %1 = arith.constant 1 : index  %n = arith.constant {rounds} : index
-      %first = vector.load %m[%0, %0] : memref<12x{lanes}x{real}>, {sums}
-      %row = vector.extract %first[0] : {factor} from {sums}
-      %x = vector.broadcast %row : {factor} to {sums}
-      %last = scf.for %i = %0 to %n step %1 iter_args(%sums = %first) -> ({sums}) {{
-        %next = vector.fma %x, %x, %sums : {sums}
-        scf.yield %next : {sums}
-      }}
-      vector.store %last, %m[%0, %0] : memref<12x{lanes}x{real}>, {sums}
-      return
-    }}
-    func.func @read(%x: tensor<?x1024xi32>, %y: tensor<?xi32>) -> tensor<?xi32> {{
-      %sums = linalg.reduce {{ arith.ori }} ins(%x : tensor<?x1024xi32>) outs(%y : tensor<?xi32>) dimensions = [1]
-      return %sums : tensor<?xi32>
-    }}"""
-    module = gemmc.compile(text, threads=threads)
-    terms = 4 if case.element == "i8" and {"u8s8", "s8s8"} & {*target.dots} else 1
-    peak = (
-        threads
-        * terms
-        * 24
-        * lanes
-        * rounds
-        / seconds(partial(module["spin"], np.zeros((12, lanes), real.replace("f", "float"))))
-    )
-    pages = sum(array.nbytes for array in (*operands, out)) // 4096
-    reading = seconds(partial(module["read"], np.ones((pages, 1024), np.int32), np.zeros(pages, np.int32)))
-    return max(case.operations / peak, reading if pages >= 256 else 0)
-
-
-def seconds(call: Callable[[], Any]) -> float:
-    """The best of some runs of about 5 ms each."""
-    number = max(1, int(0.005 / min(timeit.repeat(call, number=1, repeat=3))))
-    return min(timeit.repeat(call, number=number, repeat=9 if number > 1 else 4)) / number
+    footprint = sum(array.nbytes for array in (*operands, out))
+    speed = bandwidth(footprint, threads)
+    return max(case.operations / peak(case.element, threads), footprint / speed if speed else 0)
 
 
 def measure(name: str, case: Case, threads: int) -> float | None:

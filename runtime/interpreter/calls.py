@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Operation
 
 from gemmc.dialects import ir
+from gemmc.dialects.structured import Structured
 from gemmc.runtime.interpreter import ownership
 from gemmc.runtime.interpreter.code import Code, Frame, Step, located, step
 from gemmc.runtime.interpreter.printing import call_utility
@@ -22,8 +23,9 @@ Function = Callable[[Sequence[Any]], Sequence[Any]]
 class Interpreter:
     """Runs the functions of a verified module. Its globals keep their contents from one call to the next."""
 
-    def __init__(self, module: Operation) -> None:
-        self._module = module
+    def __init__(self, module: Operation, watch: Callable[[Structured, Sequence[int]], None] | None = None) -> None:
+        """`watch` is told of each structured op that runs, and of the trip counts of its loops."""
+        self._module, self.watch = module, watch
         self._symbols = {op: ir.symbols(op, "func.func", "memref.global") for op in ir.walk(module, "builtin.module")}
         self._functions: dict[Operation, Function] = {}
         self._globals: dict[Operation, MemRef] = {}

@@ -45,7 +45,7 @@ def _structured(op: Operation, code: Code) -> Step:
 
 class _Nest:
     def __init__(self, view: Structured, code: Code) -> None:
-        self.view, self.count = view, len(view.inputs)
+        self.view, self.count, self.watch = view, len(view.inputs), code.program.watch
         self.read, self.write = code.reader(view.operands), code.writer(view.op.results)
         self.sources = [view.sources(loop) for loop in view.loops]
         self.dims = [projected_dims(map) for map in view.maps]
@@ -79,6 +79,8 @@ class _Nest:
         outputs = list(map(owned if self.view.on_tensors else writable, values[self.count :]))
         arrays = [*(np.asarray(readable(value)) for value in values[: self.count]), *outputs]
         sizes = self._sizes(arrays)
+        if self.watch:
+            self.watch(self.view, sizes)
         if 0 in sizes:
             pass
         elif not self.broadcasts or (not self.view.on_tensors and self._aliased(frame, arrays)):

@@ -1,0 +1,1 @@
+"""The tools of a kernel engineer: they time, tune, test and describe a program."""
