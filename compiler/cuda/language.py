@@ -21,6 +21,7 @@ _BUILTINS = {  # Those that are not in math.h, or are ambiguous there: result, p
     "inf": ("double", "", _from_bits("double", "7ff0000000000000")),
     "nanf": ("float", "const char *", _from_bits("float", "7fc00000")),
     "nan": ("double", "const char *", _from_bits("double", "7ff8000000000000")),
+    "prefetch": ("void", "const void *, int, int", "/* It is a hint for a CPU. */"),
     "pow": ("double", "double x, double y", "return pow(x, y);"),
     "popcountll": ("int", "uint64_t x", "int n = 0;\nfor (; x; x &= x - 1) n++;\nreturn n;"),
     "clzll": ("int", "uint64_t x", "int n = 64;\nfor (; x; x >>= 1) n--;\nreturn n;"),

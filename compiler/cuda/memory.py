@@ -49,11 +49,6 @@ def _free(e: Emitter, op: Operation) -> None:
         raise ir.error(op, "a kernel can free only what it has allocated; use gpu.dealloc on the host")
 
 
-@renders("memref.prefetch")
-def _prefetch(e: Emitter, op: Operation) -> None:
-    """It is a hint for a CPU."""
-
-
 @renders("func.call", "bufferization.clone")
 def _refuse(e: Emitter, op: Operation) -> None:
     raise ir.error(op, f"{op.name} is not supported in a kernel; write its work in the body of the gpu.launch")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from math import prod
 
 from xdsl.ir import Operation
 
@@ -15,6 +16,7 @@ from gemmc.compiler.c.arithmetic import Arithmetic
 from gemmc.compiler.c.types import HALVES, element_name, storage
 from gemmc.compiler.c.values import Lane, Lanes, lanes_of
 from gemmc.compiler.cuda.emitter import Emitter, renders
+from gemmc.dialects import ir
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,3 +87,15 @@ def _truncate(e: Emitter, op: Operation) -> Lanes:
         return rounded
     math, pairs = Arithmetic(e, element, 1), zip(rounded.flat, map(str, lanes.flat), strict=True)
     return lanes_of((_Narrow(str(lane), 0, 1, element, math.store(x), None, x) for lane, x in pairs), lanes.shape)
+
+
+@renders("arith.bitcast", "vector.bitcast")
+def _bitcast(e: Emitter, op: Operation) -> c.Value | Sequence[c.Value] | None:
+    """A half goes by its bits, since the GPU's conversions turn every NaN into one."""
+    (lanes, source), result = e.typed(op.operands[0]), element_name(op.results[0])
+    if "i1" in (source, result) or not {source, result} & {*HALVES}:
+        return c.RULES[op.name](e, op)
+    count = prod(shape := ir.shape(op.results[0]))
+    union = f"union {{ {storage(source)} from[{lanes.size}]; {storage(result)} to[{count}]; }}"
+    name = e.variable(union, f"{{{{{', '.join(stored(e, lane, source) for lane in lanes.flat)}}}}}")
+    return lanes_of((loaded(e, f"{name}.to[{at}]", result) for at in range(count)), shape)
