@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation
@@ -21,6 +21,7 @@ from gemmc.passes.lower_vector import lower_vector
 from gemmc.passes.scheduler import schedule
 from gemmc.passes.to_loops import convert_linalg_to_loops
 from gemmc.passes.transform import apply_own_schedule
+from gemmc.passes.watch import finished
 from gemmc.runtime.signature import Signature
 from gemmc.target import Target
 
@@ -67,15 +68,18 @@ def lower_bound(module: Operation, target: Target, name: str, shapes: Mapping[in
 
 def _check(module: Operation) -> None:
     lower_affine(module, STATEMENTS)
-    lower_vector(module)
-    guard(module)
+    finished("lower_affine")
+    _run(module, lower_vector, guard)
 
 
 def _to_loops(module: Operation) -> None:
-    bufferize(module)
-    convert_linalg_to_loops(module)
-    canonicalize(module)
-    cse(module)
+    _run(module, bufferize, convert_linalg_to_loops, canonicalize, cse)
+
+
+def _run(module: Operation, *stages: Callable[[Operation], object]) -> None:
+    for stage in stages:
+        stage(module)
+        finished(stage.__name__)
 
 
 def emit_c(source: Source, target: Target) -> str:

@@ -13,6 +13,7 @@ from gemmc.dialects import ir
 from gemmc.dialects.transform import operand_groups
 from gemmc.errors import Diagnostic, Error
 from gemmc.passes.rewriting import is_erased
+from gemmc.passes.watch import finished
 
 Item = Operation | Attribute
 """A payload op, or a parameter."""
@@ -72,6 +73,7 @@ class State:
                 self._bind(argument, items, last.parent_op() or last)
             for step in steps:
                 self._step(step, suppress)
+                finished(step)
         finally:
             self.depth -= 1
         self._require_fresh(last)
