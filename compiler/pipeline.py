@@ -68,7 +68,7 @@ def lower_bound(module: Operation, target: Target, name: str, shapes: Mapping[in
 
 def _check(module: Operation) -> None:
     lower_affine(module, STATEMENTS)
-    finished("lower_affine")
+    finished(module, "lower_affine")
     _run(module, lower_vector, guard)
 
 
@@ -79,13 +79,14 @@ def _to_loops(module: Operation) -> None:
 def _run(module: Operation, *stages: Callable[[Operation], object]) -> None:
     for stage in stages:
         stage(module)
-        finished(stage.__name__)
+        finished(module, stage.__name__)
 
 
-def emit_c(source: Source, target: Target) -> str:
+def emit_c(source: Source, target: Target) -> c.Unit:
+    """C that needs no Python, with an interface for each public function."""
     with source.quoted_in_errors():
-        lower(module := parse(source), target)
-        return c.emit(module, target).text
+        entries = lower(module := parse(source), target).values()
+        return c.emit(module, target, {function: signature for function, signature in entries if signature.public})
 
 
 def lower_for_gpu(source: Source, arch: str) -> tuple[cuda.Unit, Entries]:
@@ -96,4 +97,5 @@ def lower_for_gpu(source: Source, arch: str) -> tuple[cuda.Unit, Entries]:
         entries = entry_points(module := parse(source))
         _check(module)
         lower_to_gpu(module, arch)
+        finished(module, "lower_to_gpu")
         return cuda.emit(module, arch), entries

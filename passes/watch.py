@@ -8,15 +8,15 @@ from contextvars import ContextVar
 
 from xdsl.ir import Operation
 
-Watcher = Callable[[Operation | str], None]
-"""Takes the transform op that has just run, or the name of the stage."""
+Watcher = Callable[[Operation, Operation | str], None]
+"""Takes the payload, and the transform op that has just run on it or the name of the stage."""
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 
-def finished(step: Operation | str) -> None:
+def finished(root: Operation, step: Operation | str) -> None:
     if watcher := _watcher.get():
-        watcher(step)
+        watcher(root, step)
 
 
 @contextmanager

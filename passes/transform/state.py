@@ -73,7 +73,7 @@ class State:
                 self._bind(argument, items, last.parent_op() or last)
             for step in steps:
                 self._step(step, suppress)
-                finished(step)
+                finished(self.root, step)
         finally:
             self.depth -= 1
         self._require_fresh(last)
