@@ -17,7 +17,7 @@ def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
     add("--cpu", metavar="NAME", help=f"native, {', '.join(target.CPUS)} (default: GEMMC_CPU, or else native)")
     add("--arch", choices=target.ARCHITECTURES, help="the GPU, for cuda (default: GEMMC_ARCH, or else sm_90a)")
     add("--threads", type=int, metavar="N", help="default: GEMMC_NUM_THREADS, or else every CPU")
-    add("-o", dest="output", default="-", metavar="OUT", help="the output file, replaced on success")
+    add("-o", dest="output", default="-", metavar="OUT", help="the output file, replaced on success; NAME.c gets a NAME.h")
     arguments = parser.parse_args(words)
     for option in ("cpu", "threads") if arguments.target == "cuda" else ("arch",):
         if getattr(arguments, option) is not None:
@@ -31,6 +31,9 @@ def main(arguments: Namespace, source: Source) -> int:
     if arguments.target == "cuda":
         text = lower_for_gpu(source, target.architecture(arguments.arch))[0].text
     else:
-        text = emit_c(source, target.select(arguments.cpu, arguments.threads))
+        unit = emit_c(source, target.select(arguments.cpu, arguments.threads))
+        text = unit.text
+        if arguments.output.endswith(".c"):
+            write_output(arguments.output.removesuffix("c") + "h", unit.header)
     write_output(arguments.output, text)
     return 0

@@ -54,10 +54,10 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
     if not p.is_static(p.n):
         wanted = widest if b_packed else 512 if p.view.reductions else 4096
         columns = max(1, wanted // tile.columns) * tile.columns
-    for loop, size in ((p.m, rows), (p.n, columns)):
-        needed = threads > 1 or packed or (streamed and loop == p.m)
-        if loop is not None and (size < p.size(loop) if p.is_static(loop) else needed):
-            blocks[loop] = size
+    for side, size in ((p.m, rows), (p.n, columns)):
+        needed = threads > 1 or packed or (streamed and side == p.m)
+        if side is not None and (size < p.size(side) if p.is_static(side) else needed):
+            blocks[side] = size
     return blocks, threads > 1 and any(loop in blocks for loop in p.view.parallels)
 
 

@@ -5,7 +5,8 @@
 // CHECK: "@double"
 // AVX512: f32x16 twice_0 =
 // NEON: f32x4 twice_3 =
-// CHECK: int gemmc_entry_0(
+// CHECK: void _mlir_ciface_double(const gemmc_memref1 *argument0);
+// CHECK: int run_double(float *argument0
 func.func @double(%m: memref<16xf32>) {
   %c0 = arith.constant 0 : index
   %v = vector.load %m[%c0] : memref<16xf32>, vector<16xf32>

@@ -439,7 +439,7 @@ def test_emitted_code_has_no_warnings(cpu: str, tmp_path: Path) -> None:
     compilers = list(filter(shutil.which, names))
     if not compilers or (target.features and on_arm):
         pytest.skip(f"no compiler for {cpu} is installed")
-    (source := tmp_path / "all.c").write_text(emit_c(Source(TEXT), target))
+    (source := tmp_path / "all.c").write_text(emit_c(Source(TEXT), target).text)
     for compiler in compilers:
         command = [compiler, "-Wall", "-Werror", "-fsyntax-only", *target.flags, str(source)]
         finished = subprocess.run(command, capture_output=True, text=True)

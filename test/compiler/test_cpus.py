@@ -16,13 +16,10 @@ M, N, K = 131, 75, 301
 TYPES = [("f32", "f32"), ("f64", "f64"), ("f16", "f32"), ("i8", "i32")]
 CROSS, QEMU = shutil.which("aarch64-linux-gnu-gcc"), shutil.which("qemu-aarch64")
 MAIN = """
-#include <stdio.h>
-static char a[1 << 20], b[1 << 20], c[1 << 20];
-static gemmc_pool pool;
+static _Alignas(8) char a[1 << 20], b[1 << 20], c[1 << 20];
 int main(void) {
   if (!fread(a, 1, sizeof a, stdin) || !fread(b, 1, sizeof b, stdin)) return 2;
-  f_0_body_frame frame = {.argument0.aligned = a, .argument1.aligned = b, .result0 = {NULL, c, 0, {%d, %d}}};
-  return gemmc_entry_0(&frame, 2, &pool) || !fwrite(c, 1, sizeof c, stdout);
+  return f((void *)a, (void *)b, (void *)c) || !fwrite(c, 1, sizeof c, stdout);
 }
 """
 
@@ -53,7 +50,7 @@ def test_each_cpu_that_runs_here(cpu, narrow, wide, monkeypatch):
 )
 def test_neon_under_emulation(cpu, narrow, wide, instruction, tmp_path):
     (text, a, b, want), arm = problem(narrow, wide), target.select(cpu, 2)
-    (tmp_path / "k.c").write_text(emit_c(Source(text), arm) + MAIN % (M, N))
+    (tmp_path / "k.c").write_text(emit_c(Source(text), arm).text + MAIN)
     flags = ["-O2", "-Wall", "-Werror", "-ffp-contract=off", "-static", "-pthread", "-save-temps", *arm.flags]
     subprocess.run([CROSS, *flags, "k.c", "-o", "k"], cwd=tmp_path, check=True)
     assert f"{instruction}\tv" in (tmp_path / "k.s").read_text().replace(" v", "\tv")

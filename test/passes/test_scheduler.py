@@ -155,7 +155,7 @@ def test_the_printed_schedule_replays_to_the_same_kernel(name):
     plain = to_text(module)
     print_schedule(module, SMALL_CACHES)
     assert "transform.structured.vectorize" in (scheduled := to_text(module))
-    assert emit_c(Source(scheduled), SMALL_CACHES) == emit_c(Source(plain), SMALL_CACHES)
+    assert emit_c(Source(scheduled), SMALL_CACHES).text == emit_c(Source(plain), SMALL_CACHES).text
 
 
 @pytest.mark.parametrize("name", SAMPLES)
