@@ -56,8 +56,12 @@ def _registers(e: Emitter, op: Operation) -> None:
 def _warp(e: Emitter, op: Operation) -> Lanes | None:
     if any(ir.constant_int(mask) not in (-1, 0xFFFFFFFF) for mask in group(op, "mask")):
         raise ir.error(op, f"{op.name} is supported for whole warps; give it the constant mask -1")
-    e.do(op, "warp_barrier")
-    return splat(e.let("int32_t", f"-({lane_id(e)} == 0)", "elected")) if op.results else None
+    if not op.results:
+        e.do(op, "warp_barrier")
+        return None
+    e.require_hopper(op, op.name)
+    e.line(f"const int32_t {(elected := e.name('elected'))} = -{e.primitive(op, 'elect')};")
+    return splat(elected)
 
 
 @renders("gpu.shuffle")

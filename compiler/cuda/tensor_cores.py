@@ -11,7 +11,7 @@ from gemmc.compiler.c.values import Buffer, Lane, Lanes, add, lanes_of, splat
 from gemmc.compiler.cuda import packing
 from gemmc.compiler.cuda.emitter import Emitter, renders
 from gemmc.compiler.cuda.memory import local_array, store
-from gemmc.dialects import ir, nvgpu
+from gemmc.dialects import ir, nvgpu, views
 from gemmc.dialects.tabled import group, operand
 from gemmc.passes.analysis.effects import accesses, aliases
 from gemmc.runtime.cuda import headers
@@ -59,7 +59,15 @@ def _wgmma(e: Emitter, op: Operation, element: str, n: int, transposes: tuple[bo
 
 
 def _descriptor(e: Emitter, tile: SSAValue, leading: int, stride: int, swizzle: int) -> str:
-    return e.let("uint64_t", f"gpu::wgmma_descriptor({e.buffer(tile).pointer}, {leading}, {stride}, {swizzle})", "tile")
+    """A static offset is added to the descriptor, not to the address, so that the steps of a tile share the rest."""
+    start, offset = e.buffer(tile).pointer, 0
+    if view := ir.definer(tile, "memref.subview"):
+        terms = map(views.times, ir.ints(view, "static_offsets"), views.layout(view.operands[0])[0])
+        offset = sum(term for term in terms if term != ir.DYNAMIC) * ir.element_bytes(tile) // 16
+        start += f" - {offset * 16 // ir.element_bytes(tile)}" * bool(offset)
+    return e.let(
+        "uint64_t", str(add(f"gpu::wgmma_descriptor({start}, {leading}, {stride}, {swizzle})", offset)), "tile"
+    )
 
 
 @renders("gemmc.wgmma")

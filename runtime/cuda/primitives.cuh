@@ -81,7 +81,10 @@ GEMMC_DEVICE uint32_t shared_address(const void *p) { return uint32_t(__cvta_gen
 template <class T> GEMMC_DEVICE T load(int, const T *from) { return *from; }
 template <class T> GEMMC_DEVICE void store(int, T *to, T value) { *to = value; }
 template <class T> GEMMC_DEVICE T atomic_add(int, T *to, T value) { return atomicAdd(to, value); }
-GEMMC_DEVICE void trap(int) { __trap(); }
+// It stores to address 0: a real trap would keep the assembler from using the registers that setmaxnreg gives.
+GEMMC_DEVICE void trap(int) {
+  for (;;) GEMMC_PTX("st.global.u32 [%0], 0;", "l"(0ull));
+}
 
 // Barriers and fences
 
@@ -92,6 +95,12 @@ GEMMC_DEVICE void cluster_arrive(int) { GEMMC_PTX("barrier.cluster.arrive;"); }
 GEMMC_DEVICE void cluster_wait(int) { GEMMC_PTX("barrier.cluster.wait;"); }
 GEMMC_DEVICE void fence_proxy_async(int) { GEMMC_PTX("fence.proxy.async.shared::cta;"); }
 GEMMC_DEVICE void fence_mbarrier_init(int) { GEMMC_PTX("fence.mbarrier_init.release.cluster;"); }
+// True in one lane of the warp. Unlike a test of the lane's number, it lets ptxas issue TMA from uniform registers.
+GEMMC_DEVICE bool elect(int) {
+  uint32_t elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected;
+}
 GEMMC_DEVICE uint32_t shuffle(int, uint32_t value, int lane) { return __shfl_sync(~0u, value, lane); }
 
 // mbarriers

@@ -142,6 +142,11 @@ void cluster_wait(int site) {
   self->in_cluster_barrier = false;
 }
 
+bool elect(int site) {
+  warp_barrier(site);
+  return (thread_id(0) + block_dim(0) * (thread_id(1) + block_dim(1) * thread_id(2))) % 32 == 0;
+}
+
 uint32_t shuffle(int site, uint32_t value, int lane) {
   struct Operands { uint32_t value; int from; uint32_t *result; };
   const int size = self->warp->size;

@@ -76,6 +76,7 @@ void cluster_arrive(int site);
 void cluster_wait(int site);
 void fence_proxy_async(int site);
 inline void fence_mbarrier_init(int) {}
+bool elect(int site);
 uint32_t shuffle(int site, uint32_t value, int lane);
 
 void mbarrier_init(int site, void *bar, uint32_t count);
