@@ -464,12 +464,13 @@ class LaunchPass(Pass):
     stages: int = 3
     cluster: tuple[int, ...] = (1, 1)
     band: int = 8
+    teams: int = 1
 
     def run(self, root: Operation) -> None:
         from gemmc.passes.gpu.launch import launch
         from gemmc.passes.gpu.plan import Plan
 
-        launch(root, Plan(self.kind, self.tile, self.stages, self.cluster, self.band))
+        launch(root, Plan(self.kind, self.tile, self.stages, self.cluster, self.band, self.teams))
 
 
 PASSES: dict[str, type[Pass]] = {kind.name.removeprefix("gemmc-"): kind for kind in Pass.__subclasses__()}

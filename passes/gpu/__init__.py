@@ -50,10 +50,10 @@ def _schedule(root: Operation, arch: str, planner: Planner, finish: bool) -> str
         raise ir.error(root, f"unknown architecture '{arch}'; choose {' or '.join(ARCHES)}")
     script = Script()
     products = (Product.of(Chain((), group.anchor, ())) for group in find_groups(root) if group.anchor.on_tensors)
-    splits = {p.chain.anchor.op: parts for p in filter(None, products) if (parts := planner(p, arch).splits) > 1}
-    handles = script.match(root) if splits else {}
-    for op, parts in splits.items():
-        script.apply(split_step(parts), handles[op])
+    steps = {p.chain.anchor.op: step for p in filter(None, products) if (step := _first_step(p, planner(p, arch)))}
+    handles = script.match(root) if steps else {}
+    for op, step in steps.items():
+        script.apply(step, handles[op])
     (placed,) = script.step(registered_pass("place-on-gpu").replace(TARGET, "%root"), "placed")
     run_script(script, root)
     start, chains = len(script.lines), find_chains(root)
@@ -65,3 +65,15 @@ def _schedule(root: Operation, arch: str, planner: Planner, finish: bool) -> str
         run_script(script, root)
     script.lines[start:] = [line.replace("in %root", f"in {placed}") for line in script.lines[start:]]
     return script.text().replace("transform.readonly", "transform.consumed")
+
+
+def _first_step(product: Product, plan: Plan) -> str | None:
+    """What a plan asks for while the product is still on tensors."""
+    if plan.splits > 1:
+        return split_step(plan.splits)
+    if not plan.small:
+        return None
+    view, rows = product.chain.anchor, plan.tile[0]
+    sizes = [{product.m: rows, product.n: plan.small // rows // 2}.get(loop, 0) for loop in view.loops]
+    size = "*".join(view.loop_names[loop] for loop in product.chain.loops)
+    return registered_pass("version", when=f"{size} <= {plan.small}", sizes=sizes)

@@ -101,6 +101,12 @@ class KernelBuild(Build):
             rest = rest if base.static == 1 else self.compute("divui", rest, base)
         return [rest, *found]
 
+    def uniform(self, number: Index) -> Index:
+        """A small number that a warp's threads agree on, in a form that tells the compiler so."""
+        operands = self.convert(self.ssa(number), i32), self.constant(0, i32), self.constant(WARP, i32)
+        shuffle = self.op("gpu.shuffle", *operands, results=[i32, i1], mode=gpu.ShuffleMode("idx"))
+        return Index.leaf(self.value("arith.index_castui", ir.INDEX, shuffle.results[0]))
+
     def load(self, array: SSAValue, *indices: Number) -> SSAValue:
         return self.value("memref.load", ir.element(array), array, self.values(indices))
 

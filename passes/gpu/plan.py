@@ -8,7 +8,7 @@ KINDS = {
     "threads": (),
     "fma": ("tile", "band"),
     "mma": ("tile", "stages", "band"),
-    "wgmma": ("tile", "stages", "cluster", "band"),
+    "wgmma": ("tile", "stages", "cluster", "band", "teams"),
 }
 """Each kind of kernel, and the fields of a plan that it reads."""
 
@@ -25,6 +25,10 @@ class Plan:
     """How many blocks, down and across, share their loads."""
     band: int = 8
     """How many rows of tiles, or of clusters, are taken together."""
+    teams: int = 1
+    """How many tiles a block has in work, so that finishing one overlaps with multiplying the next."""
+    small: int = 0
+    """If the output's size is dynamic, up to how many elements it gets a version with a plan of its own."""
     splits: int = 1
     """Into how many parts the reduction is split first. A second kernel adds them up."""
 
