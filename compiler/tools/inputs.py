@@ -14,6 +14,8 @@ from gemmc.runtime.dtypes import Array, dtype
 from gemmc.runtime.signature import Signature, Spec
 from gemmc.runtime.values import parse_value
 
+BARE_TYPE = re.compile(r"(?:\d+x)*((?:i|f|bf)\d+|index)")
+
 
 def add_inputs(parser: ArgumentParser) -> None:
     add = parser.add_argument
@@ -51,7 +53,7 @@ def _static_type(spec: Spec, what: str) -> str:
 
 
 def _read(text: str, element: str, random: np.random.Generator) -> Array:
-    if not (bare := re.fullmatch(r"(?:\d+x)*((?:i|f|bf)\d+|index)", text)):
+    if not (bare := BARE_TYPE.fullmatch(text)):
         return parse_value(text, element)
     return small_integers(parse_value(f"{text}=0").shape, bare[1], random)
 
