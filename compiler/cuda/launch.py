@@ -120,6 +120,7 @@ def _launch(e: Emitter, op: Operation) -> Lanes:
     if view.cluster:
         e.require_hopper(op, "a launch with clusters")
     e.shared_offsets = _lay_out(view)
+    e.on_stack.update(ir.walk(op, "memref.alloc"))
     shared_bytes = add(e.shared_offsets[None], e.integer(view.shared_bytes or 0))
     if isinstance(shared_bytes, int) and shared_bytes > (most := SHARED_BYTES[file.arch]):
         raise ir.error(op, f"this kernel needs {shared_bytes} bytes of shared memory, but {file.arch} has {most}")

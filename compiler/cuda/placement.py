@@ -9,7 +9,7 @@ from gemmc.dialects.gemmc import ON_DEVICE
 from gemmc.passes.analysis.effects import ALLOCATIONS, VIEWS, accesses, root, symbol
 
 HOST, DEVICE = "host", "device"
-_MOVE = "move it with gpu.alloc and gpu.memcpy"
+_MOVE = f"move it with gpu.alloc and gpu.memcpy. Only in a function marked {ON_DEVICE} are arguments the device's"
 
 
 def function_of(op: Operation) -> Operation:
@@ -46,6 +46,8 @@ def _require(op: Operation, memref: SSAValue, side: str) -> None:
 
 def check(function: Operation) -> None:
     for op in ir.walk(function)[1:]:
+        if not gpu.launch_around(op) and any(map(gpu.is_shared, op.operands)):
+            raise ir.error(op, f"{op.name} uses shared memory on the host; move it into the gpu.launch")
         if op.regions:
             continue
         if gpu.launch_around(op):
@@ -61,5 +63,3 @@ def check(function: Operation) -> None:
             touched, side = [memref for memref, _ in accesses(op) if memref], HOST
         for memref in touched:
             _require(op, memref, side)
-        if not gpu.launch_around(op) and any(map(gpu.is_shared, op.operands)):
-            raise ir.error(op, f"{op.name} uses shared memory on the host; move it into the gpu.launch")

@@ -49,7 +49,7 @@ def _mma(e: Emitter, op: Operation) -> Lanes:
     factors = _words(e, a, "a"), _words(e, b, "b")
     sums = e.array(storage(element_name(c)), list(map(str, e.lanes(c).flat)), "sums")
     e.do(op, f"mma<gpu::{element_name(a).upper().replace('I', 'S')}>", sums, *factors)
-    return lanes_of(map(Lane, _members(sums, 4)), ir.shape(c))
+    return lanes_of((Lane(e.let(storage(element_name(c)), member)) for member in _members(sums, 4)), ir.shape(c))
 
 
 def _wgmma(e: Emitter, op: Operation, element: str, n: int, transposes: tuple[bool, bool], *arguments: object) -> None:

@@ -21,7 +21,7 @@ from gemmc.runtime.cuda.headers import header
 
 _INLINE = """\
 #ifdef __CUDACC__
-#define GEMMC_INLINE static __host__ __device__ inline
+#define GEMMC_INLINE [[maybe_unused]] static __host__ __device__ inline
 #else
 #define GEMMC_INLINE static inline
 #endif"""

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #undef GEMMC_INLINE
-#define GEMMC_INLINE static inline
+#define GEMMC_INLINE [[maybe_unused]] static inline
 
 // A product of sizes, or -1 if it overflows or a factor is negative.
 GEMMC_INLINE int64_t gemmc_times(int64_t a, int64_t b) { return a < 0 || b < 0 || (a && b > INT64_MAX / a) ? -1 : a * b; }

@@ -1,7 +1,10 @@
 """Programs written in GPU ops, on the simulator, or with GEMMC_TEST_BACKEND=cuda on a card."""
 
 import os
+import shutil
+import subprocess
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +17,7 @@ import gemmc
 from gemmc.compiler.pipeline import lower_for_gpu
 from gemmc.errors import Source
 from gemmc.runtime.cuda import nvrtc
+from gemmc.runtime.dtypes import dtype
 
 BACKEND = os.environ.get("GEMMC_TEST_BACKEND", "cuda-sim")
 BARRIER = "!nvgpu.mbarrier.group<memorySpace = #gpu.address_space<workgroup>>"
@@ -237,6 +241,38 @@ def test_nvrtc_builds_the_programs() -> None:
     assert "warning" not in nvrtc.build(lower_for_gpu(Source(PROGRAMS), "sm_90a")[0].device, "sm_90a").log
 
 
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="it needs nvcc")
+def test_nvcc_builds_the_emitted_file_alone(cli: Cli, tmp_path: Path) -> None:
+    assert cli("emit", "-", "--target=cuda", "-o", tmp_path / "FILE.cu", stdin=swizzled(128)).status == 0
+    command = (tmp_path / "FILE.cu").read_text().splitlines()[0].partition("Build with: ")[2].split()
+    finished = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (finished.returncode, finished.stderr) == (0, "")
+
+
+def test_the_host_converts_every_half() -> None:
+    text = """func.func @HALF_(%a: memref<?xHALF>, %b: memref<?xf32>, %c: memref<?xf32>) {
+      %c0 = arith.constant 0 : index
+      %n = memref.dim %a, %c0 : memref<?xHALF>
+      affine.for %i = 0 to %n {
+        %half = affine.load %a[%i] : memref<?xHALF>
+        %wide = arith.extf %half : HALF to f32
+        affine.store %wide, %b[%i] : memref<?xf32>
+        %float = affine.load %c[%i] : memref<?xf32>
+        %narrow = arith.truncf %float : f32 to HALF
+        affine.store %narrow, %a[%i] : memref<?xHALF>
+      }
+      return
+    }"""
+    module = gemmc.compile(text.replace("HALF", "f16") + text.replace("HALF", "bf16"), backend=BACKEND)
+    for element in ("f16", "bf16"):
+        halves = np.arange(1 << 16, dtype=np.uint16).view(dtype(element))
+        with np.errstate(all="ignore"):
+            wide = halves.astype(np.float32)
+            ties = wide / 2 + np.roll(wide, 1) / 2
+            wanted = [ties.astype(halves.dtype), wide, ties]
+        assert_same(outcome(module[f"{element}_"], halves, np.zeros_like(wide), ties), wanted, element)
+
+
 def test_printing_keeps_its_order_and_its_text(cli: Cli) -> None:
     body = """%half = arith.constant 1.5 : f16
       %yes = arith.constant true
@@ -267,7 +303,7 @@ def test_every_scalar_op_in_a_kernel(element: str) -> None:
     ours, reference = gemmc.compile(text(True), backend=BACKEND), gemmc.compile(text(False), backend="interp")
     for at, case in enumerate(listed):
         inputs = case.arguments()
-        arguments = [*inputs, *(np.zeros(len(inputs[0]), cases.dtype(result)) for result in case.results)]
+        arguments = [*inputs, *(np.zeros(len(inputs[0]), dtype(result)) for result in case.results)]
         found, wanted = (outcome(module[f"f{at}"], *arguments) for module in (ours, reference))
         assert_same(found, wanted, case.line, 2 * case.tolerance)
     if find_spec("cuda"):
