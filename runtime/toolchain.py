@@ -7,6 +7,7 @@ import shlex
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from gemmc.errors import Error
@@ -21,6 +22,7 @@ FLAGS = (
     "-shared",
     "-pipe",
 )
+_INSTALL = "install GCC or Clang, or one with `pip install 'gemmc[cc]'`"
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,11 @@ class Compiler:
         for name in chosen[:1] or ("cc", "gcc", "clang"):
             if path := shutil.which(name):
                 return Compiler((path, *chosen[1:]))
+        if not chosen and (zig := find_spec("ziglang")) and zig.origin:
+            return Compiler((str(Path(zig.origin).with_name("zig")), "cc"))
         problem = f"the C compiler '{chosen[0]}' that CC names was not found" if chosen else "no C compiler was found"
-        raise Error(f"{problem}; install GCC or Clang and name it in CC, or use the back end 'interp'")
+        remedy = "name GCC or Clang in CC, unset CC and `pip install 'gemmc[cc]'`" if chosen else _INSTALL
+        raise Error(f"{problem}; {remedy}, or use the back end 'interp'")
 
     @property
     def identity(self) -> object:

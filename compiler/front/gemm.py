@@ -16,7 +16,8 @@ from gemmc.compiler.front.products import (
     Router,
     deliver,
     element,
-    multiply_on_gpu,
+    is_lazy,
+    products_on,
     promote,
     signless,
 )
@@ -75,7 +76,7 @@ def bound_gemm(
 
 
 def _transposed(matrix: Any, name: str) -> Any:
-    return (matrix if type(matrix) is np.ndarray or is_on_gpu(matrix) else view(matrix, name)).T
+    return (matrix if type(matrix) is np.ndarray or is_on_gpu(matrix) or is_lazy(matrix) else view(matrix, name)).T
 
 
 def _factor(number: object, name: str) -> float:
@@ -94,7 +95,9 @@ def _router(activation: str | None, backend: str | None) -> Router:
     def general(a: Any, b: Any, *rest: Any, out: Any) -> Any:
         if backend in (None, "cuda") and (is_on_gpu(a) or is_on_gpu(b)):
             addend = [_beside(a, b, c) for c in rest[:-2]]
-            return multiply_on_gpu(_prepare_for_gpu, activation, (a, b, *addend), rest[-2:], out)
+            return products_on("gpu").multiply(prepare_gemm, activation, (a, b, *addend), rest[-2:], out)
+        if any(map(is_lazy, given := (a, b, *rest[:-2]))):
+            return products_on("dask").gemm(activation, given, rest[-2:], out, backend or "c")
         product, arrays, type = _prepare(a, b, rest[0] if len(rest) > 2 else None, activation)
         function = product.function("c" if backend is None else backend)
         if product.c is None or product.c.loops in (("n",), ("m", "n")):  # A 1-D `c` is never a column.
@@ -115,7 +118,7 @@ def _beside(a: Any, b: Any, c: Any) -> Any:
     return array
 
 
-def _prepare_for_gpu(activation: str | None, a: Array, b: Array, c: Array | None = None) -> Prepared:
+def prepare_gemm(activation: str | None, a: Array, b: Array, c: Array | None = None) -> Prepared:
     product, arrays, type = _prepare(a, b, c, activation)
     return Prepared(product, arrays, (a.shape[0], b.shape[1]), type)
 

@@ -14,7 +14,8 @@ from gemmc.compiler.front.products import (
     Router,
     deliver,
     element,
-    multiply_on_gpu,
+    is_lazy,
+    products_on,
     promote,
     signless,
 )
@@ -48,10 +49,12 @@ def _route(dtype: Any, backend: str | None) -> Callable[..., Any]:
 
     def general(a: Any, b: Any, out: Any) -> Any:
         if backend in (None, "cuda") and (is_on_gpu(a) or is_on_gpu(b)):
-            return multiply_on_gpu(_prepare, wanted, (a, b), (), out)
+            return products_on("gpu").multiply(prepare_matmul, wanted, (a, b), (), out)
+        if is_lazy(a) or is_lazy(b):
+            return products_on("dask").matmul(wanted, a, b, out, backend or "c")
         if a.__class__ is not np.ndarray or b.__class__ is not np.ndarray:  # Their views may take the short way.
             return router.call(view(a, "a"), view(b, "b"), out=out)
-        product, (a, b), shape, type = _prepare(wanted, a, b)
+        product, (a, b), shape, type = prepare_matmul(wanted, a, b)
         function = product.function("c" if backend is None else backend)
         if type.kind != "u":
             router.learn(product, function)
@@ -61,7 +64,7 @@ def _route(dtype: Any, backend: str | None) -> Callable[..., Any]:
     return _CALLS.setdefault(backend, {}).setdefault(dtype, router.call)
 
 
-def _prepare(wanted: np.dtype[Any] | None, a: Array, b: Array) -> Prepared:
+def prepare_matmul(wanted: np.dtype[Any] | None, a: Array, b: Array) -> Prepared:
     type = promote(a, b) if wanted is None else wanted
     for operand in (a, b):
         if not np.can_cast(operand.dtype, type, "same_kind"):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from textwrap import indent
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -84,8 +84,8 @@ class Product:
     def accumulator(self) -> str:
         return {"f16": "f32", "bf16": "f32", "i8": "i32", "i16": "i32"}.get(self.result, self.result)
 
-    def function(self, backend: str) -> Function:
-        return _compiled(self, backend)
+    def function(self, backend: str, threads: int | None = None) -> Function:
+        return _compiled(self, backend, threads)
 
     def shared_sizes(self) -> list[list[tuple[int, int] | None]]:
         """For each dimension of each array, the first other that runs over the same loop."""
@@ -153,8 +153,8 @@ class Product:
 
 
 @cache
-def _compiled(product: Product, backend: str) -> Function:
-    return compile(product.text(), backend)["product"]
+def _compiled(product: Product, backend: str, threads: int | None) -> Function:
+    return compile(product.text(), backend, threads)["product"]
 
 
 class Prepared(NamedTuple):
@@ -165,14 +165,14 @@ class Prepared(NamedTuple):
     type: np.dtype[Any]
 
 
-def multiply_on_gpu(*arguments: Any) -> Any:
-    return _gpu_products().multiply(*arguments)
+def is_lazy(array: object) -> bool:
+    return type(array).__module__.startswith("dask.array.")
 
 
 @cache
-def _gpu_products() -> Any:
-    """Loaded on first use, which spares a program on the CPU the time."""
-    return import_module("gemmc.compiler.front.gpu_products")
+def products_on(kind: Literal["gpu", "dask"]) -> Any:
+    """The module for such arrays. It is loaded on first use, which spares other programs the time."""
+    return import_module(f"gemmc.compiler.front.{kind}_products")
 
 
 def deliver(compute: Callable[[Array | None], Array], shape: tuple[int, ...], type: np.dtype[Any], out: object) -> Any:
