@@ -9,6 +9,9 @@ def _polynomial(variable: str, *coefficients: float) -> str:
     return f"p = zero + {first}f;\n{steps}"
 
 
+ERF_NEAR = (-0.000595387776, 0.00498597343, -0.0267617487, 0.112816837, -0.376124813, 0.128379148)
+ERF_FAR = (0.000193810883, -0.00302247679, 0.0221447572, -0.103762299, -0.637373756, -1.12756276, -0.000222777203)
+ERF_SWITCH = 0.93
 _START = "const $F zero = {0}, size = ($F)(($U)x << 1 >> 1), square = x * x;\n$F p;\n"
 _WITH_SIGN = "return ($F)(($U)$select(size >= {}f, far, near) | (($U)x & 0x80000000));"
 
@@ -32,19 +35,10 @@ BODIES = {
     # Away from zero, the polynomial gives log(1 - erf(x)).
     "erf": (
         _START
-        + _polynomial("square", -0.000595387776, 0.00498597343, -0.0267617487, 0.112816837, -0.376124813, 0.128379148)
+        + _polynomial("square", *ERF_NEAR)
         + "const $F near = $fma(p, size, size), capped = $select(size > 4, zero + 4, size);\n"
-        + _polynomial(
-            "capped",
-            0.000193810883,
-            -0.00302247679,
-            0.0221447572,
-            -0.103762299,
-            -0.637373756,
-            -1.12756276,
-            -0.000222777203,
-        )
+        + _polynomial("capped", *ERF_FAR)
         + "const $F far = 1 - $exp(p);\n"
-        + _WITH_SIGN.format(0.93)
+        + _WITH_SIGN.format(ERF_SWITCH)
     ),
 }

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
+from functools import reduce
 from importlib.resources import files
+from math import e, log2
 
 from gemmc.compiler.c.emitter import Shared
+from gemmc.compiler.c.transcendentals import ERF_FAR, ERF_NEAR, ERF_SWITCH
 from gemmc.compiler.c.types import Type
 
 _WORDS = {"__auto_type": "auto", "INT64_MIN": "(-0x7fffffffffffffff - 1)", "uintptr_t": "uint64_t"}
@@ -35,10 +39,28 @@ _EXTREMES = {  # Of two zeros, the sum is -0 only if both are.
 }
 
 
+def _horner(variable: str, coefficients: Iterable[float]) -> str:
+    return reduce(lambda p, c: f"fmaf({p}, {variable}, {c})", (f"{c:.9g}f" for c in coefficients))
+
+
+_ERF = f"""\
+GEMMC_DEVICE float gemmc_erf(float x) {{
+  const float size = fabsf(x), square = x * x, capped = fminf(size, 4);
+  const float near = {_horner("square", ERF_NEAR)};
+  const float far = {_horner("capped", (c * log2(e) for c in ERF_FAR))};
+  const float large = copysignf(1 - gpu::quick_exp2(far), x), small = fmaf(near, x, x);
+  return size >= {ERF_SWITCH}f ? large : small;
+}}"""
+"""The CPU's polynomials. CUDA's erff selects each coefficient, which takes registers that an epilogue cannot spare."""
+
+
 def function(shared: Shared, name: str, type: Type, in_kernels: bool) -> str:
     """What to call in place of one of the C emitter's helpers."""
     if name in _EXTREMES:
         return shared.helper(f"{name}_{type}", type, f"{type} a, {type} b", _EXTREMES[name])
+    if name == "erf" and in_kernels:
+        shared.definitions["gemmc_erf"] = _ERF
+        return "gemmc_erf"
     if name.startswith(("to_", "from_")):
         return f"gpu::{name}" if in_kernels else f"gemmc_{name}"
     return name + "f" * (type.bits == 32)

@@ -39,7 +39,7 @@ class Unit:
     """What both kernels and host functions may call."""
     kernels: dict[str, str]
     instructions: str
-    """The primitives that are written out for each file."""
+    """What only kernels may call."""
     host: str
     entries: dict[Operation, str]
     """The symbol to call for each function."""
@@ -86,7 +86,8 @@ def emit(module: Operation, arch: str) -> Unit:
     prints = any([side.definitions.pop("stdio", None) is not None for side in (host, device)])
     if "runner" in host.definitions:
         host.definitions["runner"] += _ANY_DESCRIPTOR
-    instructions = [device.definitions.pop(name) for name in list(device.definitions) if name.startswith("wgmma_")]
+    device_only = [name for name, text in device.definitions.items() if text.startswith("GEMMC_DEVICE")]
+    instructions = [device.definitions.pop(name) for name in device_only]
     kernels = {name: language.translate(device, text) for name, text in file.kernels.items()}
     code = language.translate(host, _join("\n".join(declarations), *bodies))
     helpers = _definitions(device, {})

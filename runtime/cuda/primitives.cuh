@@ -246,6 +246,12 @@ GEMMC_DEVICE float from_f16(uint16_t bits) {
 }
 GEMMC_DEVICE float from_bf16(uint16_t bits) { return __uint_as_float(uint32_t(bits) << 16); }
 
+// 2^x within 2 ULP, in one instruction. A subnormal result is 0.
+GEMMC_DEVICE float quick_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 }  // namespace gpu
 #else
 #include "simulated.h"

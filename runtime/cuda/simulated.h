@@ -68,6 +68,7 @@ template <class T> T atomic_add(int site, T *to, T value) {
   return *to = before + value, before;
 }
 void trap(int site);
+inline float quick_exp2(float x) { return x < -126 ? 0 : exp2f(x); }
 
 void barrier(int site);
 void barrier(int site, int id, int threads);

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from importlib.util import find_spec
+from math import erf
 from pathlib import Path
 from typing import Any
 
@@ -308,6 +309,17 @@ def test_every_scalar_op_in_a_kernel(element: str) -> None:
         assert_same(found, wanted, case.line, 2 * case.tolerance)
     if find_spec("cuda"):
         assert "warning" not in nvrtc.build(lower_for_gpu(Source(text(True)), "sm_80")[0].device, "sm_80").log
+
+
+def test_erf_is_within_two_ulp() -> None:
+    text = """func.func @f(%x: tensor<?xf32>) -> tensor<?xf32> {
+      %r = linalg.erf ins(%x : tensor<?xf32>) outs(%x : tensor<?xf32>) -> tensor<?xf32>
+      return %r : tensor<?xf32>
+    }"""
+    x = np.float32([*np.linspace(-5, 5, 20001), *np.geomspace(1e-30, 1, 999), np.inf, -np.inf, np.nan, -0.0])
+    wanted, found = np.array([erf(number) for number in x.tolist()]), gemmc.compile(text, backend=BACKEND)["f"](x)
+    assert_same([found[-4:]], [np.float32(wanted[-4:])], "erf")
+    assert (abs(found - wanted)[:-4] <= 2 * np.spacing(np.float32(abs(wanted[:-4])))).all()
 
 
 HOST_ARRAY, DEVICE_ARRAY = "%m = memref.alloc() : memref<4xf32>", "%m = gpu.alloc () : memref<4xf32>"
