@@ -28,6 +28,11 @@ class _Printer(Printer):
             self.enter_scope()
             op.print(self)
             self.exit_scope()
+        elif op.name == "nvgpu.device_async_create_group" and not op.operands and op.next_op and op.next_op.results:
+            # In the custom form, upstream would take the next op's result for an operand.
+            generic, self.print_generic_format = self.print_generic_format, True
+            super().print_op(op)
+            self.print_generic_format = generic
         else:
             super().print_op(op)
 
