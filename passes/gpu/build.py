@@ -130,8 +130,14 @@ class KernelBuild(Build):
         taken = {ir.word(op, "sym_name", "") for op in function.parent.ops}
         symbol = next(symbol for number in count() if (symbol := f"{name}_{number}") not in taken)
         type = MemRefType(ir.element(like), shape, memory_space=IntegerAttr(3, i64))
-        properties = {"sym_name": symbol, "sym_visibility": "private", "type": type, "initial_value": UnitAttr()}
-        Build.before(function).op("memref.global", results=(), blocks=(), alignment=alignment, **properties)
+        Build.before(function).op(
+            "memref.global",
+            sym_name=symbol,
+            sym_visibility="private",
+            type=type,
+            initial_value=UnitAttr(),
+            alignment=alignment,
+        )
         array = self.value("memref.get_global", type, name=SymbolRefAttr(symbol))
         array.name_hint = name
         return array

@@ -27,6 +27,9 @@ PATTERN_BYTES = 8 * ROW_BYTES
 """The swizzle repeats after eight rows."""
 MMA_BYTES = 32
 """How much of the reduction one instruction takes."""
+_COPIED_ROWS = 16
+_Side = tuple[SSAValue, Sequence[int]]
+"""An array, and which dimension of a copy each of its own is."""
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,9 @@ def aligned(
         return b.value("memref.reinterpret_cast", type, buffer, *map(ir.dynamic_part, box), **lists)
 
     def copy(b: KernelBuild, staged: SSAValue) -> None:
-        with b.when(*(b.less(0, size) for size in sizes)), each_element(b, "stage", sizes) as indices:
-            places = (array, *(indices[order.index(loop)] for loop in loops)), (staged, *indices)
-            source, target = places[::-1] if written else places
-            b.store(b.load(*source), *target)
+        sides = (array, [order.index(loop) for loop in loops]), (staged, range(len(loops)))
+        with b.when(*(b.less(0, size) for size in sizes)):
+            _copy(b, sizes, *(sides[::-1] if written else sides))
 
     def stage(b: KernelBuild) -> list[SSAValue]:
         padded = [*room[:-1], b.named("pitch", room[-1].ceildiv(ROW_BYTES) * ROW_BYTES)]
@@ -98,6 +100,20 @@ def aligned(
     matrix = b.branch(fits, lambda b: [view(b, base, offset, strides)], stage).results[0]
     yield Matrix(matrix, order)
     b.branch(fits, lambda _: [], unstage)
+
+
+def _copy(b: KernelBuild, sizes: Sequence[Index], source: _Side, target: _Side) -> None:
+    """A thread takes one column of several rows, and has all its loads in flight at once."""
+    *batch, rows, columns = sizes
+    with each_element(b, "stage", [*batch, rows.ceildiv(_COPIED_ROWS), columns]) as (*outer, band, column):
+        held = b.registers("held", [_COPIED_ROWS], source[0])
+        for array, dims in (source, target):
+            with b.unrolled("row", _COPIED_ROWS) as row, b.when(b.less(band * _COPIED_ROWS + row, rows)):
+                place = [(*outer, band * _COPIED_ROWS + row, column)[dim] for dim in dims]
+                if array is source[0]:
+                    b.store(b.load(array, *place), held, row)
+                else:
+                    b.store(b.load(held, row), array, *place)
 
 
 def _metadata(b: KernelBuild, array: SSAValue) -> tuple[SSAValue, Index, list[Index]]:

@@ -67,10 +67,22 @@ def _candidates(product: Product, arch: str) -> Iterator[Plan]:
             with_full_ring(Plan("wgmma", (rows, columns), small=_SMALL * is_open, splits=parts))
             for rows, columns, parts in combinations((64, 128), (256, 192, 128, 64), _splits(product))
         ]
-        yield from sorted(plans, key=sizes.cycles)
+        yield from (_refined(plan, product, sizes) for plan in sorted(plans, key=sizes.cycles))
     side = 128 if elements >= _SMALL // 2 else 64
     yield Plan("mma", (side, side))
     yield Plan("fma", (side, 64 if ir.element_bytes(view.outputs[0]) > 4 else side))
+
+
+def _refined(plan: Plan, product: Product, sizes: _Sizes) -> Plan:
+    """What pays only when each block has several large tiles."""
+    if prod(plan.tile) < 128 * 192 or sizes.batch * sizes.m * sizes.n < 4 * _SMALL:
+        return plan
+    pitches = (step * ir.element_bytes(f.array) for f in product.factors for step in strides(f.array) if step != 1)
+    if sizes.m > 128 and any(pitch < 0 or pitch % ROW_BYTES for pitch in pitches):
+        return replace(plan, cluster=(2, 1))  # Rows that straddle lines of L2 may cost twice, so share them.
+    if plan.tile[1] == 256 and sizes.depth <= 8 * ROW_BYTES:
+        return with_full_ring(replace(plan, tile=(64, 256), teams=2, band=16))
+    return plan
 
 
 def _splits(product: Product) -> list[int]:

@@ -22,7 +22,7 @@ from gemmc.passes.bufferize import bufferize
 from gemmc.passes.canonicalize import canonicalize
 from gemmc.passes.gpu.build import KernelBuild
 from gemmc.passes.gpu.chain import Chain, launch_refusal
-from gemmc.passes.rewriting import erase, move, replace
+from gemmc.passes.rewriting import erase, erase_if_dead, move, replace
 from gemmc.passes.scheduler.groups import find_groups
 
 _HARMLESS = ("func.return", "cf.assert", "memref.alloc", "memref.dealloc", "vector.print")
@@ -35,6 +35,10 @@ def place_on_gpu(root: Operation) -> None:
         for later, earlier in pairwise((*reversed(group.epilogue), group.anchor, *group.prologue)):
             if earlier.on_tensors and set(ir.users(earlier.op.results[0])) == {later.op}:
                 move(earlier.op, KernelBuild.before(later.op))
+    for empty in ir.walk(root, "tensor.empty"):  # A buffer that several chains shared would be a temporary of none.
+        for use in [use for use in empty.results[0].uses if use.operation.name in structured.NAMES]:
+            use.operation.operands[use.index] = KernelBuild.before(use.operation).insert(empty.clone()).results[0]
+        erase_if_dead(empty)
     bufferize(root)
     canonicalize(root)
     called = {ir.word(call, "callee") for call in ir.walk(root, "func.call")}

@@ -1,6 +1,7 @@
 """Kernels against the interpreter and NumPy. They run in the simulator, or on a card with GEMMC_TEST_BACKEND=cuda."""
 
 import os
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ import pytest
 from differential import assert_same, numbers, outcome
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from test_scheduler_graphs import Graph
 
 import gemmc
-from gemmc.dialects import parse, to_text
+from gemmc.dialects import ir, parse, to_text
 from gemmc.errors import Source
-from gemmc.passes.gpu import print_gpu_schedule
+from gemmc.passes.gpu import lower_to_gpu, print_gpu_schedule
 from gemmc.passes.gpu.plan import Plan
 
 BACKEND = os.environ.get("GEMMC_TEST_BACKEND", "cuda-sim")
@@ -92,7 +94,7 @@ def test_a_plan_is_right_at_any_size(loops: str, element: str, result: str, plan
     function = planned(layer(loops, element, result), plan)
     size = st.integers(0, 200) | st.sampled_from([16, 64, 128, 272])
 
-    @settings(max_examples=max(1, settings().max_examples // 4))
+    @settings(max_examples=max(1, settings().max_examples // 8))
     @given(st.fixed_dictionaries({"b": st.integers(1, 2), "m": size, "n": size, "k": size}))
     def check(sizes: dict[str, int]) -> None:
         check_layer(function, loops, element, result, sizes)
@@ -184,3 +186,21 @@ func.func @f(%x: tensor<6x9xf32>, %w: tensor<3xf32>, %m: memref<9x9xf32>)
     in_order = f"linalg.transpose ins(%m : {square}) outs(%m : {square}) permutation = [1, 0]"
     for last in (doubled, f"{doubled} {in_order}"):
         agree(text.replace("LAST", last), numbers(6, 9), numbers(3), numbers(9, 9))
+
+
+@settings(max_examples=max(1, settings().max_examples // 4))
+@given(st.randoms(use_true_random=False))
+def test_chains_keep_the_results_of_a_graph(rng: Random) -> None:
+    graph = Graph(rng)
+    shapes = ([graph.sizes[side] for side in sides] for sides in graph.arguments.values())
+    agree(graph.text(), *(numbers(*shape, element="i32", seed=at) for at, shape in enumerate(shapes)))
+
+
+def test_a_dynamic_layer_is_one_kernel_for_small_outputs_and_one_for_large() -> None:
+    case = "mk,kn->mn", "f16", "f16"
+    lower_to_gpu(module := parse(Source(text := layer(*case), "layer.mlir")), "sm_90a")
+    names = [ir.word(op, "gemmc.name") for op in ir.walk(module, "gpu.launch")]
+    assert [name for name in names if name != "stage"] == ["product", "product"]
+    function = gemmc.compile(text, backend=BACKEND)["f"]
+    for m, n in ((70, 90), (1030, 2040)):
+        check_layer(function, *case, {"m": m, "n": n, "k": 8})

@@ -1,0 +1,185 @@
+// RUN: gemmc opt %s --split-input-file --verify-diagnostics --transform-interpreter --canonicalize | filecheck %s
+
+// CHECK-LABEL: func.func @threads
+// CHECK: gpu.launch
+// CHECK: %[[START:.*]] = memref.load %c
+// CHECK: %[[SUM:.*]] = scf.for %k = {{.*}} iter_args(%{{.*}} = %[[START]])
+// CHECK: memref.store %[[SUM]], %c
+func.func @threads(%a: memref<5x9xi64>, %b: memref<9x7xi64>, %c: memref<5x7xi64>) attributes {gemmc.on_device} {
+  linalg.matmul ins(%a, %b : memref<5x9xi64>, memref<9x7xi64>) outs(%c : memref<5x7xi64>)
+  return
+}
+transform.sequence failures(propagate) {
+^bb0(%root: !transform.any_op):
+  %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
+  %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "threads"}
+    to %op : (!transform.any_op) -> !transform.any_op
+}
+
+// -----
+
+// CHECK: memref.global "private" @a_slices_0 : memref<2x8x132xf32, 3
+// CHECK-LABEL: func.func @fma
+// CHECK: %totals = memref.alloca() : memref<8x4xf32>
+// CHECK: scf.for %step
+// CHECK: gpu.barrier
+// CHECK: vector.load %a_slices
+// CHECK: arith.mulf
+// CHECK: {gemmc.unroll}
+func.func @fma(%a: memref<200x30xf32>, %b: memref<30x100xf32>, %c: memref<200x100xf32>) attributes {gemmc.on_device} {
+  linalg.matmul ins(%a, %b : memref<200x30xf32>, memref<30x100xf32>) outs(%c : memref<200x100xf32>)
+  return
+}
+transform.sequence failures(propagate) {
+^bb0(%root: !transform.any_op):
+  %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
+  %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "fma", tile = [128, 64]}
+    to %op : (!transform.any_op) -> !transform.any_op
+}
+
+// -----
+
+// The tensor cores cannot transpose bytes, so B goes through a copy.
+// CHECK-LABEL: func.func @mma
+// CHECK: %[[COPY:.*]] = gpu.alloc () : memref<96x256xi8>
+// CHECK: gemmc.name = "stage"
+// CHECK: nvgpu.device_async_copy
+// CHECK: scf.for %step
+// CHECK: nvgpu.device_async_wait {{.*}} {numGroups = 1
+// CHECK-NEXT: gpu.barrier
+// CHECK: nvgpu.ldmatrix
+// CHECK: nvgpu.mma.sync
+// CHECK: gemmc.name = "product"
+// CHECK: gpu.dealloc
+func.func @mma(%a: memref<70x256xi8>, %b: memref<256x96xi8>, %c: memref<70x96xi32>) attributes {gemmc.on_device} {
+  linalg.matmul ins(%a, %b : memref<70x256xi8>, memref<256x96xi8>) outs(%c : memref<70x96xi32>)
+  return
+}
+transform.sequence failures(propagate) {
+^bb0(%root: !transform.any_op):
+  %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
+  %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "mma", tile = [64, 64], stages = 3}
+    to %op : (!transform.any_op) -> !transform.any_op
+}
+
+// -----
+
+// CHECK: memref.global "private" @b_panels_0 : memref<16x64x64xbf16, 3 {{.*}}alignment = 1024
+// CHECK-LABEL: func.func @wgmma
+// CHECK-NOT: gpu.alloc
+// CHECK-COUNT-3: nvgpu.tma.create.descriptor {{.*}} swizzle = swizzle_128b
+// CHECK: gpu.launch clusters
+// CHECK: nvvm.cluster.wait
+// CHECK: nvvm.setmaxregister decrease 40
+// CHECK: nvgpu.mbarrier.try_wait.parity %empty
+// CHECK: nvgpu.mbarrier.arrive.expect_tx %full[{{.*}}], %c49152
+// CHECK: nvgpu.tma.async.load %b_map{{.*}} multicast_mask
+// CHECK: nvvm.setmaxregister increase 232
+// CHECK: nvgpu.mbarrier.try_wait.parity %full
+// CHECK-COUNT-4: "gemmc.wgmma"(%totals, {{.*}} transpose_b
+// CHECK: nvvm.wgmma.wait.group.sync.aligned 1
+// CHECK: "gemmc.mbarrier_arrive_remote"(%empty
+// CHECK: nvvm.wgmma.wait.group.sync.aligned 0
+// CHECK: nvvm.fence.proxy
+// CHECK: nvgpu.tma.async.store
+// CHECK: nvvm.cluster.wait
+func.func @wgmma(%a: memref<1000x200xbf16>, %b: memref<200x520xbf16>, %c: memref<1000x520xf32>) attributes {gemmc.on_device} {
+  linalg.matmul ins(%a, %b : memref<1000x200xbf16>, memref<200x520xbf16>) outs(%c : memref<1000x520xf32>)
+  return
+}
+transform.sequence failures(propagate) {
+^bb0(%root: !transform.any_op):
+  %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
+  %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "wgmma", tile = [128, 256], stages = 4, cluster = [2, 1]}
+    to %op : (!transform.any_op) -> !transform.any_op
+}
+
+// -----
+
+func.func @too_many_stages(%a: memref<64x64xf16>, %b: memref<64x64xf16>, %c: memref<64x64xf32>) attributes {gemmc.on_device} {
+  // expected-note @+1 {{the op is here}}
+  linalg.matmul ins(%a, %b : memref<64x64xf16>, memref<64x64xf16>) outs(%c : memref<64x64xf32>)
+  return
+}
+transform.sequence failures(propagate) {
+^bb0(%root: !transform.any_op):
+  %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
+  // expected-error @+1 {{shared memory holds 2 to 4 stages}}
+  %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "wgmma", tile = [128, 256], stages = 5}
+    to %op : (!transform.any_op) -> !transform.any_op
+}
+
+// -----
+
+func.func @not_for_tensor_cores(%a: memref<64x64xf32>, %b: memref<64x64xf32>, %c: memref<64x64xf32>) attributes {gemmc.on_device} {
+  // expected-note @+1 {{the op is here}}
+  linalg.matmul ins(%a, %b : memref<64x64xf32>, memref<64x64xf32>) outs(%c : memref<64x64xf32>)
+  return
+}
+transform.sequence failures(propagate) {
+^bb0(%root: !transform.any_op):
+  %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
+  // expected-error @+1 {{the tensor cores sum products of f16 or bf16}}
+  %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "mma"}
+    to %op : (!transform.any_op) -> !transform.any_op
+}
+
+// -----
+
+func.func @odd_tile(%a: memref<64x64xf32>, %b: memref<64x64xf32>, %c: memref<64x64xf32>) attributes {gemmc.on_device} {
+  // expected-note @+1 {{the op is here}}
+  linalg.matmul ins(%a, %b : memref<64x64xf32>, memref<64x64xf32>) outs(%c : memref<64x64xf32>)
+  return
+}
+transform.sequence failures(propagate) {
+^bb0(%root: !transform.any_op):
+  %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
+  // expected-error @+1 {{each side of its tile must be 32, 64 or 128}}
+  %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "fma", tile = [48, 64]}
+    to %op : (!transform.any_op) -> !transform.any_op
+}
+
+// -----
+
+func.func @unknown_kind(%a: memref<64x64xf32>, %b: memref<64x64xf32>, %c: memref<64x64xf32>) attributes {gemmc.on_device} {
+  // expected-note @+1 {{the op is here}}
+  linalg.matmul ins(%a, %b : memref<64x64xf32>, memref<64x64xf32>) outs(%c : memref<64x64xf32>)
+  return
+}
+transform.sequence failures(propagate) {
+^bb0(%root: !transform.any_op):
+  %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
+  // expected-error @+1 {{the kinds are threads, fma, mma, wgmma}}
+  %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "fast"}
+    to %op : (!transform.any_op) -> !transform.any_op
+}
+
+// -----
+
+func.func @on_tensors(%a: tensor<4x4xf32>, %b: tensor<4x4xf32>, %c: tensor<4x4xf32>) attributes {gemmc.on_device} {
+  // expected-note @+1 {{the op is here}}
+  %r = linalg.matmul ins(%a, %b : tensor<4x4xf32>, tensor<4x4xf32>) outs(%c : tensor<4x4xf32>) -> tensor<4x4xf32>
+  return
+}
+transform.sequence failures(propagate) {
+^bb0(%root: !transform.any_op):
+  %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
+  // expected-error @+1 {{apply gemmc-place-on-gpu first}}
+  %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "threads"}
+    to %op : (!transform.any_op) -> !transform.any_op
+}
+
+// -----
+
+func.func @overlapping(%a: memref<4x4xf32>, %b: memref<4x4xf32>, %c: memref<4x4xf32>) attributes {gemmc.on_device} {
+  // expected-note @+1 {{the op is here}}
+  linalg.matmul ins(%a, %b : memref<4x4xf32>, memref<4x4xf32>) outs(%a : memref<4x4xf32>)
+  return
+}
+transform.sequence failures(propagate) {
+^bb0(%root: !transform.any_op):
+  %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
+  // expected-error @+1 {{one of its iterations may write what another reads}}
+  %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "threads"}
+    to %op : (!transform.any_op) -> !transform.any_op
+}
