@@ -28,13 +28,13 @@ def schedule(root: Operation, target: Target, planner: Callable[[Problem], Plan]
     run_script(script, root)
 
 
-def print_schedule(root: Operation, target: Target) -> None:
+def print_schedule(root: Operation, target: Target, planner: Callable[[Problem], Plan] = choose_plan) -> None:
     """Append what `schedule` would run, unapplied."""
     if root.name != "builtin.module":
         raise ir.error(root, f"a schedule can only be appended to a module, not to {root.name}")
     apply_own_schedule(root)
     script = _prepare(trial := root.clone(), target)
-    _plan(script, trial, target, choose_plan)
+    _plan(script, trial, target, planner)
     if script.lines:
         Build(ir.body(root)).insert(parse_script(script.text()))
 

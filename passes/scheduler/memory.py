@@ -27,6 +27,8 @@ def packs_b(p: Problem) -> bool:
     """Whether B is packed for a tile that runs along n."""
     if p.b is None:
         return False
+    if p.packs is not None:
+        return p.packs
     if p.is_bound(p.b) or (p.along(p.b) != p.n and p.size(p.m) > 1):
         return True
     if p.is_converted(p.b):

@@ -6,16 +6,21 @@ from dataclasses import replace
 
 from gemmc.passes.scheduler.blocks import choose_blocks
 from gemmc.passes.scheduler.memory import FEW_ROWS, b_bytes, packings, packs_b, streaming
-from gemmc.passes.scheduler.plan import Plan
+from gemmc.passes.scheduler.plan import Packing, Plan
 from gemmc.passes.scheduler.problem import Problem
 from gemmc.passes.scheduler.registers import Tile, best_tile, ceil_div
 
 
 def choose_plan(p: Problem) -> Plan:
     p = _oriented(p)
-    view, (m, n, k) = p.view, (p.m, p.n, p.k)
     tile = best_tile(p, packs_b(p))
-    packed, (streamed, prefetch) = packings(p, tile), streaming(p, tile)
+    return plan_around(p, tile, packings(p, tile))
+
+
+def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Plan:
+    """The blocks, the order and the rest that suit this tile and packing."""
+    view, (m, n, k) = p.view, (p.m, p.n, p.k)
+    streamed, prefetch = streaming(p, tile)
     blocks, threaded = choose_blocks(p, tile, packed, streamed)
     sizes = {m: tile.rows, n: tile.columns, k: tile.steps}
     # The inner loop goes again and again over the operand that is in cache, and the outer once over the other.

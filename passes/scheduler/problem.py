@@ -33,6 +33,8 @@ class Problem:
     target: Target
     turned: bool = False
     """Whether `m` and `n` change places, so that registers run down the output's columns."""
+    packs: bool | None = None
+    """Whether B is packed, if that is not left to the model."""
 
     @property
     def view(self) -> Structured:

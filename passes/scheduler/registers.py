@@ -35,12 +35,15 @@ def parts(size: int, step: int) -> list[tuple[int, int]]:
 
 
 def best_tile(problem: Problem, packs: bool) -> Tile:
-    """`packs` says whether B would be packed for a tile that runs along n."""
-    p = problem
+    return ranked_tiles(problem, packs)[0]
+
+
+def ranked_tiles(p: Problem, packs: bool) -> list[Tile]:
+    """The best first. `packs` says whether B would be packed for a tile that runs along n."""
     if not p.view.reductions:
         rows, columns = (1, 2 * p.lanes) if p.m is None else (p.lanes, p.lanes)
-        return Tile(min(p.size(p.m), rows), min(p.size(p.n), columns), 1, False, 0)
-    return min((*_along_n(p, packs), *_along_k(p)), key=lambda tile: tile.cycles)
+        return [Tile(min(p.size(p.m), rows), min(p.size(p.n), columns), 1, False, 0)]
+    return sorted((*_along_n(p, packs), *_along_k(p)), key=lambda tile: tile.cycles)
 
 
 def _length(p: Problem, loop: int | None) -> int:
