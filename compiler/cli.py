@@ -18,6 +18,10 @@ COMMANDS = {
     "opt": "Run passes on MLIR text and print the result.",
     "run": "Compile a function, call it and print its results.",
     "emit": "Print the C or CUDA that `run` would build.",
+    "bench": "Check a function, and time it beside this machine's limits and NumPy.",
+    "tune": "Search for a faster schedule, and print the module with it.",
+    "verify": "Test that no schedule step or lowering stage changes a result.",
+    "explain": "Show the loop nest, the working sets and the likely bottleneck.",
     "trace": "Replay one of IREE's YAML call traces.",
     "webnn": "Run WebNN's conformance data for gemm.",
 }

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gemmc import target as targets
 from gemmc.compiler.backends import BACKENDS, Binding, Program
@@ -21,9 +21,11 @@ from gemmc.runtime.signature import Signature
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
+Compilable: TypeAlias = "str | os.PathLike[str] | Source | ModuleOp"
+
 
 def compile(
-    source: str | os.PathLike[str] | Source | ModuleOp,
+    source: Compilable,
     backend: str = "c",
     threads: int | None = None,
     hazards: str = "error",
@@ -33,10 +35,10 @@ def compile(
         raise Error(f"unknown back end {backend!r}; choose {' or '.join(BACKENDS)}")
     if hazards != "error" and backend != "cuda-sim":
         raise Error(f"only the back end 'cuda-sim' looks for hazards, so {backend!r} takes no mode {hazards!r}")
-    return Module(Recipe(_as_source(source), backend, threads, hazards))
+    return Module(Recipe(as_source(source), backend, threads, hazards))
 
 
-def _as_source(source: object) -> Source:
+def as_source(source: object) -> Source:
     if isinstance(source, Source):
         return source
     if isinstance(source, os.PathLike):

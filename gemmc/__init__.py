@@ -10,8 +10,12 @@ if TYPE_CHECKING:
     from gemmc.compiler.front.kernel import kernel
     from gemmc.compiler.front.matmul import matmul
     from gemmc.compiler.module import Function, Module, compile
+    from gemmc.compiler.tools.benchmark import bench
+    from gemmc.compiler.tools.explain import explain
+    from gemmc.compiler.tools.tuner import tune
+    from gemmc.compiler.tools.verify import verify
 
-__all__ = ["Error", "Function", "Module", "compile", "gemm", "kernel", "matmul"]
+__all__ = ["Error", "Function", "Module", "bench", "compile", "explain", "gemm", "kernel", "matmul", "tune", "verify"]
 _HOMES = {
     "Function": "module",
     "Module": "module",
@@ -19,6 +23,10 @@ _HOMES = {
     "gemm": "front.gemm",
     "matmul": "front.matmul",
     "kernel": "front.kernel",
+    "bench": "tools.benchmark",
+    "tune": "tools.tuner",
+    "verify": "tools.verify",
+    "explain": "tools.explain",
 }
 
 

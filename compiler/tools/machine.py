@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from gemmc.dialects.structured import Structured
 
 _SUMS, _ROUNDS, _PAGE = 12, 100_000, 4096
-_LEAST_BYTES = 1 << 20
+LEAST_BYTES = 1 << 20
 """Fewer are read so soon that the time would be that of the call."""
 _READ = """func.func @read(%x: tensor<?x1024xi32>, %y: tensor<?xi32>) -> tensor<?xi32> {
   %sums = linalg.reduce { arith.ori } ins(%x : tensor<?x1024xi32>) outs(%y : tensor<?xi32>) dimensions = [1]
@@ -58,7 +58,7 @@ def peak(element: str, threads: int) -> float:
 
 def bandwidth(footprint: int, threads: int) -> float | None:
     """Bytes a second when so many are read again and again; None if they are too few to tell."""
-    if footprint < _LEAST_BYTES:
+    if footprint < LEAST_BYTES:
         return None
     read, pages = compile(_READ, threads=threads)["read"], footprint // _PAGE
     return pages * _PAGE / seconds(partial(read, np.ones((pages, _PAGE // 4), np.int32), np.zeros(pages, np.int32)))

@@ -1,0 +1,143 @@
+"""The plans that the scheduler can write for a group, each a few steps away from the one that its model picks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any, NamedTuple
+
+from gemmc.passes.scheduler.memory import packings, packs_b
+from gemmc.passes.scheduler.model import choose_plan, plan_around
+from gemmc.passes.scheduler.plan import Packing, Plan, Prefetch
+from gemmc.passes.scheduler.problem import Problem
+from gemmc.passes.scheduler.registers import Tile, best_tile, ceil_div, ranked_tiles
+
+_TILES = 24
+"""How many of the model's best are tried."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What is decided in the model's place. It fills in the rest, and each None."""
+
+    turned: bool
+    packs_b: bool
+    tile: Tile
+    fitted: bool = False
+    """Whether the model is told the sizes that dynamic loops have on the inputs."""
+    packs_a: bool | None = None
+    blocks: tuple[tuple[int, int], ...] = ()
+    swapped: bool = False
+    """Whether the two innermost loops over tiles change places."""
+    threaded: bool | None = None
+    unroll: int | None = None
+    prefetch: str | None = None
+    """One of "none", "n" and "k"."""
+
+
+class Step(NamedTuple):
+    choice: Choice
+    change: object
+    """The same for the same change to another choice."""
+    doubt: float
+    """The share of the time that it is feared to add."""
+
+
+@dataclass(frozen=True)
+class _Fitted(Problem):
+    trips: tuple[int, ...] = ()
+
+    @property
+    def sizes(self) -> list[int]:
+        return [bound or max(1, trip) for bound, trip in zip(self.bounds, self.trips, strict=True)]
+
+
+class _AsStatic(_Fitted):
+    """For ranking tiles by how well they suit these very sizes."""
+
+    def is_static(self, loop: int | None) -> bool:
+        return True
+
+
+class Space:
+    def __init__(self, problem: Problem, trips: Sequence[int]) -> None:
+        self._problem, self._trips = problem, tuple(trips)
+        p = replace(problem, turned=choose_plan(problem).along is not None)
+        self.default = Choice(p.turned, packs_b(p), best_tile(p, packs_b(p)))
+
+    def _posed(self, choice: Choice, kind: type[_Fitted] = _Fitted) -> Problem:
+        return kind(self._problem.group, self._problem.target, choice.turned, choice.packs_b, self._trips)
+
+    def plan(self, choice: Choice) -> Plan:
+        p = self._posed(choice) if choice.fitted else replace(self._problem, turned=choice.turned, packs=choice.packs_b)
+        if choice.threaded is False:
+            p = replace(p, target=replace(p.target, threads=1))
+        plan = plan_around(p, choice.tile, _packed(p, choice))
+        blocks, order = list(plan.blocks), plan.order
+        for loop, size in choice.blocks:
+            whole = p.is_static(loop) and size >= p.size(loop)
+            blocks[loop] = 0 if whole else ceil_div(size, plan.tile[loop]) * plan.tile[loop]
+        if choice.threaded and not any(blocks[loop] for loop in p.view.parallels) and p.view.parallels:
+            loop = max(p.view.parallels, key=lambda loop: p.size(loop) / plan.tile[loop])
+            blocks[loop] = ceil_div(p.size(loop), p.target.threads * plan.tile[loop]) * plan.tile[loop]
+        return replace(
+            plan,
+            blocks=tuple(blocks),
+            order=(*order[:-2], *order[-2:][::-1]) if choice.swapped else order,
+            threaded=choice.threaded or plan.threaded,
+            unroll=choice.unroll or plan.unroll,
+            prefetch=_prefetch(p, choice, plan),
+        )
+
+    def steps(self, choice: Choice) -> Iterator[Step]:
+        def step(doubt: float, **changes: Any) -> Step:
+            return Step(replace(choice, **changes), tuple(changes.items()), doubt)
+
+        def tiles(**changes: Any) -> list[Tile]:
+            posed = self._posed(changed := replace(choice, **changes), _AsStatic)
+            return ranked_tiles(posed, changed.packs_b)[:_TILES]
+
+        p, plan, ranked = self._posed(choice), self.plan(choice), tiles()
+        yield step(0, fitted=True)
+        for rank, tile in enumerate(ranked):
+            yield step(0.004 * rank + 0.3 * (tile.cycles / (ranked[0].cycles or 1) - 1) * bool(rank), tile=tile)
+        if p.target.threads > 1:
+            yield step(0.01, threaded=not plan.threaded)
+        yield step(0.01, swapped=not choice.swapped)
+        for loop in (loop for loop in (p.k, p.n, p.m, *p.batch) if loop is not None):
+            now = min(plan.blocks[loop] or p.size(loop), p.size(loop))
+            for doubt, factor in ((0.015, 1 / 2), (0.015, 2), (0.03, 1 / 4), (0.03, inf)):
+                size = int(min(now * factor, p.size(loop)))
+                if size != now and size >= plan.tile[loop] * (8 if loop == p.k else 1):
+                    blocks = tuple(sorted((dict(choice.blocks) | {loop: size}).items()))
+                    yield Step(replace(choice, blocks=blocks), (loop, factor), doubt)
+        if p.k is not None:
+            yield from (step(0.01 + 0.004 * count, unroll=count) for count in (1, 2, 4, 8))
+        if p.b is None:
+            return
+        yield step(0, packs_b=not choice.packs_b, tile=tiles(packs_b=not choice.packs_b)[0])
+        yield step(0.03, packs_a=not any(packing.operand == p.a for packing in plan.packed))
+        yield from (step(0.025, prefetch=way) for way in ("none", "n", "k"))
+        other = replace(p, turned=not p.turned)
+        if other.b == p.a and p.is_static(p.m) and p.is_static(p.n):
+            packs = packs_b(replace(other, packs=None))
+            tile = tiles(turned=other.turned, packs_b=packs)[0]
+            doubt = 0.02 + 0.05 * (tile.cycles / ranked[0].cycles - 1)
+            yield Step(Choice(other.turned, packs, tile), other.turned, doubt)
+
+
+def _packed(p: Problem, choice: Choice) -> tuple[Packing, ...]:
+    packed = packings(p, choice.tile)
+    if choice.packs_a is None or p.a is None:
+        return packed
+    words = p.dot_terms > 1 and not choice.tile.wide_sum
+    others = tuple(packing for packing in packed if packing.operand != p.a)
+    return others + (Packing(p.a, 2, p.k if words else None, words),) * choice.packs_a
+
+
+def _prefetch(p: Problem, choice: Choice, plan: Plan) -> Prefetch | None:
+    if choice.prefetch is None or p.b is None or choice.packs_b or choice.tile.wide_sum:
+        return plan.prefetch
+    ahead = {"n": {p.n: 2 * choice.tile.columns}, "k": {p.k: 16}}.get(choice.prefetch)
+    return Prefetch(p.b, tuple(ahead.get(loop, 0) for loop in p.loops_of(p.b))) if ahead else None
