@@ -13,9 +13,10 @@ from xdsl.dialects import builtin
 from xdsl.dialects.builtin import ArrayAttr, DenseIntOrFPElementsAttr, FileLineColLoc, IntAttr, LocationAttr, ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr, AffineMap
-from xdsl.parser import AffineParser, Parser, UnresolvedOperand
+from xdsl.parser import AffineParser, Parser, ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError
-from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind
+from xdsl.utils.lexer import Input, Span
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
 
 from gemmc.dialects import ir
 from gemmc.dialects.linalg_bodies import require_implied_body
@@ -28,6 +29,7 @@ from gemmc.errors import Error, Place, Source
 MAX_NESTING = 64
 MAX_CONSTANT_ELEMENTS = 1 << 26
 _SHAPED_TYPE = re.compile(r'(?:tensor|memref|vector)<[^<>"(/]*(?:<[^<>"(/]*>)?>')
+_STRING = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
 _UNNAMED_TYPE = re.compile(r"<\s*(?:memorySpace|tensor|fragmented)\s*=")
 _FILE_POSITION = re.compile(r'"(?:[^"\\\n]|\\.)*"\s*:\s*(\d+)(?:\s*:\s*(\d+))?(?:\s*to\s*\d*\s*:\s*\d+)?')
 _RESOURCE = re.compile(r'[{,]\s*(?:"([^"]*+)"|([\w$.-]++))\s*:\s*"0x[0-9A-Fa-f]{8}([0-9A-Fa-f]*+)"')
@@ -46,6 +48,15 @@ def parse(source: Source | str, context: Context | None = None) -> ModuleOp:
         for op in parser.generic_ops:
             require_implied_body(op)
     return module
+
+
+class _Lexer(MLIRLexer):
+    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+        """xDSL's pattern takes exponential time to fail."""
+        if not _STRING.match(self.input.content, start_pos):
+            message = r'this string needs a closing " on its line; its escapes are \", \\, \n, \t and two hex digits'
+            raise ParseError(Span(start_pos, self.pos, self.input), message)
+        return super()._lex_string_literal(start_pos)
 
 
 class _SemiAffineParser(AffineParser):
@@ -100,7 +111,8 @@ class _Parser(Parser):
         self.generic_ops: list[Operation] = []
         self.depth = 0
         try:
-            super().__init__(context, source.text, source.name)
+            super().__init__(context, "")
+            self._parser_state = ParserState(_Lexer(Input(source.text, source.name)))
         except ParseError as error:
             raise Error(error.msg, self.place(error.span.start)) from None
 

@@ -184,7 +184,7 @@ def _mask(op: Operation) -> None:
     *masked, _ = ir.body(op).ops
     require(op, len(masked) <= 1, "holds a single op")
     for inner in masked:
-        require(op, inner.name in (*MASKABLE, "arith.divsi", "arith.divui"), f"cannot mask {inner.name}")
+        require(op, inner.name in MASKABLE, f"cannot mask {inner.name}")
         same_types(op, "mask", op.operand_types[:1], [ir.vector_type(iteration_shape(inner), i1)])
         require(op, [*ir.terminator(op).operands] == [*inner.results], f"must yield the results of {inner.name}")
     for passthru in op.operands[1:]:

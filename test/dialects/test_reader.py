@@ -28,8 +28,10 @@ def test_every_truncation_is_a_located_refusal() -> None:
         ("module {" * 1000 + "}" * 1000, "nested more than 64 deep"),
         ("#m = affine_map<(i) -> (" + "(" * 5000 + "i" + ")" * 5000 + ")>", "nested too deeply"),
         ("#c = dense<0> : tensor<100000x100000xi8>", "use linalg.fill"),
+        ('#s = "' + "never closed " * 20, 'needs a closing "'),
+        ('#s = "' + "a folder " * 20 + r'\windows"', "its escapes are"),
     ],
-    ids=["regions", "expression", "constant"],
+    ids=["regions", "expression", "constant", "open string", "escape"],
 )
 def test_limits(text: str, message: str) -> None:
     with pytest.raises(Error, match=message):
