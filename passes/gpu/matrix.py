@@ -84,7 +84,9 @@ def aligned(
             _copy(b, sizes, *(sides[::-1] if written else sides))
 
     def stage(b: KernelBuild) -> list[SSAValue]:
-        padded = [*room[:-1], b.named("pitch", room[-1].ceildiv(ROW_BYTES) * ROW_BYTES)]
+        line = unit * ROW_BYTES // UNIT  # Rows load fastest from whole lines of L2, but short ones would waste them.
+        pitch = b.minimum(room[-1].ceildiv(line) * line, room[-1].ceildiv(unit) * unit * 2)
+        padded = [*room[:-1], b.named("pitch", pitch)]
         steps = [product_of(padded[dim + 1 :]) for dim in range(len(padded))]
         staged = view(b, b.allocate(padded, array), Index(0), steps)
         if not written:
