@@ -1,0 +1,96 @@
+"""Runs one stage of a program: on the interpreter if that is quick, and otherwise as C."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout, suppress
+from functools import cached_property
+from io import StringIO
+from math import prod
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation
+
+from gemmc.compiler.module import Function, compile
+from gemmc.compiler.signatures import signature_of
+from gemmc.compiler.tools.point import Point, Unknown
+from gemmc.compiler.tools.stages import Stage
+from gemmc.dialects import ir, structured, to_text, views
+from gemmc.dialects.structured import Structured
+from gemmc.dialects.views import Loop
+from gemmc.passes.bufferize import bufferize
+from gemmc.passes.guard import guard
+from gemmc.passes.to_loops import convert_linalg_to_loops
+from gemmc.runtime import arguments
+from gemmc.runtime.dtypes import Array
+from gemmc.runtime.interpreter import Interpreter
+from gemmc.runtime.signature import Signature
+
+QUICK = 300_000
+"""How many ops the interpreter runs in a second or two."""
+
+
+def outcome(call: Callable[..., Any], signature: Signature, inputs: Sequence[Array]) -> dict[str, Array]:
+    """What a call on copies of the inputs gives, and leaves in the arguments that `signature` says it writes."""
+    copies = [array.copy() for array in inputs]
+    with redirect_stdout(StringIO()):
+        returned = call(*copies)
+    results = returned if isinstance(returned, tuple) else () if returned is None else (returned,)
+    written = {f"argument {at}": copies[at] for at, spec in enumerate(signature.arguments) if spec.written}
+    return {f"result {at}": np.asarray(result) for at, result in enumerate(results)} | written
+
+
+def all_at_once(stage: Stage) -> Stage | None:
+    """A copy in which no iteration of a scf.forall sees what another has written; None if there is no such loop."""
+    module = stage.module.clone()
+    loops = [loop for loop in map(Loop.of, ir.walk(module, "scf.forall")) if loop.inits]
+    for loop in loops:
+        for shared, initial in zip(loop.carried, loop.inits, strict=True):
+            for use in list(shared.uses):
+                if (use.operation.name, use.index) != ("tensor.parallel_insert_slice", 1):
+                    use.operation.operands[use.index] = initial
+    return Stage(stage.name, module, to_text(module)) if loops else None
+
+
+class Runner:
+    def __init__(self, stage: Stage, name: str, interpreter: Interpreter | None = None) -> None:
+        self.stage, self.name, self.function = stage, name, stage.function(name)
+        self.signature = signature_of(self.function)
+        self._interpreter = interpreter or Interpreter(stage.module)
+
+    def interpreted(self, *inputs: Array) -> Any:
+        return arguments.call(self.signature, lambda given, _: self._interpreter.call(self.name, given), inputs, None)
+
+    @cached_property
+    def as_loops(self) -> Function:
+        """Compiled with no automatic schedule, which may be what is on trial."""
+        module = self.stage.module.clone()
+        for lowering in guard, bufferize, convert_linalg_to_loops:
+            lowering(module)
+        return compile(to_text(module))[self.name]
+
+    def quickest(self, inputs: Sequence[Array]) -> Callable[..., Any]:
+        return self.interpreted if self.is_quick(inputs) else self.as_loops
+
+    def is_quick(self, inputs: Sequence[Array]) -> bool:
+        return self.cost(inputs) <= QUICK
+
+    def cost(self, inputs: Sequence[Array]) -> int:
+        """About how many ops the interpreter would run."""
+        return _cost(self.function, Point.entering(self.function, inputs))
+
+
+def _cost(parent: Operation, point: Point) -> int:
+    total = 0
+    for op in point.running(parent):
+        total += 1
+        with suppress(Unknown):
+            if op.name in views.LOOPS:
+                total += point.trips(op) * _cost(op, point)
+            elif op.name in structured.NAMES:
+                on_blas = Structured.of(op).factors and ir.bits(op.operands[-1]) > 16
+                total += 10 + prod(point.extents(op)) // (1_000_000 if on_blas else 2_000)
+            elif op.name.startswith("vector."):
+                total += 3
+    return total

@@ -1,0 +1,189 @@
+"""`gemmc.explain`: what a function becomes under its schedule, and what will limit it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass, field
+from io import StringIO
+from math import prod
+
+from xdsl.ir import Operation
+
+from gemmc import target as targets
+from gemmc.compiler.module import Compilable, as_source, compile
+from gemmc.compiler.pipeline import emit_c, lower_for_gpu
+from gemmc.compiler.tools import machine
+from gemmc.compiler.tools.bottleneck import (
+    Bottleneck,
+    RegisterTile,
+    Roofline,
+    byte_text,
+    cache_for,
+    diagnose,
+    register_tile,
+    threads_in,
+)
+from gemmc.compiler.tools.inputs import make_inputs
+from gemmc.compiler.tools.nest import Level, dimensions, nest_of
+from gemmc.compiler.tools.point import Point, Unknown
+from gemmc.compiler.tools.stages import Stage, payload_of, record
+from gemmc.compiler.tools.subject import Subject
+from gemmc.dialects import ir
+from gemmc.dialects.gpu import Launch
+from gemmc.errors import Error, Source, collecting
+from gemmc.passes.gpu.matrix import ROW_BYTES
+from gemmc.runtime.arguments import describe
+from gemmc.runtime.dtypes import Array
+from gemmc.runtime.native import Kernel
+
+COLUMNS = ("loop", "trips", "one trip touches", "fits")
+_TIMED = {True: 2e10, False: 2e8}
+"""The most operations that a call may have and still be timed, with vectors and without."""
+
+
+@dataclass
+class Explanation:
+    """`str` gives the report, and `html` the page."""
+
+    function: str
+    inputs: Sequence[Array] = field(repr=False)
+    stages: Sequence[Stage] = field(repr=False)
+    code: str = field(repr=False)
+    """The emitted C or CUDA."""
+    facts: dict[str, str] = field(default_factory=dict)
+    rows: Sequence[tuple[str, str, str, str]] = ()
+    """The loop nest on a CPU, under COLUMNS."""
+    tile: RegisterTile | None = None
+    bottleneck: Bottleneck | None = None
+    roofline: Roofline | None = None
+    swizzle: int = 0
+    """The bytes in a swizzled row of shared memory, if any is."""
+
+    @property
+    def title(self) -> str:
+        return f"@{self.function}({', '.join(map(describe, self.inputs))})"
+
+    def html(self) -> str:
+        from gemmc.compiler.tools.page import render
+
+        return render(self)
+
+    def __str__(self) -> str:
+        from rich import box
+        from rich.console import Console
+        from rich.table import Column, Table
+
+        sides = [Column(name, justify="right", no_wrap=True) for name in COLUMNS[1:]]
+        nest, facts = (
+            Table(Column(COLUMNS[0], overflow="fold"), *sides, box=box.SIMPLE_HEAD),
+            Table.grid(padding=(0, 2)),
+        )
+        for table, rows in ((nest, self.rows), (facts, [*self.facts.items()])):
+            for row in rows:
+                table.add_row(*row)
+        console = Console(width=110, color_system=None, force_jupyter=False, markup=False, emoji=False)
+        with console.capture() as captured:
+            console.print(self.title, nest if self.rows else "", facts, sep="\n")
+        return "\n".join(line.rstrip() for line in captured.get().splitlines())
+
+
+def explain(
+    source: Compilable,
+    inputs: Sequence[object] = (),
+    *,
+    function: str | None = None,
+    target: str = "c",
+    arch: str | None = None,
+    threads: int | None = None,
+) -> Explanation:
+    """Describe the C or the CUDA that a function becomes. `inputs` are needed where shapes are dynamic."""
+    if target not in ("c", "cuda"):
+        raise Error(f"unknown target {target!r}; choose c or cuda")
+    text, cpu = as_source(source), targets.select(threads=threads)
+    with text.quoted_in_errors():
+        signature = compile(payload_of(text).text, backend="interp").entry(function).signature
+        arrays, gpu = make_inputs(signature, inputs), targets.architecture(arch)
+        stages, code = record(text, lambda: (emit_c(text, cpu) if target == "c" else lower_for_gpu(text, gpu)[0]).text)
+        explanation = Explanation(signature.name, arrays, stages, code)
+        if target == "c":
+            _on_cpu(explanation, text, cpu)
+        else:
+            _on_gpu(explanation, gpu)
+        return explanation
+
+
+def _on_cpu(explanation: Explanation, source: Source, cpu: targets.Target) -> None:
+    name, inputs, stages, facts = explanation.function, explanation.inputs, explanation.stages, explanation.facts
+    with redirect_stdout(StringIO()):
+        work = machine.work_of(stages[0].module, name, inputs)
+    function = next((stage for stage in reversed(stages) if stage.step), stages[0]).function(name)
+    nest = nest_of(function, Point.entering(function, inputs))
+    hot = nest.hottest()
+    tile, threads = hot and register_tile(*hot, cpu), threads_in(hot[0] if hot else (), cpu)
+    operations, seconds = work.operations or nest.points * (1 + (hot is not None and _multiplies(hot[1].op))), None
+    with collecting():  # The schedule's remarks have been given once already.
+        compiled = compile(source, threads=cpu.threads)[name]
+    if 0 < operations <= _TIMED[bool(tile)] and isinstance(compiled.backend, Kernel) and not compiled.backend.prints:
+        with collecting():
+            subject = Subject(source, name, inputs, cpu.threads)
+        seconds = machine.seconds(subject.checked_call(compiled))
+    bandwidth = machine.bandwidth(max(work.bytes, machine.LEAST_BYTES), threads)
+    assert bandwidth
+    roof = Roofline(operations, work.bytes, machine.peak(work.element, threads), bandwidth, seconds)
+    explanation.rows, explanation.tile, explanation.roofline = [*_rows(nest, cpu)], tile, roof
+    explanation.bottleneck = diagnose(nest, roof, cpu)
+    facts["CPU"] = f"{cpu.name}, L1 {byte_text(cpu.l1_bytes)}, L2 {byte_text(cpu.l2_bytes)}, {threads} thread(s) used"
+    facts["Register tile"] = f"{tile}, in {tile.registers} of {cpu.registers} registers" if tile else "none"
+    facts["Work"] = f"{operations:,} operations on {byte_text(work.bytes)}, {roof.intensity:.3g} a byte"
+    facts["Roofs"] = f"{roof.peak / 1e9:.0f} GFLOP/s and {bandwidth / 1e9:.0f} GB/s, as measured now"
+    if seconds:
+        facts["Speed"] = f"{operations / seconds / 1e9:.3g} GFLOP/s"
+    facts["Likely bottleneck"] = str(explanation.bottleneck)
+
+
+def _multiplies(op: Operation) -> bool:
+    """Whether each of its points is a multiply and an add."""
+    return op.name in ("vector.contract", "vector.fma", "vector.outerproduct")
+
+
+def _rows(nest: Level, cpu: targets.Target) -> Iterator[tuple[str, str, str, str]]:
+    for depth, item in nest.rows():
+        if isinstance(item, Level):
+            trips = "?" if item.trips is None else str(item.trips) * bool(depth)
+            yield "  " * depth + item.header, trips, byte_text(item.bytes), cache_for(item.bytes, cpu)
+        else:
+            yield "  " * depth + str(item), "", "", ""
+
+
+def _on_gpu(explanation: Explanation, arch: str) -> None:
+    """What the IR says of each kernel. Nothing is measured, as there may be no card."""
+    last, facts = explanation.stages[-1], explanation.facts
+    function = last.function(explanation.function)
+    point, facts["GPU"] = Point.entering(function, explanation.inputs), arch
+    launches = [op for op in ir.walk(function, "gpu.launch") if ir.word(op, "gemmc.name", "") != "stage"]
+    for number, op in enumerate(launches, 1):
+        facts[f"Kernel {number}"] = ", ".join(_kernel(Launch.of(op), point))
+    plans = [found[1] for stage in explanation.stages if (found := re.search(r'launch" with.*?\{(.*)\}', stage.step))]
+    facts |= {f"Plan {number}": re.sub(r'"| : i64', "", plan) for number, plan in enumerate(plans, 1)}
+    swizzles = [*map(int, re.findall(r"swizzle_(\d+)b", last.text)), *(ROW_BYTES for plan in plans if 'mma"' in plan)]
+    if swizzle := max(swizzles, default=0):
+        explanation.swizzle, facts["Shared memory"] = swizzle, f"swizzled in rows of {swizzle} bytes"
+
+
+def _kernel(launch: Launch, point: Point) -> Iterator[str]:
+    yield ir.word(launch.op, "gemmc.name", "kernel")
+    for sizes, what in (
+        (launch.grid, "blocks"),
+        (launch.cluster, "blocks a cluster"),
+        (launch.block, "threads a block"),
+    ):
+        with suppress(Unknown):
+            yield from [f"{prod(map(point.number, sizes))} {what}"] * bool(sizes)
+    arrays = [*launch.workgroup, *(op.results[0] for op in ir.walk(launch.op, "memref.get_global"))]
+    if shared := sum(prod(ir.shape(array)) * ir.element_bytes(array) for array in arrays):
+        yield f"{byte_text(shared)} of shared memory"
+    if private := [op.results[0] for op in ir.walk(launch.op, "memref.alloca")]:
+        tile = max(private, key=lambda array: prod(ir.shape(array)))
+        yield f"a register tile of {dimensions(ir.shape(tile))} {ir.element(tile)} a thread"

@@ -1,0 +1,62 @@
+"""The program as it stands after each schedule step and lowering stage that changes it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from xdsl.ir import Operation
+
+from gemmc.compiler.pipeline import entry_points
+from gemmc.dialects import ir, parse, to_text
+from gemmc.errors import Place, Source
+from gemmc.passes.transform import erase_schedule
+from gemmc.passes.watch import watching
+
+_TYPES = re.compile(r" : [(!][^{}]*$")
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    name: str
+    module: Operation
+    """A copy of the payload, with no schedule."""
+    text: str
+    step: str = ""
+    """The transform op that made it, less its types."""
+    place: Place | None = None
+    """Where that stands, if the user wrote it."""
+
+    @property
+    def origin(self) -> str:
+        return f"line {self.place.line}" if self.place else "automatic" if self.step else "lowering"
+
+    def function(self, name: str) -> Operation:
+        return entry_points(self.module)[name][0]
+
+
+def payload_of(source: Source) -> Stage:
+    with source.quoted_in_errors():
+        erase_schedule(module := parse(source))
+    return Stage(source.name, module, to_text(module))
+
+
+def record(source: Source, emit: Callable[[], str]) -> tuple[list[Stage], str]:
+    """The payload and then each stage that `emit` takes the source through, and the code that it gives."""
+    stages = [payload_of(source)]
+
+    def keep(root: Operation, step: Operation | str) -> None:
+        erase_schedule(module := [root, *ir.ancestors(root)][-1].clone())
+        if (text := to_text(module)) == stages[-1].text:
+            return
+        if isinstance(step, str):
+            stages.append(Stage(step.replace("_", "-"), module, text))
+        else:
+            place = ir.place(step)
+            own = place if place and place.file != "<automatic schedule>" else None
+            name = ir.word(step, "pass_name", step.name)
+            stages.append(Stage(name, module, text, _TYPES.sub("", to_text(step).strip()), own))
+
+    with watching(keep):
+        return stages, emit()
