@@ -21,6 +21,7 @@ from gemmc.dialects.structured import Structured
 from gemmc.dialects.views import Loop
 from gemmc.passes.bufferize import bufferize
 from gemmc.passes.guard import guard
+from gemmc.passes.lower_affine import STATEMENTS, lower_affine
 from gemmc.passes.to_loops import convert_linalg_to_loops
 from gemmc.runtime import arguments
 from gemmc.runtime.dtypes import Array
@@ -66,6 +67,7 @@ class Runner:
     def as_loops(self) -> Function:
         """Compiled with no automatic schedule, which may be what is on trial."""
         module = self.stage.module.clone()
+        lower_affine(module, STATEMENTS)
         for lowering in guard, bufferize, convert_linalg_to_loops:
             lowering(module)
         return compile(to_text(module))[self.name]
@@ -78,16 +80,28 @@ class Runner:
 
     def cost(self, inputs: Sequence[Array]) -> int:
         """About how many ops the interpreter would run."""
-        return _cost(self.function, Point.entering(self.function, inputs))
+        callees = dict(self._functions)
+        function = callees.pop(self.name)
+        return _cost(function, Point.entering(function, inputs), callees)
+
+    @cached_property
+    def _functions(self) -> dict[str, Operation]:
+        """With scf loops in place of affine ones."""
+        module = self.stage.module
+        if ir.walk(module, "affine.for"):
+            lower_affine(module := module.clone(), STATEMENTS)
+        return {ir.word(function, "sym_name"): function for function in reversed(ir.functions(module))}
 
 
-def _cost(parent: Operation, point: Point) -> int:
+def _cost(parent: Operation, point: Point, callees: dict[str, Operation]) -> int:
     total = 0
     for op in point.running(parent):
         total += 1
         with suppress(Unknown):
             if op.name in views.LOOPS:
-                total += point.trips(op) * _cost(op, point)
+                total += point.trips(op) * _cost(op, point, callees)
+            elif op.name == "func.call" and (callee := callees.get(ir.word(op, "callee"))):
+                total += _cost(callee, point, {name: each for name, each in callees.items() if each is not callee})
             elif op.name in structured.NAMES:
                 on_blas = Structured.of(op).factors and ir.bits(op.operands[-1]) > 16
                 total += 10 + prod(point.extents(op)) // (1_000_000 if on_blas else 2_000)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from io import StringIO
 from math import prod
 
@@ -29,7 +30,6 @@ from gemmc.compiler.tools.inputs import make_inputs
 from gemmc.compiler.tools.nest import Level, dimensions, nest_of
 from gemmc.compiler.tools.point import Point, Unknown
 from gemmc.compiler.tools.stages import Stage, payload_of, record
-from gemmc.compiler.tools.subject import Subject
 from gemmc.dialects import ir
 from gemmc.dialects.gpu import Launch
 from gemmc.errors import Error, Source, collecting
@@ -121,14 +121,15 @@ def _on_cpu(explanation: Explanation, source: Source, cpu: targets.Target) -> No
     function = next((stage for stage in reversed(stages) if stage.step), stages[0]).function(name)
     nest = nest_of(function, Point.entering(function, inputs))
     hot = nest.hottest()
+    for call in ir.walk(function, "func.call") if work.operations and not hot else ():
+        raise ir.error(call, f"the work of @{name} is in the functions that it calls; name one with --function")
     tile, threads = hot and register_tile(*hot, cpu), threads_in(hot[0] if hot else (), cpu)
     operations, seconds = work.operations or nest.points * (1 + (hot is not None and _multiplies(hot[1].op))), None
     with collecting():  # The schedule's remarks have been given once already.
         compiled = compile(source, threads=cpu.threads)[name]
     if 0 < operations <= _TIMED[bool(tile)] and isinstance(compiled.backend, Kernel) and not compiled.backend.prints:
-        with collecting():
-            subject = Subject(source, name, inputs, cpu.threads)
-        seconds = machine.seconds(subject.checked_call(compiled))
+        reusable = [spec.kind for spec in compiled.signature.results] == ["tensor"]
+        seconds = machine.seconds(partial(compiled, *inputs, out=compiled(*inputs) if reusable else None))
     bandwidth = machine.bandwidth(max(work.bytes, machine.LEAST_BYTES), threads)
     assert bandwidth
     roof = Roofline(operations, work.bytes, machine.peak(work.element, threads), bandwidth, seconds)

@@ -87,7 +87,8 @@ def nest_of(op: Operation, point: Point) -> Level:
         trips = 1
     else:
         keyword = "parallel" if op.name == "scf.forall" else "for"
-        header = f"{keyword} {', '.join(variable.name_hint or 'i' for variable in Loop.of(op).variables)}"
+        names = (variable.name_hint or f"i{at}" for at, variable in enumerate(Loop.of(op).variables))
+        header = f"{keyword} {', '.join(names)}"
         with suppress(Unknown):
             header += " in " + ", ".join(map(_range_text, point.ranges(op)))
             trips, last = point.trips(op), touched(op, point.last(op))

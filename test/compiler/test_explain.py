@@ -75,6 +75,16 @@ def test_plain_loops_are_scalar(cli: Cli) -> None:
     assert re.search(r"Likely bottleneck +scalar code", cli("explain", "-", stdin=loops).out)
 
 
+def test_work_in_a_callee_is_refused() -> None:
+    main = """func.func @main(%a: tensor<8x8xf32>) -> tensor<8x8xf32> {
+      %r = call @f(%a, %a, %a) : (tensor<8x8xf32>, tensor<8x8xf32>, tensor<8x8xf32>) -> tensor<8x8xf32>
+      return %r : tensor<8x8xf32>
+    }"""
+    with pytest.raises(gemmc.Error, match="name one with --function"):
+        gemmc.explain(matmul(8, 8, 8) + main)
+    assert gemmc.explain(matmul(8, 8, 8) + main, function="f").tile
+
+
 def test_dynamic_sizes_come_from_the_inputs(cli: Cli) -> None:
     text = matmul("?", 16, "?") + registers(4, 8, HOIST)
     assert "give one --input for each" in cli("explain", "-", stdin=text).err

@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 
 import gemmc
 from gemmc.compiler import pipeline
+from gemmc.compiler.tools.execute import Runner
 from gemmc.compiler.tools.stages import payload_of
 from gemmc.compiler.tools.trials import trial_shapes
 from gemmc.dialects import ir
@@ -58,6 +59,12 @@ module attributes {{transform.with_named_sequence}} {{
 
 TILE_M = "%t, %m = transform.structured.tile_using_for %op tile_sizes [9] : (!op) -> (!op, !op)"
 TILE_K = "%u, %k = transform.structured.tile_using_for %t tile_sizes [0, 0, 8] : (!op) -> (!op, !op)"
+
+
+@pytest.fixture(autouse=True)
+def own_cache(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
+    """A kernel with a planted fault must not reach another test."""
+    monkeypatch.setenv("GEMMC_CACHE_DIR", str(tmp_path / "cache"))
 
 
 def skip_first_step(loop: Operation) -> None:
@@ -186,6 +193,24 @@ def test_given_arrays_are_used_and_left_alone() -> None:
     with pytest.raises(gemmc.Error, match=r"argument 0 at \[0\] is 3, not 2 \(7 of 7"):
         gemmc.verify(text, [x := np.zeros(7, np.float32)], against=text.replace("2.0", "3.0"))
     assert not x.any()
+
+
+def test_large_loops_in_a_callee_are_compiled_and_not_interpreted() -> None:
+    text = """func.func private @add(%x: memref<3000x3000xi8>) {
+      affine.for %i = 0 to 3000 { affine.for %j = 0 to 3000 {
+        %0 = affine.load %x[%i, %j] : memref<3000x3000xi8>
+        %1 = arith.addi %0, %0 : i8
+        affine.store %1, %x[%i, %j] : memref<3000x3000xi8>
+      } }
+      return
+    }
+    func.func @f(%x: memref<3000x3000xi8>) {
+      call @add(%x) : (memref<3000x3000xi8>) -> ()
+      return
+    }"""
+    assert not Runner(payload_of(Source(text)), "f").is_quick([np.zeros((3000, 3000), np.int8)])
+    with pytest.raises(gemmc.Error, match=r"argument 0 at \[0, 2999\]"):
+        gemmc.verify(text, against=text.replace("%j = 0 to 3000", "%j = 0 to 2999"))
 
 
 def test_refusals(cli: Cli) -> None:

@@ -45,7 +45,9 @@ def test_host_pipeline(capsys: pytest.CaptureFixture[str]) -> None:
 
 def test_tutorial(capsys: pytest.CaptureFixture[str]) -> None:
     run_page("tutorial.md")
-    printed = re.findall(r"(?m)^(.*): .* GFLOP/s$", capsys.readouterr().out)
+    out = capsys.readouterr().out
+    assert "tested, not proved" in out and "loads and stores: each step of `for k in 0..768`" in out
+    printed = re.findall(r"(?m)^(.*): .* GFLOP/s$", out)
     assert printed == re.findall(r"(?m)^\| (.*) \| [\d.]+ \|$", page("tutorial.md"))
 
 
