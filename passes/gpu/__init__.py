@@ -21,8 +21,8 @@ from gemmc.passes.scheduler.prepare import split_step
 from gemmc.passes.scheduler.script import TARGET, Script, registered_pass
 from gemmc.passes.to_loops import convert_linalg_to_loops
 from gemmc.passes.transform import apply_own_schedule
+from gemmc.target import architecture
 
-ARCHES = ("sm_90a", "sm_80")
 Planner = Callable[[Product, str], Plan]
 
 
@@ -46,9 +46,7 @@ def print_gpu_schedule(root: Operation, arch: str, planner: Planner | None = Non
 
 def _schedule(root: Operation, arch: str, planner: Planner, finish: bool) -> str:
     """Write the steps, and run those on whose outcome the later ones depend, or else all."""
-    if arch not in ARCHES:
-        raise ir.error(root, f"unknown architecture '{arch}'; choose {' or '.join(ARCHES)}")
-    script = Script()
+    script, arch = Script(), architecture(arch)
     products = (Product.of(Chain((), group.anchor, ())) for group in find_groups(root) if group.anchor.on_tensors)
     steps = {p.chain.anchor.op: step for p in filter(None, products) if (step := _first_step(p, planner(p, arch)))}
     handles = script.match(root) if steps else {}
