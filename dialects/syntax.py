@@ -149,8 +149,16 @@ def parse_indices(parser: Parser, delimiter: Parser.Delimiter = SQUARE) -> list[
 
 def parse_mixed(parser: Parser, delimiter: Parser.Delimiter = SQUARE) -> list[ir.Mixed]:
     return parser.parse_comma_separated_list(
-        delimiter, lambda: parser.parse_optional_operand(ir.INDEX) or parser.parse_integer()
+        delimiter, lambda: parser.parse_optional_operand(ir.INDEX) or parse_static(parser)
     )
+
+
+def parse_static(parser: Parser) -> int:
+    """A number in a list that may also hold values."""
+    start = parser.pos
+    if (number := parser.parse_integer()) == ir.DYNAMIC:
+        parser.raise_error(f"{number} is out of range here, as it stands for a dynamic entry", start)
+    return number
 
 
 def parse_assignment(parser: Parser, keyword: str) -> bool:

@@ -253,7 +253,7 @@ class _Reader:
         if operand := self.parser.parse_optional_unresolved_operand():
             self.operands[group].append(operand)
             return ir.DYNAMIC
-        return self.parser.parse_integer()
+        return syntax.parse_static(self.parser)
 
     def types(self, form: Form, count: int) -> tuple[Sequence[Attribute], Sequence[Attribute]]:
         parser = self.parser

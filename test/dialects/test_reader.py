@@ -30,8 +30,9 @@ def test_every_truncation_is_a_located_refusal() -> None:
         ("#c = dense<0> : tensor<100000x100000xi8>", "use linalg.fill"),
         ('#s = "' + "never closed " * 20, 'needs a closing "'),
         ('#s = "' + "a folder " * 20 + r'\windows"', "its escapes are"),
+        (f"scf.forall (%i) in ({-(2**63)})", "stands for a dynamic entry"),
     ],
-    ids=["regions", "expression", "constant", "open string", "escape"],
+    ids=["regions", "expression", "constant", "open string", "escape", "size"],
 )
 def test_limits(text: str, message: str) -> None:
     with pytest.raises(Error, match=message):
