@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import partial, reduce
+from itertools import starmap
 
 from xdsl.ir import Operation, SSAValue
 
@@ -31,10 +32,7 @@ def version(ops: Sequence[Operation], anchor: Operation, when: str, sizes: Seque
     Each op feeds only the next. The anchor's copy expects these sizes.
     """
     view = Structured.of(anchor)
-    tests = [re.fullmatch(r"([\w*]+)([<>])=(\d{1,9})", test.replace(" ", "")) for test in when.split(" and ")]
-    limits = [(test[1].split("*"), test[2], int(test[3])) for test in tests if test]
-    if None in tests or any(name not in list(view.loop_names) for names, *_ in limits for name in names):
-        raise ir.error(anchor, f"cannot read '{when}'; write `a * b <= 8 and c >= 2`, where {describe_loops(view)}")
+    choices = [[_test(view, test, when) for test in choice.split(" and ")] for choice in when.split(" or ")]
     b, extents = Build.before(ops[-1]), {name: extent(view, loop) for loop, name in enumerate(view.loop_names)}
 
     def fits(names: Sequence[str], relation: str, limit: int) -> SSAValue:
@@ -50,16 +48,25 @@ def version(ops: Sequence[Operation], anchor: Operation, when: str, sizes: Seque
 
     for dim in (user for op in ops for result in op.results for user in ir.users(result) if user.name == "tensor.dim"):
         replace(dim, [Build.before(dim).ssa(Index.of(dim.results[0]))])
-    condition = reduce(partial(b.arith, "arith.andi"), (fits(*limit) for limit in limits))
-    branch = b.branch(condition, special, lambda _: ())
+    conditions = (reduce(partial(b.arith, "arith.andi"), starmap(fits, tests)) for tests in choices)
+    branch = b.branch(reduce(partial(b.arith, "arith.ori"), conditions), special, lambda _: ())
     for original, result in zip(ops[-1].results, branch.results, strict=True):
         original.replace_all_uses_with(result)
     end = ir.terminator(branch, 1)
     for op in ops:
         move(op, Build.before(end))
     end.operands = ops[-1].results
-    if [relation for _, relation, _ in limits] == ["<"]:
-        _show_not_empty(view, [loop for loop in view.reductions if view.loop_names[loop] in limits[0][0]])
+    small = [name for (names, relation, _), *more in choices if relation == "<" and not more for name in names]
+    if small:
+        _show_not_empty(view, [loop for loop in view.reductions if view.loop_names[loop] in small])
+
+
+def _test(view: Structured, text: str, when: str) -> tuple[list[str], str, int]:
+    found = re.fullmatch(r"([\w*]+)([<>])=(\d{1,9})", text.replace(" ", ""))
+    if not found or not set(names := found[1].split("*")) <= set(view.loop_names):
+        example = "`a * b <= 8 and c >= 2 or a <= 1`"
+        raise ir.error(view.op, f"cannot read '{when}'; write {example}, where {describe_loops(view)}")
+    return names, found[2], int(found[3])
 
 
 def _show_not_empty(view: Structured, loops: Sequence[int]) -> None:

@@ -61,7 +61,11 @@ def versions(p: Problem) -> Iterator[str]:
         return registered_pass("version", when=when, sizes=sizes)
 
     if not p.is_static(p.n) and p.along(p.a or 0) == p.k and p.dot_terms == 1 and p.size(p.k) >= 4 * p.lanes:
-        yield version(f"{product(p.n)} <= {FEW_COLUMNS} and {product(p.k)} >= {4 * p.lanes}", {p.n: FEW_COLUMNS})
+        m, n, k = map(product, (p.m, p.n, p.k))
+        when = f"{n} <= {FEW_COLUMNS} and {k} >= {4 * p.lanes}"
+        if m and (columns := 2 * p.lanes // 3) > FEW_COLUMNS:  # Enough rows repay transposing such a narrow B.
+            when += f" or {n} <= {columns} and {k} >= {6 * p.lanes} and {m} >= 24"
+        yield version(when, {p.n: FEW_COLUMNS})
     sides, room = [p.n, *p.view.reductions], p.target.l1_bytes // p.bytes
     known = prod(p.size(loop) for loop in sides if p.is_static(loop))
     if not all(map(p.is_static, sides)) and known <= room and p.along(p.b) == p.n and not p.is_converted(p.b):

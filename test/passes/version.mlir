@@ -3,6 +3,7 @@
 // NumPy: c + a @ b
 // CHECK-LABEL: func.func @f
 // CHECK: arith.andi
+// CHECK: arith.ori
 // CHECK: scf.if
 // CHECK: linalg.matmul {gemmc.expected_sizes = array<i64: 2, 0, 0>}
 // CHECK: } else {
@@ -16,7 +17,7 @@ func.func @f(%a: tensor<?x?xf32>, %b: tensor<?x?xf32>, %c: tensor<?x?xf32>) -> t
 module attributes {transform.with_named_sequence} {
   transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
     %op = transform.structured.match interface{LinalgOp} in %root : (!op) -> !op
-    %done = transform.apply_registered_pass "gemmc-version" with options = {when = "m >= 2 and n*k <= 64", sizes = [2, 0, 0]} to %op : (!op) -> !op
+    %done = transform.apply_registered_pass "gemmc-version" with options = {when = "m >= 2 and n*k <= 64 or k <= 1", sizes = [2, 0, 0]} to %op : (!op) -> !op
     transform.yield
   }
 }
