@@ -103,7 +103,9 @@ class _Panels:
 
 def launch_wgmma(b: KernelBuild, product: Product, plan: Plan) -> None:
     chain = product.chain
-    tiles = Tiles(b, product, [side * count for side, count in zip(plan.tile, plan.cluster, strict=True)], plan.band)
+    tiles = Tiles(
+        b, product, [side * count for side, count in zip(plan.tile, plan.cluster, strict=True)], plan.band, short=True
+    )
     fits = b.all([b.less(size, _LONGEST) for size in tiles.sizes])
     b.op("cf.assert", fits, msg=f"on sm_90a each size of a product must be less than {_LONGEST}")
     with ExitStack() as stack:
@@ -171,11 +173,11 @@ class _Kernel:
                     b.op("nvgpu.tma.prefetch.descriptor", operand.map, ())
             self._make_barriers(b.equal(ids[1], 0))
             with b.either(b.less(warp, _GROUP // WARP)) as otherwise:
-                self._trade_registers("decrease", 40)
+                self._trade_registers("decrease", 56)
                 with b.when(b.equal(warp, 0)), b.when(b.value("nvvm.elect.sync", i1, ())):
                     self._produce()
                 otherwise()
-                self._trade_registers("increase", 232)
+                self._trade_registers("increase", 224)
                 self._consume(b.named("consumer", b.digits(warp, _GROUP // WARP)[0] - 1))
             if self.peers > 1:  # A block must outlive the arrivals of its peers.
                 self._meet()

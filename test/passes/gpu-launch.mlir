@@ -70,11 +70,11 @@ transform.sequence failures(propagate) {
 // CHECK-COUNT-3: nvgpu.tma.create.descriptor {{.*}} swizzle = swizzle_128b
 // CHECK: gpu.launch clusters
 // CHECK: nvvm.cluster.wait
-// CHECK: nvvm.setmaxregister decrease 40
+// CHECK: nvvm.setmaxregister decrease 56
 // CHECK: nvgpu.mbarrier.try_wait.parity %empty
 // CHECK: nvgpu.mbarrier.arrive.expect_tx %full[{{.*}}], %c49152
 // CHECK: nvgpu.tma.async.load %b_map{{.*}} multicast_mask
-// CHECK: nvvm.setmaxregister increase 232
+// CHECK: nvvm.setmaxregister increase 224
 // CHECK: nvgpu.mbarrier.try_wait.parity %full
 // CHECK-COUNT-4: "gemmc.wgmma"(%totals, {{.*}} transpose_b
 // CHECK: nvvm.wgmma.wait.group.sync.aligned 1
