@@ -17,7 +17,13 @@ def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
     add("--cpu", metavar="NAME", help=f"native, {', '.join(target.CPUS)} (default: GEMMC_CPU, or else native)")
     add("--arch", choices=target.ARCHITECTURES, help="the GPU, for cuda (default: GEMMC_ARCH, or else sm_90a)")
     add("--threads", type=int, metavar="N", help="default: GEMMC_NUM_THREADS, or else every CPU")
-    add("-o", dest="output", default="-", metavar="OUT", help="the output file, replaced on success; NAME.c gets a NAME.h")
+    add(
+        "-o",
+        dest="output",
+        default="-",
+        metavar="OUT",
+        help="the output file, replaced on success; NAME.c gets a NAME.h",
+    )
     arguments = parser.parse_args(words)
     for option in ("cpu", "threads") if arguments.target == "cuda" else ("arch",):
         if getattr(arguments, option) is not None:
