@@ -15,7 +15,7 @@ def read_input(name: str) -> Source:
         return Source.read(Path(name))
     if sys.stdin is None:
         raise Error("standard input is closed; name a file")
-    return Source.decode(sys.stdin.buffer.read(), "<stdin>")
+    return Source.decode(sys.stdin.buffer, "<stdin>")
 
 
 def write_output(name: str, text: str) -> None:

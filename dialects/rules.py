@@ -20,6 +20,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from gemmc.dialects import ir
 from gemmc.dialects.structured import CASTS
 from gemmc.dialects.views import Loop, layout
+from gemmc.limits import MAX_RANK
 
 Rule = Callable[[Operation], None]
 Symbols = Mapping[str, Operation]
@@ -84,6 +85,8 @@ def type_fault(type: Attribute) -> str | None:
         return "a vector's sizes must be positive numbers"
     if isinstance(type, VectorType) and type.get_num_scalable_dims():
         return "scalable vectors are not supported"
+    if ir.rank(type) > MAX_RANK:
+        return f"it has more than {MAX_RANK} dimensions"
     if max(ir.shape(type), default=0) >= 1 << 63:
         return "a size must be below 2^63"
     strided = isinstance(type, MemRefType) and isinstance(type.layout, StridedLayoutAttr)

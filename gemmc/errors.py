@@ -9,7 +9,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
+
+from gemmc.limits import MAX_FILE_BYTES
 
 _QUOTED_COLUMNS = 160
 
@@ -81,7 +83,9 @@ class Source:
     name: str = "<string>"
 
     @staticmethod
-    def decode(data: bytes, name: str) -> Source:
+    def decode(stream: BinaryIO, name: str) -> Source:
+        if len(data := stream.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
+            raise Error(f"{name} is larger than {MAX_FILE_BYTES >> 20} MiB; pass large arrays as arguments")
         try:
             return Source(TextIOWrapper(BytesIO(data), "utf-8-sig").read(), name)
         except UnicodeDecodeError as error:
@@ -91,7 +95,8 @@ class Source:
     @staticmethod
     def read(path: Path) -> Source:
         try:
-            return Source.decode(path.read_bytes(), str(path))
+            with path.open("rb") as stream:
+                return Source.decode(stream, str(path))
         except OSError as error:
             raise Error(f"cannot read {path}: {error.strerror}") from None
 

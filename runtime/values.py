@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gemmc.errors import Error
+from gemmc.limits import MAX_RANK
 from gemmc.runtime import dtypes
 from gemmc.runtime.dtypes import Array
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from lark import Lark
 
 MAX_ELEMENTS = 1 << 30
-MAX_RANK = 32
 _EXAMPLE = "write a value like 2x3xf32=[1 2 3][4 5 6], 2x3xf32=1, 7 or @file.npy"
 _TRUTHS = {"true": "1", "false": "0"}
 

@@ -12,8 +12,9 @@ import json5
 import numpy as np
 
 from gemmc.errors import Error, Place, Source
+from gemmc.limits import MAX_RANK
 from gemmc.runtime.dtypes import Array
-from gemmc.runtime.values import MAX_ELEMENTS, MAX_RANK
+from gemmc.runtime.values import MAX_ELEMENTS
 
 _NUMBER = (int, float)
 _KINDS = {dict: "an object", list: "a list", str: "a string", bool: "true or false", int: "a number", float: "a number"}

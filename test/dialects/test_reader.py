@@ -1,5 +1,7 @@
 """What lit cannot say about reading: generated inputs, Python's interface and a host's context."""
 
+from pathlib import Path
+
 import pytest
 from xdsl.context import Context
 from xdsl.dialects import get_all_dialects, scf
@@ -31,12 +33,18 @@ def test_every_truncation_is_a_located_refusal() -> None:
         ('#s = "' + "never closed " * 20, 'needs a closing "'),
         ('#s = "' + "a folder " * 20 + r'\windows"', "its escapes are"),
         (f"scf.forall (%i) in ({-(2**63)})", "stands for a dynamic entry"),
+        (f"%t = tensor.empty() : tensor<{'1x' * 33}f32>", "more than 32 dimensions"),
     ],
-    ids=["regions", "expression", "constant", "open string", "escape", "size"],
+    ids=["regions", "expression", "constant", "open string", "escape", "size", "rank"],
 )
 def test_limits(text: str, message: str) -> None:
     with pytest.raises(Error, match=message):
         parse(text)
+
+
+def test_an_endless_file_is_refused() -> None:
+    with pytest.raises(Error, match="larger than 512 MiB"):
+        Source.read(Path("/dev/zero"))
 
 
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
