@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
 
 from gemmc.dialects import ir
@@ -82,10 +81,9 @@ class Product:
 class Tiles:
     """Numbers the tiles of a product down bands of rows, so that those in work at one time share much of A and B."""
 
-    def __init__(self, b: KernelBuild, product: Product, shape: Sequence[int], band: int, short: bool = False) -> None:
-        """`short` promises that every coordinate fits in 32 bits."""
+    def __init__(self, b: KernelBuild, product: Product, shape: Sequence[int], band: int) -> None:
         view = product.chain.anchor
-        self.b, self.product, self.band, self.short = b, product, band, short
+        self.b, self.product, self.band = b, product, band
         self.shape = dict(zip((product.m, product.n), shape, strict=True))
         self.sizes = [b.named(name, extent(view, loop)) for loop, name in enumerate(view.loop_names)]
         self.rows, self.columns = (b.named("tiles", self.sizes[loop].ceildiv(n)) for loop, n in self.shape.items())
@@ -113,15 +111,7 @@ class Tiles:
 
     def clamped(self, point: Point) -> Point:
         """The point, or else one in the output, which is safe to compute in its place."""
-        return {**point, **{n: self._minimum(point[n], self.sizes[n] - 1) for n in self._ragged()}}
-
-    def _minimum(self, first: Index, second: Index) -> Index:
-        """In 32 bits where it can be: a thread holds one for each of its columns, and would spill."""
-        b = self.b
-        if not self.short:
-            return b.compute("minsi", first, second)
-        least = b.arith("arith.minsi", *(b.convert(b.ssa(number), i32) for number in (first, second)))
-        return Index.leaf(b.value("arith.index_castui", ir.INDEX, least))
+        return {**point, **{n: self.b.compute("minsi", point[n], self.sizes[n] - 1) for n in self._ragged()}}
 
     def start(self, point: Point) -> SSAValue:
         return self.product.chain.start(self.b, self.clamped(point))

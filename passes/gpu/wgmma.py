@@ -103,9 +103,7 @@ class _Panels:
 
 def launch_wgmma(b: KernelBuild, product: Product, plan: Plan) -> None:
     chain = product.chain
-    tiles = Tiles(
-        b, product, [side * count for side, count in zip(plan.tile, plan.cluster, strict=True)], plan.band, short=True
-    )
+    tiles = Tiles(b, product, [side * count for side, count in zip(plan.tile, plan.cluster, strict=True)], plan.band)
     fits = b.all([b.less(size, _LONGEST) for size in tiles.sizes])
     b.op("cf.assert", fits, msg=f"on sm_90a each size of a product must be less than {_LONGEST}")
     with ExitStack() as stack:
