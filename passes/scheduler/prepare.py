@@ -14,7 +14,7 @@ from gemmc.passes.fit_dot import can_fit
 from gemmc.passes.scheduler.blocks import threads_for
 from gemmc.passes.scheduler.memory import FEW_ROWS, packs_b
 from gemmc.passes.scheduler.problem import Problem
-from gemmc.passes.scheduler.registers import FEW_COLUMNS
+from gemmc.passes.scheduler.registers import FEW_COLUMNS, PAGE
 from gemmc.passes.scheduler.script import TARGET, registered_pass
 from gemmc.passes.vectorize import is_contraction
 from gemmc.passes.version import EXPECTED
@@ -30,7 +30,11 @@ def fit_to_target(p: Problem) -> Iterator[str]:
 
 
 def share_reduction(p: Problem) -> Iterator[str]:
-    """Threads split a long reduction when the output is too small to share."""
+    """Threads split a long reduction when the output is too small to share.
+
+    They also do for one row times a B whose rows are whole pages, where a share of the columns would fall into only a
+    share of each cache's sets.
+    """
     view, threads = p.view, threads_for(p)
     if threads == 1 or None in p.bounds or len(view.reductions) != 1 or not (view.on_tensors and is_contraction(view)):
         return
@@ -38,9 +42,12 @@ def share_reduction(p: Problem) -> Iterator[str]:
         strides(value) == views.row_major(ir.shape(value)) and ir.DYNAMIC not in ir.shape(value)
         for value in view.inputs
     )
-    small = prod(p.sizes) // p.depth <= 64 * p.lanes * threads and p.depth >= 2048 * threads
+    outputs = prod(p.sizes) // p.depth
+    small = outputs <= 64 * p.lanes * threads and p.depth >= 2048 * threads
+    one_row = p.b is not None and p.along(p.b) == p.n and outputs == p.size(p.n) and p.depth >= 128 * threads
+    aliased = one_row and not p.is_converted(p.b or 0) and p.dot_terms == 1 and outputs * p.bytes % PAGE == 0
     factors = [n for n in range(threads, 8 * threads) if p.depth % n == 0 and (n % threads == 0 or n > 3 * threads)]
-    if plain and small and factors and not any(map(p.is_bound, (0, 1))):
+    if plain and (small or aliased) and factors and not any(map(p.is_bound, (0, 1))):
         yield split_step(factors[0])
 
 

@@ -13,7 +13,7 @@ _LATENCY = 4.75
 """Of a multiply-add: 4 cycles, and some slack, without which every stall counts."""
 _L2_BYTES = 24
 """What a core reads from its L2 in a cycle."""
-_PAGE, _LINE = 4096, 64
+PAGE, _LINE = 4096, 64
 
 
 class Tile(NamedTuple):
@@ -56,8 +56,8 @@ def _most_rows(p: Problem, number: int | None, loop: int | None) -> int:
     pitch = None if number is None else p.pitch(number, loop)
     if pitch is None or not p.is_static(loop):
         return min(6, p.size(loop))
-    ways, most = max(6, p.target.l1_bytes // _PAGE - 4), min(16, p.size(loop))
-    sets = [row * pitch % _PAGE // _LINE for row in range(most)] if pitch > _LINE else []
+    ways, most = max(6, p.target.l1_bytes // PAGE - 4), min(16, p.size(loop))
+    sets = [row * pitch % PAGE // _LINE for row in range(most)] if pitch > _LINE else []
     return next((row for row, line in enumerate(sets) if sets[:row].count(line) == ways), most)
 
 
