@@ -78,9 +78,10 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
         step = max((r * v + converting * v) / 2, (r + v * loads) / 2, _LATENCY, streaming) + (r + 2 * v) / 40
         return steps * step + r * (v + 1) + 8
 
+    hoisted = bool(p.group.epilogue)  # GCC would rather spill a sum than give up a constant of the epilogue.
     for v in range(1, min(8, width) + 1):
         for r in range(1, _most_rows(p, p.a if p.b is not None else 0, p.m) + 1):
-            if r * v + (v if r > 1 else 1) + spare <= p.target.registers:
+            if r * v + (v if r > 1 else 1) + spare + hoisted <= p.target.registers:
                 total = sum(i * j * cycles(rows, n) for rows, i in parts(height, r) for n, j in parts(width, v))
                 yield Tile(r, min(_length(p, p.n), v * p.lanes), _steps(p, packs), False, total + packing)
 

@@ -143,6 +143,7 @@ SAMPLES = {
     "blocked": Case("mk,kn->mn", ("f32", "f32"), {"m": 50, "n": 131, "k": 77}, fill=True, relu=True),
     "thin": Case("mk,kn->mn", ("f32", "f32"), {"m": 45, "n": 3, "k": 150}),
     "turned": Case("km,kn->mn", ("f32", "f32"), {"m": 70, "n": 3, "k": 150}, fill=True, relu=True),
+    "one row": Case("mk,kn->mn", ("f32", "f32"), {"m": 1, "n": 1024, "k": 258}, fill=True, relu=True),
     "bytes": Case("mk,kn->mn", ("i8", "i32"), {"m": 29, "n": 70, "k": 35}, fill=True),
     "dynamic": Case("mk,kn->mn", ("f16", "f32"), {"m": 9, "n": 21, "k": 13}, "mnk", relu=True),
 }
