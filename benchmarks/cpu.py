@@ -32,7 +32,7 @@ Times = dict[Case, dict[str, float]]
 
 def python(*arguments: object, threads: int = 1, **env: str) -> str:
     """What a fresh Python prints. An inherited OPENBLAS_CORETYPE could hold NumPy to older instructions."""
-    env |= dict.fromkeys(("GEMMC_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
+    env = dict.fromkeys(("GEMMC_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)) | env
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     return subprocess.check_output([sys.executable, *map(str, arguments)], env=inherited | env, text=True)
 
@@ -44,9 +44,9 @@ def measure(families: Sequence[str], threads: int, rounds: int, avx2: bool = Fal
     held = [name for name in names if name not in ("limit", "onnxruntime")]
     for name in held * rounds if avx2 else [*names * rounds, *filter(find_spec, ["iree"])]:
         print(f"{name}, {threads} thread(s)", file=sys.stderr)
-        turn = json.loads(
-            python(HERE / "contenders.py", name, threads, *families, threads=threads, **(AVX2 if avx2 else {}))
-        )
+        # NumPy checks each result, after which its idle threads would spin against the contender's.
+        env = (AVX2 if avx2 else {}) | ({} if name == "numpy" else {"OPENBLAS_NUM_THREADS": "1"})
+        turn = json.loads(python(HERE / "contenders.py", name, threads, *families, threads=threads, **env))
         for best, time in zip(times.values(), turn, strict=True):
             if time:
                 best[name] = min(time, best.get(name, time))
