@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import prod
 
-from gemmc.compiler.c.types import storage, string
+from gemmc.compiler.c.types import descriptor, storage, string
 from gemmc.errors import Diagnostic
 from gemmc.runtime.signature import Signature, Spec
 
@@ -93,8 +93,7 @@ def _unique(name: str, taken: set[str]) -> str:
 
 
 def _descriptor(rank: int) -> str:
-    lists = f", sizes[{rank}], strides[{rank}]" * bool(rank)
-    struct = f"typedef struct {{ void *allocated, *aligned; int64_t offset{lists}; }} gemmc_memref{rank};"
+    struct = descriptor(rank, f"gemmc_memref{rank}")
     return f"#ifndef GEMMC_MEMREF{rank}\n#define GEMMC_MEMREF{rank}\n{struct}\n#endif"
 
 

@@ -12,7 +12,7 @@ from gemmc.compiler.c.emitter import Emitter, Shared, Value, renders
 from gemmc.compiler.c.indices import row_major
 from gemmc.compiler.c.memory import stack_allocations
 from gemmc.compiler.c.printing import call_utility
-from gemmc.compiler.c.types import element_name, storage, string
+from gemmc.compiler.c.types import descriptor, element_name, storage, string
 from gemmc.compiler.c.values import Buffer, Integer, Lane, lanes_of
 from gemmc.dialects import ir, views
 from gemmc.passes.analysis.bounds import remembering
@@ -43,10 +43,7 @@ def declare(shared: Shared, function: Operation) -> str:
 
 
 def _descriptor(shared: Shared, rank: int) -> str:
-    lists = f", sizes[{rank}], strides[{rank}]" * bool(rank)
-    shared.definitions[f"memref{rank}"] = (
-        f"typedef struct {{ void *allocated, *aligned; int64_t offset{lists}; }} memref{rank};"
-    )
+    shared.definitions[f"memref{rank}"] = descriptor(rank, f"memref{rank}")
     return f"memref{rank}"
 
 

@@ -101,3 +101,9 @@ def string(text: str) -> str:
     """A string literal. Whatever could end it, or a comment around it, is escaped."""
     data = text.encode(errors="backslashreplace")
     return '"' + "".join(chr(n) if 32 <= n < 127 and chr(n) not in '"\\?*' else f"\\{n:03o}" for n in data) + '"'
+
+
+def descriptor(rank: int, name: str) -> str:
+    """The definition of MLIR's memref descriptor."""
+    lists = f", sizes[{rank}], strides[{rank}]" * bool(rank)
+    return f"typedef struct {{ void *allocated, *aligned; int64_t offset{lists}; }} {name};"

@@ -25,7 +25,6 @@ from gemmc.compiler.front.scalars import ACTIVATIONS
 from gemmc.errors import Error
 from gemmc.runtime.arguments import view
 from gemmc.runtime.cuda.arrays import is_on_gpu, on_gpu
-from gemmc.runtime.dtypes import Array
 
 
 def gemm(
@@ -69,7 +68,7 @@ def bound_gemm(
 ) -> Any:
     """As `gemm`, with the operands that `constants` names fixed by `bind`."""
     a, b = view(a, "a").T if a_transpose else a, view(b, "b").T if b_transpose else b
-    product, arrays, _ = _prepare(a, b, c, None)
+    product, arrays, *_ = prepare_gemm(None, a, b, c)
     bound = {at: array for at, array in enumerate(arrays) if "abc"[at] in constants}
     rest = (array for at, array in enumerate(arrays) if at not in bound)
     return product.function(backend).bind(bound)(*rest, _factor(alpha, "alpha"), _factor(beta, "beta"))
@@ -98,11 +97,10 @@ def _router(activation: str | None, backend: str | None) -> Router:
             return products_on("gpu").multiply(prepare_gemm, activation, (a, b, *addend), rest[-2:], out)
         if any(map(is_lazy, given := (a, b, *rest[:-2]))):
             return products_on("dask").gemm(activation, given, rest[-2:], out, backend or "c")
-        product, arrays, type = _prepare(a, b, rest[0] if len(rest) > 2 else None, activation)
+        product, arrays, shape, type = prepare_gemm(activation, *given)
         function = product.function("c" if backend is None else backend)
         if product.c is None or product.c.loops in (("n",), ("m", "n")):  # A 1-D `c` is never a column.
             router.learn(product, function)
-        shape = arrays[0].shape[0], arrays[1].shape[1]
         return deliver(lambda to: function(*arrays, *rest[-2:], out=to), shape, type, out)
 
     router = Router(general, native=backend in (None, "c"))
@@ -118,12 +116,7 @@ def _beside(a: Any, b: Any, c: Any) -> Any:
     return array
 
 
-def prepare_gemm(activation: str | None, a: Array, b: Array, c: Array | None = None) -> Prepared:
-    product, arrays, type = _prepare(a, b, c, activation)
-    return Prepared(product, arrays, (a.shape[0], b.shape[1]), type)
-
-
-def _prepare(a: Any, b: Any, c: Any, activation: str | None) -> tuple[Product, list[Array], np.dtype[Any]]:
+def prepare_gemm(activation: str | None, a: Any, b: Any, c: Any = None) -> Prepared:
     a, b = view(a, "a"), view(b, "b")
     for name, matrix in (("a", a), ("b", b)):
         if matrix.ndim != 2:
@@ -145,4 +138,4 @@ def _prepare(a: Any, b: Any, c: Any, activation: str | None) -> tuple[Product, l
         arrays.append(c.reshape([sizes[loop] for loop in loops]))
         addend = Operand.of(arrays[2], loops)
     product = Product(Operand.of(a, "mk"), Operand.of(b, "kn"), ("m", "n"), element(result), True, addend, activation)
-    return product, [signless(array) for array in arrays], result
+    return Prepared(product, [signless(array) for array in arrays], (a.shape[0], b.shape[1]), result)
