@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import re
 import subprocess
 import sys
 import time
@@ -13,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from math import prod
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from gemmc.dialects import parse, to_text
 from gemmc.errors import Source
 from gemmc.passes.gpu import print_gpu_schedule
 from gemmc.passes.gpu.model import with_full_ring
-from gemmc.passes.gpu.plan import Plan
+from gemmc.passes.gpu_plan import Plan
 
 ROOT = Path(__file__).parent.parent
 BACKEND = "GEMMC_TEST_BACKEND"
@@ -50,6 +50,12 @@ class Case(NamedTuple):
     gelu: bool = False
     dynamic: bool = False
     """Whether it goes through gemmc.matmul, whose kernels are not compiled for a shape."""
+
+    @staticmethod
+    def parse(text: str) -> Case:
+        element, sizes, *flags = text.split(",")
+        *batch, m, n, k = map(int, sizes.split("x"))
+        return Case(element, m, n, k, prod(batch), *(flag in flags for flag in Case._fields[5:]))
 
     def __str__(self) -> str:
         form = "gelu(a @ b + bias)" if self.gelu else "a @ b.T" if self.transposed else "a @ b"
@@ -107,10 +113,14 @@ CASES = [
     Case("bf16", 512, 512, 512, batch=64),
     Case("bf16", 4096, 4096, 4096, gelu=True),
     Case("bf16", 8192, 4096, 1024, gelu=True),
-    *(Case("bf16", *sizes, dynamic=True) for sizes in ((1024,) * 3, (4096,) * 3, (64, 8192, 8192))),
     Case("f16", 4096, 4096, 4096),
     *(Case("i8", 4096, 4096, 4096, transposed=transposed) for transposed in (False, True)),
-    *(Case(element, 4096, 4096, 4096) for element in ("f32", "f64")),
+    *(
+        Case(element, *sizes, dynamic=True)
+        for element in ("bf16", "f32", "f64")
+        for sizes in ((256,) * 3, (1024,) * 3, (4096,) * 3, (32, 8192, 8192), (8192, 1, 8192), (128, 128, 100000))
+    ),
+    *(Case(element, 16, 16, 16, batch=10000, dynamic=True) for element in ("bf16", "f32", "f64")),
 ]
 
 
@@ -120,10 +130,14 @@ def rivals(case: Case) -> Iterator[Plan]:
     def wgmma(rows: int, columns: int, cluster: tuple[int, int] = (1, 1), **rest: int) -> Plan:
         return with_full_ring(Plan("wgmma", (rows, columns), cluster=cluster, **rest))
 
-    if case.element != "bf16" or case.transposed or case.dynamic:
+    if case.transposed or case.dynamic:
         return
-    if case.k > 8 * case.n:
-        yield from (wgmma(128, columns, splits=n) for columns, n in ((128, 16), (128, 32), (256, 32), (256, 64)))
+    if case.element != "bf16":
+        kind, spreads = "mma" if case.element == "f64" else "fma", (0, 264) if case.m * case.n <= 1 << 20 else (0,)
+        tiles = (32, 32), (32, 128), (64, 64), (64, 128), (128, 64)
+        yield from (Plan(kind, tile, 2 + (kind == "mma"), spread=spread) for tile in tiles for spread in spreads)
+    elif case.k > 8 * case.n:
+        yield from (wgmma(rows, columns, spread=132) for rows in (64, 128) for columns in (64, 128, 256))
     elif case.m <= 256:
         yield from (replace(wgmma(64, 64), stages=12), wgmma(64, 64), wgmma(128, 64))
     elif case.m <= 1024:
@@ -191,7 +205,7 @@ def time_case(case: Case, plans: Sequence[Plan | None]) -> bool:
         error = float((out - exact).norm() / exact.norm())
         ours = microseconds([partial(function, *arrays, out=out) for arrays in sets])
         rate = 2e-6 * case.batch * case.m * case.n * case.k / ours
-        notes = f" {plan.options} splits {plan.splits}" if plan else ""
+        notes = f" {plan.options}" if plan else ""
         notes += "" if error <= allowed else f" WRONG: an error of {error:.1e}, where {allowed:.1e} is allowed"
         print(f"| {case} | {ours:.1f} | {theirs:.1f} | {theirs / ours:.2f} | {rate:.0f} |{notes}", flush=True)
         right &= error <= allowed
@@ -210,15 +224,14 @@ def python(*arguments: object, quiet: bool = True) -> tuple[bool, str]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", metavar="REGEX", help="time only the rows that match")
+    parser = argparse.ArgumentParser(description=__doc__, fromfile_prefix_chars="@")
+    form = "TYPE,[BATCHx]MxNxK[,transposed][,gelu][,dynamic]"
+    parser.add_argument("cases", nargs="*", type=Case.parse, default=CASES, help=f"in place of the table's: {form}")
     parser.add_argument("--plans", action="store_true", help="also time other plans than the automatic one")
     parser.add_argument("--no-tests", action="store_true")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    cases = {
-        case: [None, *(rivals(case) if options.plans else ())] for case in CASES if re.search(options.only, str(case))
-    }
+    cases = {case: [None, *(rivals(case) if options.plans else ())] for case in options.cases}
     if options.worker == "time":
         return int(not all([time_case(case, plans) for case, plans in cases.items()]))
     workers = os.cpu_count() or 1

@@ -53,11 +53,16 @@ def simulated(source: Source, hazards: str) -> Program:
     return _program(OnSimulator(simulator), description, source)
 
 
-def on_card(source: Source) -> Program:
-    machine, compiler = card.card().machine, Compiler.find()
+def card_architecture() -> str:
+    machine = card.card().machine
     arch = architecture(os.environ.get("GEMMC_ARCH") or (machine if machine in ARCHITECTURES else "sm_80"))
     if arch not in (machine, "sm_80"):
         raise Error(f"this GPU is an {machine}, which cannot run code for {arch}; unset GEMMC_ARCH")
+    return arch
+
+
+def on_card(source: Source) -> Program:
+    machine, compiler, arch = card.card().machine, Compiler.find(), card_architecture()
 
     def build() -> tuple[bytes, cache.Description]:
         unit, description = _emit(source, arch)

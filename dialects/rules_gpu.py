@@ -166,9 +166,10 @@ def _matrices(op: Operation) -> None:
 def _mma(op: Operation) -> None:
     a, _, c = op.operands
     element, shape = str(ir.element(a)), list(ir.ints(op, "mmaShape"))
-    require(op, SUMS.get(element) == str(ir.element(c)), "multiplies f16 or bf16 into f32, or i8 into i32")
+    sums = SUMS | {"f64": "f64"}
+    require(op, sums.get(element) == str(ir.element(c)), "multiplies f16 or bf16 into f32, i8 into i32, or f64")
     require(op, shape == (wanted := [16, 8, 256 // ir.bits(a)]), f"needs mmaShape = {wanted} for {element}")
-    inputs = [ir.vector_type([registers, 32 // ir.bits(a)], a) for registers in (4, 2)]
+    inputs = [ir.vector_type([n, 1] if element == "f64" else [2 * n, 32 // ir.bits(a)], a) for n in (2, 1)]
     same_types(op, "types", [*op.operand_types, *op.result_types], [*inputs, *[ir.vector_type([2, 2], c)] * 2])
 
 

@@ -11,7 +11,9 @@ from gemmc.errors import Error
 
 KIB = 1024
 MAX_THREADS = 256
-ARCHITECTURES = ("sm_90a", "sm_80")
+SHARED_BYTES = {"sm_90a": 232_448, "sm_80": 166_912}
+"""The GPU architectures, and how much shared memory a block may have."""
+ARCHITECTURES = tuple(SHARED_BYTES)
 
 
 @dataclass(frozen=True)

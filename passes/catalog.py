@@ -15,6 +15,7 @@ from gemmc import target
 from gemmc.dialects import ir, register
 from gemmc.dialects.structured import structured_ops
 from gemmc.dialects.views import LOOPS
+from gemmc.passes.gpu_plan import Plan
 
 
 @dataclass(frozen=True)
@@ -455,22 +456,15 @@ class PlaceOnGpuPass(Pass):
 
 
 @dataclass(frozen=True)
-class LaunchPass(Pass):
+class LaunchPass(Pass, Plan):
     """As a schedule step on a structured op on memrefs: make it a kernel of kind threads, fma, mma or wgmma."""
 
     name = "gemmc-launch"
-    kind: str = "threads"
-    tile: tuple[int, ...] = (128, 128)
-    stages: int = 3
-    cluster: tuple[int, ...] = (1, 1)
-    band: int = 8
-    teams: int = 1
 
     def run(self, root: Operation) -> None:
         from gemmc.passes.gpu.launch import launch
-        from gemmc.passes.gpu.plan import Plan
 
-        launch(root, Plan(self.kind, self.tile, self.stages, self.cluster, self.band, self.teams))
+        launch(root, self)
 
 
 PASSES: dict[str, type[Pass]] = {kind.name.removeprefix("gemmc-"): kind for kind in Pass.__subclasses__()}

@@ -163,10 +163,12 @@ class Driver:
         self._on(int(config.hStream))
         assert config.sharedMemBytes <= self.allowed[function] and not extra
         cluster = [1, 1, 1]
-        if config.numAttrs:
-            attribute = driver.CUlaunchAttribute(c_uint64.from_address(address + 40).value)
-            assert attribute.id == driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
-            cluster = [getattr(attribute.value.clusterDim, axis) for axis in "xyz"]
+        first, kinds = c_uint64.from_address(address + 40).value, driver.CUlaunchAttributeID
+        for attribute in (driver.CUlaunchAttribute(first + 72 * at) for at in range(config.numAttrs)):
+            if attribute.id == kinds.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION:
+                cluster = [getattr(attribute.value.clusterDim, axis) for axis in "xyz"]
+            else:
+                assert attribute.id == kinds.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
         grid, block = ([getattr(config, f"{unit}Dim{axis}") for axis in "XYZ"] for unit in ("grid", "block"))
         addresses = takewhile(bool, (c_uint64.from_address(at).value for at in count(parameters, 8)))
         simulator.launch(name, grid, block, cluster, config.sharedMemBytes, list(addresses))

@@ -16,8 +16,8 @@ from gemmc.compiler.cuda.emitter import Emitter, renders
 from gemmc.compiler.cuda.memory import dense_buffer, local_array
 from gemmc.dialects import gpu, ir, nvgpu
 from gemmc.passes.analysis.effects import symbol
+from gemmc.target import SHARED_BYTES
 
-SHARED_BYTES = {"sm_90a": 232_448, "sm_80": 166_912}
 _MAX_THREADS, _DYNAMIC_ALIGNMENT, _TILE_ALIGNMENT = 1024, 1024, 128
 _PRIMITIVES = {"cluster_dim": "cluster_count", "cluster_dim_blocks": "cluster_dim"}
 """The ids whose primitive has another name."""
@@ -134,8 +134,9 @@ def _launch(e: Emitter, op: Operation) -> Lanes:
         for variable, type in body.captured.items()
     )
     head = f"GEMMC_KERNEL({_bounds(view)}) void {name}({parameters})"
-    file.kernels[name] = f"{head} {{\n{''.join(body.lines)}}}\nGEMMC_EXPORT({name})"
+    early = file.arch == "sm_90a"
+    file.kernels[name] = f"{head} {{\n{'  gpu::follow();' * early}\n{''.join(body.lines)}}}\nGEMMC_EXPORT({name})"
     threes = (e.integers(sizes or (1, 1, 1)) for sizes in (view.grid, view.block, view.cluster))
-    shape = ", ".join([*(f"{{{', '.join(map(bare, three))}}}" for three in threes), bare(shared_bytes)])
+    shape = ", ".join([*(f"{{{', '.join(map(bare, three))}}}" for three in threes), bare(shared_bytes), f"{early:d}"])
     host.checked(e, op, "launch", "call->stream", name, f"gpu::Launch{{{shape}}}", *body.captured)
     return host.finish(e, op)

@@ -46,7 +46,11 @@ def _store_matrices(e: Emitter, op: Operation) -> None:
 @renders("nvgpu.mma.sync")
 def _mma(e: Emitter, op: Operation) -> Lanes:
     a, b, c = op.operands
-    factors = _words(e, a, "a"), _words(e, b, "b")
+    if element_name(a) == "f64":
+        e.require_hopper(op, f"{op.name} of f64")
+        factors = [e.array("const double", list(map(str, e.lanes(value).flat)), "factor") for value in (a, b)]
+    else:
+        factors = [_words(e, a, "a"), _words(e, b, "b")]
     sums = e.array(storage(element_name(c)), list(map(str, e.lanes(c).flat)), "sums")
     e.do(op, f"mma<gpu::{element_name(a).upper().replace('I', 'S')}>", sums, *factors)
     return lanes_of((Lane(e.let(storage(element_name(c)), member)) for member in _members(sums, 4)), ir.shape(c))

@@ -1,15 +1,26 @@
-"""`matmul` and `gemm` on arrays that are on a GPU. The host's rules pick the kernel, once for each layout."""
+"""`matmul` and `gemm` on arrays that are on a GPU. The host's rules pick the kernel, once for each layout.
+
+A kernel takes any sizes, but has the plan that the model picks for those of the call.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
-from gemmc.compiler.front.products import Prepared, signless
-from gemmc.errors import Error
+from gemmc.compiler.cuda_backends import card_architecture
+from gemmc.compiler.front.products import Prepared, Product, signless
+from gemmc.compiler.module import compile
+from gemmc.dialects import parse, to_text
+from gemmc.errors import Error, Source
+from gemmc.passes.gpu import print_gpu_schedule
+from gemmc.passes.gpu.chain import Chain, find_chains
+from gemmc.passes.gpu.model import choose_plan
+from gemmc.passes.gpu.place import place_on_gpu
+from gemmc.passes.gpu_plan import Plan
 from gemmc.runtime.cuda import resident
 from gemmc.runtime.cuda.arrays import GpuArray, Strided, on_gpu, stand_in
 from gemmc.runtime.cuda.replay import Replays
@@ -19,11 +30,25 @@ Layout = tuple[Any, ...]
 _REPLAYS = Replays()
 
 
+@cache
+def _chain(product: Product) -> Chain:
+    place_on_gpu(module := parse(Source(product.text())))
+    return find_chains(module)[0]
+
+
+@cache
+def _kernel(product: Product, arch: str, plan: Plan) -> Any:
+    print_gpu_schedule(module := parse(Source(product.text())), arch, lambda *_: plan)
+    return compile(to_text(module), "cuda")["product"].backend
+
+
 @lru_cache(1024)
 def _plan(prepare: Callable[..., Prepared], option: Hashable, *layouts: Layout) -> tuple[Any, list[Layout], Any, Any]:
     product, arrays, shape, type = prepare(option, *(stand_in(Strided(0, *layout)) for layout in layouts))
     views = [(x.shape, tuple(stride // x.itemsize for stride in x.strides), signless(x).dtype) for x in arrays]
-    return product.function("cuda").backend, views, shape, type
+    chain, arch = _chain(product), card_architecture()
+    sizes = [arrays[at].shape[dim] for loop in chain.anchor.loops for at, dim in chain.anchor.sources(loop)[:1]]
+    return _kernel(product, arch, choose_plan(chain, arch, sizes)), views, shape, type
 
 
 def multiply(

@@ -11,25 +11,24 @@ from gemmc.passes.build import Build
 from gemmc.passes.canonicalize import canonicalize
 from gemmc.passes.cse import cse
 from gemmc.passes.gpu.chain import Chain, find_chains
-from gemmc.passes.gpu.model import choose_plan
+from gemmc.passes.gpu.model import choose_plan, versions
 from gemmc.passes.gpu.place import allocate_on_device
-from gemmc.passes.gpu.plan import Plan
-from gemmc.passes.gpu.product import Product
+from gemmc.passes.gpu_plan import Plan
 from gemmc.passes.scheduler import parse_script, run_script
 from gemmc.passes.scheduler.groups import find_groups
-from gemmc.passes.scheduler.prepare import split_step
 from gemmc.passes.scheduler.script import TARGET, Script, registered_pass
 from gemmc.passes.to_loops import convert_linalg_to_loops
 from gemmc.passes.transform import apply_own_schedule
 from gemmc.target import architecture
 
-Planner = Callable[[Product, str], Plan]
+Planner = Callable[[Chain, str], Plan]
+"""Picks a plan for a chain that has a reduction, and an architecture. With one, no op gets versions."""
 
 
 def lower_to_gpu(root: Operation, arch: str, planner: Planner | None = None) -> None:
     """Apply the module's own schedule, and launch each structured op that remains, or else make it loops."""
     apply_own_schedule(root)
-    _schedule(root, arch, planner or choose_plan, finish=True)
+    _schedule(root, arch, planner, finish=True)
     convert_linalg_to_loops(root)
     canonicalize(root)
     cse(root)
@@ -41,37 +40,26 @@ def print_gpu_schedule(root: Operation, arch: str, planner: Planner | None = Non
     if root.name != "builtin.module":
         raise ir.error(root, f"a schedule can only be appended to a module, not to {root.name}")
     apply_own_schedule(root)
-    Build(ir.body(root)).insert(parse_script(_schedule(root.clone(), arch, planner or choose_plan, finish=False)))
+    Build(ir.body(root)).insert(parse_script(_schedule(root.clone(), arch, planner, finish=False)))
 
 
-def _schedule(root: Operation, arch: str, planner: Planner, finish: bool) -> str:
+def _schedule(root: Operation, arch: str, planner: Planner | None, finish: bool) -> str:
     """Write the steps, and run those on whose outcome the later ones depend, or else all."""
     script, arch = Script(), architecture(arch)
-    products = (Product.of(Chain((), group.anchor, ())) for group in find_groups(root) if group.anchor.on_tensors)
-    steps = {p.chain.anchor.op: step for p in filter(None, products) if (step := _first_step(p, planner(p, arch)))}
-    handles = script.match(root) if steps else {}
-    for op, step in steps.items():
-        script.apply(step, handles[op])
+    anchors = (group.anchor for group in find_groups(root) if group.anchor.on_tensors)
+    steps = {view.op: [*versions(Chain((), view, ()))] for view in anchors if planner is None}
+    handles = script.match(root) if any(steps.values()) else {}
+    for op, listed in steps.items():
+        for step in listed:
+            handles[op] = script.apply(step, handles[op])
     (placed,) = script.step(registered_pass("place-on-gpu").replace(TARGET, "%root"), "placed")
     run_script(script, root)
     start, chains = len(script.lines), find_chains(root)
     handles = script.match(root) if chains else {}
     for chain in chains:
-        plan = planner(product, arch) if (product := Product.of(chain)) else Plan()
+        plan = (planner or choose_plan)(chain, arch) if chain.anchor.reductions else Plan()
         script.apply(registered_pass("launch", **plan.options), handles[chain.anchor.op])
     if finish:
         run_script(script, root)
     script.lines[start:] = [line.replace("in %root", f"in {placed}") for line in script.lines[start:]]
     return script.text().replace("transform.readonly", "transform.consumed")
-
-
-def _first_step(product: Product, plan: Plan) -> str | None:
-    """What a plan asks for while the product is still on tensors."""
-    if plan.splits > 1:
-        return split_step(plan.splits)
-    if not plan.small:
-        return None
-    view, rows = product.chain.anchor, plan.tile[0]
-    sizes = [{product.m: rows, product.n: plan.small // rows // 2}.get(loop, 0) for loop in view.loops]
-    size = "*".join(view.loop_names[loop] for loop in product.chain.loops)
-    return registered_pass("version", when=f"{size} <= {plan.small}", sizes=sizes)

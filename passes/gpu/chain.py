@@ -13,11 +13,13 @@ from dataclasses import dataclass, replace
 from xdsl.ir import Operation, SSAValue
 
 from gemmc.dialects import gpu, ir, structured
-from gemmc.dialects.structured import Structured, projected_dims, structured_ops
+from gemmc.dialects.structured import Combiner, Structured, projected_dims, structured_ops
 from gemmc.passes.analysis.effects import is_pure, may_alias
 from gemmc.passes.analysis.index import Index
+from gemmc.passes.cut import extent
 from gemmc.passes.gpu.build import KernelBuild
 from gemmc.passes.scheduler.groups import output_loops, overlaps
+from gemmc.passes.vectorize import neutral
 
 Point = Mapping[int, Index]
 """A value for each of some loops of an op."""
@@ -70,6 +72,31 @@ class Chain:
     def loops(self) -> tuple[int, ...]:
         """The anchor's loop for each dimension of the output."""
         return output_loops(self.anchor)
+
+    @property
+    def parts(self) -> Index:
+        """Into how many the anchor's last reduction is split."""
+        return Index(1)
+
+    @property
+    def part_loop(self) -> int:
+        return len(self.anchor.loops)
+
+    def sizes(self, b: KernelBuild) -> list[Index]:
+        """Those of the anchor's loops, and then of the loop over the parts."""
+        view = self.anchor
+        return [*(b.named(name, extent(view, loop)) for loop, name in enumerate(view.loop_names)), self.parts]
+
+    @property
+    def combiner(self) -> Combiner:
+        combiner = self.anchor.combiner()
+        assert combiner is not None
+        return combiner
+
+    def neutral(self, b: KernelBuild) -> SSAValue:
+        """What a share of the reduction starts from."""
+        total = self.anchor.outputs[0]
+        return b.constant(neutral(self.combiner.kind, total), ir.element(total))
 
     @property
     def result(self) -> SSAValue:

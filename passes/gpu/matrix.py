@@ -1,4 +1,4 @@
-"""Operands as the tensor cores' copies need them: rows of adjacent elements that start on 16-byte boundaries.
+"""Operands as the asynchronous copies need them: rows of adjacent elements that start on 16-byte boundaries.
 
 An operand that is not known to be so is tested at run time, and goes through an aligned copy if it fails. In shared
 memory it is cut into panels of 64 rows of 128 bytes, whose 16-byte units are swizzled.
@@ -51,10 +51,20 @@ class Matrix:
         return b.compute("xori", column, b.digits(row, 8)[1] * self.unit)
 
 
-def factor_order(factor: Factor, k: int) -> tuple[int, int]:
+def factor_order(factor: Factor, k: int, any_type: bool = False) -> tuple[int, int]:
     """A factor's last two loops. The tensor cores transpose 16-bit elements only."""
-    transposed = factor.runs_along_own and ir.bits(factor.array) == 16
+    transposed = factor.runs_along_own and (any_type or ir.bits(factor.array) == 16)
     return (k, factor.own) if transposed else (factor.own, k)
+
+
+def has_whole_units(b: KernelBuild, array: SSAValue, dims: Sequence[int], written: bool = False) -> SSAValue:
+    """Whether the array, with its dimensions in this order, has rows that can be moved in place."""
+    _, offset, strides = _metadata(b, array)
+    sizes, strides = [Index.size(array, dim) for dim in dims], [strides[dim] for dim in dims]
+    # A TMA store writes whole units, so it would overrun a row that ends within one.
+    multiples, unit = [_start(b, array, offset), *strides[:-1], *sizes[-1:] * written], UNIT // ir.element_bytes(array)
+    tests = [b.equal(strides[-1], 1), *(b.equal(b.compute("andi", number, unit - 1), 0) for number in multiples)]
+    return b.all([*tests, *(b.less(0, size) for size in sizes), *(b.less(-1, stride) for stride in strides[:-1])])
 
 
 @contextmanager
@@ -66,10 +76,7 @@ def aligned(
     dims, unit = [loops.index(loop) for loop in order], UNIT // ir.element_bytes(array)
     base, offset, strides = _metadata(b, array)
     sizes, strides = [b.named("size", Index.size(array, dim)) for dim in dims], [strides[dim] for dim in dims]
-    # A TMA store writes whole units, so it would overrun a row that ends within one.
-    multiples = [_start(b, array, offset), *strides[:-1], *sizes[-1:] * written]
-    tests = [b.equal(strides[-1], 1), *(b.equal(b.compute("andi", number, unit - 1), 0) for number in multiples)]
-    fits = b.all([*tests, *(b.less(0, size) for size in sizes), *(b.less(-1, stride) for stride in strides[:-1])])
+    fits = has_whole_units(b, array, dims, written)
     room = [b.named("room", b.maximum(1, size)) for size in sizes]
     type = views.memref_type(ir.static_part(map(b.index, room)), array, [*[ir.DYNAMIC] * len(dims[1:]), 1], ir.DYNAMIC)
 

@@ -1,8 +1,7 @@
-"""A chain around a contraction, seen as a batch of matmuls, and the order in which blocks take its tiles."""
+"""A chain around a contraction, seen as a batch of matmuls."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,14 +9,11 @@ from xdsl.ir import SSAValue
 
 from gemmc.dialects import ir
 from gemmc.dialects.structured import projected_dims
-from gemmc.passes.analysis.bounds import divides
-from gemmc.passes.analysis.index import Index, product_of
 from gemmc.passes.analysis.strides import unit_dim
-from gemmc.passes.cut import extent
-from gemmc.passes.gpu.build import KernelBuild
-from gemmc.passes.gpu.chain import Chain, Point
+from gemmc.passes.gpu.chain import Chain
 
 _TENSOR_CORE_TYPES = {("f16", "arith.extf", "f32"), ("bf16", "arith.extf", "f32"), ("i8", "arith.extsi", "i32")}
+_TENSOR_CORE_TYPES.add(("f64", "", "f64"))
 
 
 class Factor(NamedTuple):
@@ -72,52 +68,7 @@ class Product:
     def fits_tensor_cores(self) -> bool:
         view, kinds = self.chain.anchor, set[tuple[str, str, str]]()
         for argument, factor in zip(view.body.args, view.factors or (), strict=False):
-            if (cast := ir.definer(factor)) is None or cast.operands[0] is not argument:
+            if (cast := ir.definer(factor)) and cast.operands[0] is not argument:
                 return False
-            kinds.add((str(argument.type), cast.name, str(factor.type)))
+            kinds.add((str(argument.type), cast.name if cast else "", str(factor.type)))
         return len(kinds) == 1 and kinds <= _TENSOR_CORE_TYPES
-
-
-class Tiles:
-    """Numbers the tiles of a product down bands of rows, so that those in work at one time share much of A and B."""
-
-    def __init__(self, b: KernelBuild, product: Product, shape: Sequence[int], band: int) -> None:
-        view = product.chain.anchor
-        self.b, self.product, self.band = b, product, band
-        self.shape = dict(zip((product.m, product.n), shape, strict=True))
-        self.sizes = [b.named(name, extent(view, loop)) for loop, name in enumerate(view.loop_names)]
-        self.rows, self.columns = (b.named("tiles", self.sizes[loop].ceildiv(n)) for loop, n in self.shape.items())
-        self.count = b.named("count", product_of(self.sizes[n] for n in product.batch) * self.rows * self.columns)
-
-    def origin(self, number: Index) -> dict[int, Index]:
-        b, p = self.b, self.product
-        batch = [self.sizes[loop] for loop in p.batch]
-        *indices, within = b.digits(number, *batch[1:], self.rows * self.columns) if batch else [number]
-        band, rest = b.digits(within, self.columns * self.band)
-        column, row = b.digits(rest, b.minimum(self.band, self.rows - band * self.band))
-        corner = {p.m: (band * self.band + row) * self.shape[p.m], p.n: column * self.shape[p.n]}
-        return dict(zip(p.batch, indices, strict=True)) | {loop: b.named("first", at) for loop, at in corner.items()}
-
-    def shifted(self, origin: Point, row: Index, column: Index) -> dict[int, Index]:
-        m, n = self.shape
-        return {**origin, m: origin[m] + row, n: origin[n] + column}
-
-    def _ragged(self) -> list[int]:
-        return [loop for loop, size in self.shape.items() if not divides(size, self.sizes[loop])]
-
-    def inside(self, point: Point) -> list[SSAValue]:
-        """The conditions under which a point of a tile lies in the output."""
-        return [self.b.less(point[loop], self.sizes[loop]) for loop in self._ragged() if loop in point]
-
-    def clamped(self, point: Point) -> Point:
-        """The point, or else one in the output, which is safe to compute in its place."""
-        return {**point, **{n: self.b.compute("minsi", point[n], self.sizes[n] - 1) for n in self._ragged()}}
-
-    def start(self, point: Point) -> SSAValue:
-        return self.product.chain.start(self.b, self.clamped(point))
-
-    def store(self, point: Point, total: SSAValue) -> None:
-        """Finish an element and write it, if the output has it."""
-        b, chain = self.b, self.product.chain
-        with b.when(*self.inside(point)):
-            b.store(chain.finish(b, point, total), chain.result, *(point[loop] for loop in chain.loops))

@@ -1,21 +1,41 @@
-"""The kernel for any chain: one thread for each element of the output, which runs the reductions in order."""
+"""The kernel for any chain: some threads, its lanes, for each element of the output.
+
+One lane runs the reductions in order. Several take the iterations of the last one in turn, and merge their totals in
+pairs, through shared memory.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from xdsl.ir import SSAValue
 
-from gemmc.dialects import ir
-from gemmc.dialects.structured import Structured, projected_dims
+from gemmc.dialects.structured import projected_dims
 from gemmc.passes.analysis.index import Index, product_of
-from gemmc.passes.cut import extent
 from gemmc.passes.gpu.build import KernelBuild
 from gemmc.passes.gpu.chain import Chain, Point, iteration
+from gemmc.passes.gpu_plan import Plan
 
 _THREADS = 256
 _MOST_BLOCKS = 1 << 16
+_UNROLLED = (16, 4, 1)
+"""A reduction runs in groups of these many iterations, whose loads overlap."""
+
+
+def outputs_per_block(plan: Plan) -> int:
+    return max(_THREADS // plan.lanes, plan.gap)
+
+
+@contextmanager
+def _each_group(b: KernelBuild, name: str, total: Index, group: int, threads: int) -> Iterator[tuple[Index, Index]]:
+    """A kernel whose blocks take a group of elements at a time. Gives the first of them, and the thread."""
+    blocks = b.named("blocks", b.minimum(total.ceildiv(group), _MOST_BLOCKS))
+    with (
+        b.launch(name, blocks, threads) as (block, thread),
+        b.each("first", total, block * group, blocks * group) as at,
+    ):
+        yield at, thread
 
 
 @contextmanager
@@ -23,37 +43,78 @@ def each_element(b: KernelBuild, name: str, sizes: Sequence[Index]) -> Iterator[
     """A kernel that visits each point of a box that is not empty. Neighbouring threads take the last dimension."""
     sizes = [b.named("size", size) for size in sizes]
     total = b.named("total", product_of(sizes))
-    blocks = b.named("blocks", b.minimum(total.ceildiv(_THREADS), _MOST_BLOCKS))
-    with (
-        b.launch(name, blocks, _THREADS) as (block, thread),
-        b.each("element", total, block * _THREADS + thread, blocks * _THREADS) as element,
-    ):
-        yield b.digits(element, *sizes[1:])[: len(sizes)]
+    with _each_group(b, name, total, _THREADS, _THREADS) as (first, thread), b.when(b.less(first + thread, total)):
+        yield b.digits(first + thread, *sizes[1:])[: len(sizes)]
 
 
-def launch_threads(b: KernelBuild, chain: Chain) -> None:
-    view = chain.anchor
-    sizes = [b.named(name, extent(view, loop)) for loop, name in enumerate(view.loop_names)]
-    with each_element(b, view.op.name.removeprefix("linalg."), [sizes[loop] for loop in chain.loops]) as indices:
+def launch_threads(b: KernelBuild, chain: Chain, plan: Plan) -> None:
+    view, sizes = chain.anchor, chain.sizes(b)
+    name, box = view.op.name.removeprefix("linalg."), [sizes[loop] for loop in chain.loops]
+    if plan.lanes > 1:
+        _launch_lanes(b, name, chain, sizes, plan)
+        return
+    with each_element(b, name, box) as indices:
         point = dict(zip(chain.loops, indices, strict=True))
         places = [[point[loop] for loop in projected_dims(map) or ()] for map in view.output_maps]
         others = list(zip(view.outputs, places, strict=True))[1:]
         starts = [chain.start(b, point), *(b.load(output, *place) for output, place in others)]
-        first, *rest = _reduce(b, view, sizes, point, starts)
+        first, *rest = _reduce(b, chain, sizes, point, starts, Index(0), 1)
         b.store(chain.finish(b, point, first), chain.result, *indices)
         for value, (output, place) in zip(rest, others, strict=True):
             b.store(value, output, *place)
 
 
+def _launch_lanes(b: KernelBuild, name: str, chain: Chain, sizes: Sequence[Index], plan: Plan) -> None:
+    view, box = chain.anchor, [sizes[loop] for loop in chain.loops]
+    total, group, lanes = b.named("total", product_of(box)), outputs_per_block(plan), plan.lanes
+    with _each_group(b, name, total, group, group * lanes) as (first, thread):
+        far, lane, near = b.digits(thread, lanes, plan.gap)
+        output = far * plan.gap + near
+        inside, totals = b.less(first + output, total), b.shared("totals", [group * lanes], view.outputs[0], 16)
+        indices = b.digits(first + output, *box[1:])[: len(box)]
+        point = dict(zip(chain.loops, indices, strict=True))
+        with b.when(inside):
+            start = b.arith("arith.select", b.equal(lane, 0), chain.start(b, point), chain.neutral(b))
+            b.store(_reduce(b, chain, sizes, point, [start], lane, lanes)[0], totals, thread)
+        for half in (lanes >> shift for shift in range(1, lanes.bit_length())):
+            b.op("gpu.barrier")
+            with b.when(inside, b.less(lane, half)):
+                pair = b.load(totals, thread), b.load(totals, thread + half * plan.gap)
+                b.store(b.arith(chain.combiner.op.name, *pair), totals, thread)
+        b.op("gpu.barrier")
+        with b.when(inside, b.equal(lane, 0)):
+            b.store(chain.finish(b, point, b.load(totals, thread)), chain.result, *indices)
+
+
 def _reduce(
-    b: KernelBuild, view: Structured, sizes: Sequence[Index], point: Point, totals: Sequence[SSAValue]
-) -> Sequence[SSAValue]:
-    """The outputs' elements after all the iterations that agree with a point."""
-    for number in (loop for loop in view.loops if loop not in point):
-        loop, inside = b.loop(0, sizes[number], 1, totals)
-        loop.variables[0].name_hint = view.loop_names[number]
-        deeper = {**point, number: Index.leaf(loop.variables[0])}
-        ir.terminator(loop.op).operands = _reduce(inside, view, sizes, deeper, loop.carried)
-        return loop.op.results
-    held = dict(zip(view.outputs, totals, strict=True))
-    return iteration(b, view, point, [held.get(operand) for operand in view.operands])
+    b: KernelBuild, chain: Chain, sizes: Sequence[Index], point: Point, starts: list[SSAValue], lane: Index, lanes: int
+) -> list[SSAValue]:
+    """The outputs' elements after a lane's share of the iterations that agree with a point."""
+    view, totals = chain.anchor, [b.registers("total", [], start) for start in starts]
+
+    def run(point: Point) -> None:
+        held = {output: b.load(total) for output, total in zip(view.outputs, totals, strict=True)}
+        for value, total in zip(iteration(b, view, point, [*map(held.get, view.operands)]), totals, strict=True):
+            b.store(value, total)
+
+    for start, total in zip(starts, totals, strict=True):
+        b.store(start, total)
+    with ExitStack() as loops:
+        point = {
+            **point,
+            **{n: loops.enter_context(b.each(view.loop_names[n], sizes[n])) for n in view.reductions[:-1]},
+        }
+        for last in view.reductions[-1:]:
+            first, step = point.get(chain.part_loop, Index(0)) * lanes + lane, chain.parts * lanes
+            done = Index(0)
+            for count in _UNROLLED:
+                end = sizes[last] - (b.digits(sizes[last], step * count)[1] if count > 1 else 0)
+                with (
+                    b.each(view.loop_names[last], end, done + first, step * count) as at,
+                    b.unrolled("turn", count) as n,
+                ):
+                    run({**point, last: at + n * step})
+                done = end
+        if not view.reductions:
+            run(point)
+    return [b.load(total) for total in totals]

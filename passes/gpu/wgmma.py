@@ -37,11 +37,12 @@ from gemmc.passes.gpu.matrix import (
     aligned,
     factor_order,
 )
-from gemmc.passes.gpu.plan import Plan
-from gemmc.passes.gpu.product import Product, Tiles
+from gemmc.passes.gpu.product import Product
+from gemmc.passes.gpu.tiles import Tiles
+from gemmc.passes.gpu_plan import Plan
+from gemmc.target import SHARED_BYTES
 
 _GROUP = 4 * WARP
-_SHARED_BYTES = 232448
 _LONGEST = (1 << 31) - 1024
 """TMA's coordinates are signed 32-bit numbers, and a tile may start past the end."""
 _TICKS = 10_000_000
@@ -55,12 +56,14 @@ def _output_panels(plan: Plan) -> int:
 def most_stages(plan: Plan) -> int:
     """How many stages fit beside the output's panels and the barriers."""
     outputs = plan.tile[0] // ROWS * plan.teams * _output_panels(plan)
-    return (_SHARED_BYTES - outputs * PANEL_BYTES - PATTERN_BYTES) // (sum(plan.tile) * ROW_BYTES)
+    return (SHARED_BYTES["sm_90a"] - outputs * PANEL_BYTES - PATTERN_BYTES) // (sum(plan.tile) * ROW_BYTES)
 
 
 def wgmma_refusal(product: Product, plan: Plan) -> str | None:
     result, (rows, columns) = product.chain.result, plan.tile
-    if len(product.batch) > 3 or str(ir.element(result)) not in ("f16", "bf16", "f32", "i8", "i32"):
+    if ir.bits(product.factors[0].array) == 64:
+        return "it cannot multiply f64; use mma"
+    if len(product.batch) + bool(plan.spread) > 3 or str(ir.element(result)) not in ("f16", "bf16", "f32", "i8", "i32"):
         return "TMA stores a result of f16, bf16, f32, i8 or i32 with at most 5 dimensions"
     if any(op.name in DIVISIONS for view in product.chain.epilogue for op in view.body.ops):
         return "it finishes the totals past the output's edge too, where a division of integers could fail"
@@ -103,7 +106,8 @@ class _Panels:
 
 def launch_wgmma(b: KernelBuild, product: Product, plan: Plan) -> None:
     chain = product.chain
-    tiles = Tiles(b, product, [side * count for side, count in zip(plan.tile, plan.cluster, strict=True)], plan.band)
+    shape = [side * count for side, count in zip(plan.tile, plan.cluster, strict=True)]
+    tiles = Tiles(b, product, shape, ROW_BYTES // ir.element_bytes(product.factors[0].array), plan.band)
     fits = b.all([b.less(size, _LONGEST) for size in tiles.sizes])
     b.op("cf.assert", fits, msg=f"on sm_90a each size of a product must be less than {_LONGEST}")
     with ExitStack() as stack:
@@ -153,8 +157,7 @@ class _Kernel:
         self.counts = [side // ROWS for side in plan.tile]
         """The panels of each factor in a stage. Each of the first has a consumer in each team."""
         self.consumers, self.peers = self.counts[0] * plan.teams, prod(plan.cluster)
-        self.depth = self.factors[0].matrix.width
-        self.steps = b.named("steps", tiles.sizes[self.product.k].ceildiv(self.depth))
+        self.depth, self.steps = self.factors[0].matrix.width, tiles.steps
         room = b.maximum(1, Index.leaf(b.value("gemmc.multiprocessors", ir.INDEX)) // self.peers)
         self.clusters = b.named("clusters", b.minimum(tiles.count, room))
 
@@ -217,7 +220,7 @@ class _Kernel:
             yield turn, self.tiles.shifted(origin, row, column), _Cursor(b, plan.stages, turn * self.steps)
 
     def _produce(self) -> None:
-        b, product, full = self.b, self.product, self.barriers["full"]
+        b, product, k, full = self.b, self.product, self.product.k, self.barriers["full"]
         pairs = list(zip(self.factors, self.counts, strict=True))
         size = sum(count * panels.box[-2] * ROW_BYTES for panels, count in pairs)
         with self._each_tile() as (_, origin, cursor), b.each("step", self.steps) as step:
@@ -228,7 +231,7 @@ class _Kernel:
                 mask = [b.constant((1 << sharers) - 1, i16)] if sharers > 1 else []
                 with b.unrolled("share", -(-count // sharers)) as share:
                     panel = share * sharers + self.rank * (sharers - 1)
-                    corner = {**origin, own: origin[own] + panel * ROWS, product.k: step * self.depth}
+                    corner = {**origin, own: origin[own] + panel * ROWS, k: origin[k] + step * self.depth}
                     with b.when(*[b.less(panel, count)] * (count % sharers)):
                         target, place = panels.panel(stage * count + panel), panels.coordinates(corner)
                         b.op("nvgpu.tma.async.load", target, full, panels.map, place, b.ssa(stage), mask, ())

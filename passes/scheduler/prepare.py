@@ -48,11 +48,7 @@ def share_reduction(p: Problem) -> Iterator[str]:
     aliased = one_row and not p.is_converted(p.b or 0) and p.dot_terms == 1 and outputs * p.bytes % PAGE == 0
     factors = [n for n in range(threads, 8 * threads) if p.depth % n == 0 and (n % threads == 0 or n > 3 * threads)]
     if plain and (small or aliased) and factors and not any(map(p.is_bound, (0, 1))):
-        yield split_step(factors[0])
-
-
-def split_step(parts: int) -> str:
-    return f"structured.split_reduction {TARGET} {{split_factor = {parts}, insert_split_dimension = 0}}"
+        yield f"structured.split_reduction {TARGET} {{split_factor = {factors[0]}, insert_split_dimension = 0}}"
 
 
 def versions(p: Problem) -> Iterator[str]:

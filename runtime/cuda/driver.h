@@ -47,17 +47,18 @@ inline int make_tensor_map(int, TensorMap *map, const TensorMapSpec &spec) {
 
 // `kernel` is a position in the queue's list, and the arguments have the types of its parameters.
 template <class... Arguments> int launch(int, Stream on, int kernel, const Launch &shape, const Arguments &...arguments) {
-  const int invalid_value = 1, cluster_dimension = 4;
-  LaunchAttribute cluster = {cluster_dimension};
-  LaunchConfig config = {{}, {}, uint32_t(shape.shared_bytes), on->stream, &cluster};
+  const int invalid_value = 1, cluster_dimension = 4, programmatic_serialization = 6;
+  LaunchAttribute attributes[] = {{programmatic_serialization, 0, {1}}, {cluster_dimension}};
+  LaunchConfig config = {{}, {}, uint32_t(shape.shared_bytes), on->stream, attributes + !shape.early};
   if (uint64_t(shape.shared_bytes) >> 31) return invalid_value;
   for (int axis = 0; axis < 3; axis++) {
     if (uint64_t(shape.grid[axis] | shape.block[axis] | shape.cluster[axis]) >> 31) return invalid_value;
     config.grid[axis] = shape.grid[axis];
     config.block[axis] = shape.block[axis];
-    cluster.value[axis] = shape.cluster[axis];
+    attributes[1].value[axis] = shape.cluster[axis];
     config.attribute_count |= shape.cluster[axis] != 1;
   }
+  config.attribute_count += shape.early;
   void *addresses[] = {(void *)&arguments..., nullptr};
   return gemmc_driver->cuLaunchKernelEx(&config, on->kernels[kernel], addresses, nullptr);
 }

@@ -36,11 +36,14 @@ template <class... Parameters, class... Arguments>
 int launch(int, Stream stream, void (*kernel)(Parameters...), const Launch &shape, const Arguments &...arguments) {
   if (int failure = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shape.shared_bytes))
     return failure;
-  cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension};
-  cluster.val.clusterDim = {unsigned(shape.cluster[0]), unsigned(shape.cluster[1]), unsigned(shape.cluster[2])};
+  cudaLaunchAttribute attributes[] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
+                                      {cudaLaunchAttributeClusterDimension}};
+  attributes[0].val.programmaticStreamSerializationAllowed = shape.early;
+  attributes[1].val.clusterDim = {unsigned(shape.cluster[0]), unsigned(shape.cluster[1]), unsigned(shape.cluster[2])};
+  const bool clustered = shape.cluster[0] * shape.cluster[1] * shape.cluster[2] > 1;
   const cudaLaunchConfig_t config = {
       dim3(shape.grid[0], shape.grid[1], shape.grid[2]), dim3(shape.block[0], shape.block[1], shape.block[2]),
-      size_t(shape.shared_bytes), stream, &cluster, shape.cluster[0] * shape.cluster[1] * shape.cluster[2] > 1};
+      size_t(shape.shared_bytes), stream, attributes + !shape.early, unsigned(shape.early + clustered)};
   return cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 }  // namespace gpu

@@ -21,7 +21,7 @@ using uint64_t = unsigned long;
 #endif
 
 namespace gpu {
-enum Element { F16, BF16, S8 };
+enum Element { F16, BF16, S8, F64 };
 struct alignas(64) TensorMap { uint8_t opaque[128]; };
 // N values that move in one instruction: 1 to 16 bytes, aligned to their size.
 template <class T, int N> struct alignas(N * sizeof(T)) Pack { T at[N]; };
@@ -35,7 +35,8 @@ struct TensorMapSpec {
   uint32_t box[5];
   int32_t swizzle, nan_fill, l2_promotion;
 };
-struct Launch { int64_t grid[3], block[3], cluster[3], shared_bytes; };
+// A kernel that begins with `follow` may be launched `early`: while the one before it in the stream still runs.
+struct Launch { int64_t grid[3], block[3], cluster[3], shared_bytes, early; };
 }  // namespace gpu
 
 #ifndef GEMMC_SIMULATOR
@@ -70,6 +71,9 @@ GEMMC_DEVICE int cluster_rank() {
   asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
   return rank;
 }
+
+// Waits until the kernel before has ended and its writes are visible, and lets the next one get ready.
+GEMMC_DEVICE void follow() { GEMMC_PTX("griddepcontrol.wait; griddepcontrol.launch_dependents;"); }
 
 // Memory. All shared memory is dynamic, and starts on a multiple of 1024.
 
@@ -204,6 +208,11 @@ template <Element E, class T> GEMMC_DEVICE void mma(int, T (&d)[4], const uint32
   if constexpr (E == F16) GEMMC_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
   else if constexpr (E == BF16) GEMMC_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
   else GEMMC_MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r");
+}
+template <Element E> GEMMC_DEVICE void mma(int, double (&d)[4], const double (&a)[2], const double (&b)[1]) {
+  asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+               : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3])
+               : "d"(a[0]), "d"(a[1]), "d"(b[0]));
 }
 #define GEMMC_MATRICES(suffix, trans)                                                                      \
   template <int N> GEMMC_DEVICE void ldmatrix##suffix(int, uint32_t (&r)[N], const void *row) {            \

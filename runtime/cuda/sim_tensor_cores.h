@@ -33,6 +33,19 @@ void mma(int site, Element element, void *d, const uint32_t *a, const uint32_t *
   });
 }
 
+// Lane 4i + k holds column k of A's rows i and i + 8, and row k of B's column i.
+void mma(int site, double *d, const double *a, double b) {
+  struct Operands { double *d; const double *a; double b; };
+  with_warp(site, 32, Operands{d, a, b}, [&](auto of) {
+    for (int lane = 0; lane < 32; lane++)
+      for (int j = 0; j < 4; j++)
+        for (int k = 0; k < 4; k++) {
+          double &sum = of(lane).d[j];
+          sum = __builtin_fma(of(lane / 4 * 4 + k).a[j / 2], of((lane % 4 * 2 + j % 2) * 4 + k).b, sum);
+        }
+  });
+}
+
 // Lane 8m + r names row r of matrix m.
 void move_matrices(int site, const void *row, const uint32_t *registers, int count, bool transposed, bool writes) {
   struct Operands { uint32_t offset; const uint32_t *registers; };

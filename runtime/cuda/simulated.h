@@ -26,6 +26,7 @@ void wgmma(int site, WgmmaShape shape, void *d, const uint32_t *a_registers, uin
 void wgmma_wait(int site, int left);
 void wgmma_collect(int site, void *d, int count, bool needed);
 void mma(int site, Element element, void *d, const uint32_t *a, const uint32_t *b);
+void mma(int site, double *d, const double *a, double b);
 void move_matrices(int site, const void *row, const uint32_t *registers, int count, bool transposed, bool writes);
 int launch(int site, const Launch &shape, void (*body)(void *const *), void *const *arguments);
 
@@ -48,6 +49,7 @@ template <class Kernel> void unpack(Kernel kernel, void *const *arguments) { bin
 template <class T> struct Exactly { using Type = T; };
 }  // namespace sim
 
+inline void follow() {}
 inline int thread_id(int axis) { return sim::id(sim::THREAD_ID, axis); }
 inline int block_id(int axis) { return sim::id(sim::BLOCK_ID, axis); }
 inline int block_dim(int axis) { return sim::id(sim::BLOCK_DIM, axis); }
@@ -125,6 +127,9 @@ inline void wgmma(int site, WgmmaShape shape, void *d, const uint32_t (&a)[4], u
 
 template <Element E, class T> void mma(int site, T (&d)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
   sim::mma(site, E, d, a, b);
+}
+template <Element E> void mma(int site, double (&d)[4], const double (&a)[2], const double (&b)[1]) {
+  sim::mma(site, d, a, b[0]);
 }
 template <int N> void ldmatrix(int site, uint32_t (&r)[N], const void *row) {
   sim::move_matrices(site, row, r, N, false, false);

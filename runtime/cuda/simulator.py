@@ -186,7 +186,7 @@ class Simulator:
     ) -> None:
         """Runs a kernel to its end. An extent that is left out is 1."""
         extents = (extent for given in (grid, block, cluster) for extent in (*given, 1, 1, 1)[:3])
-        shape, pointers = (c_int64 * 10)(*extents, shared_bytes), (c_char_p * len(arguments))(*arguments)
+        shape, pointers = (c_int64 * 11)(*extents, shared_bytes), (c_char_p * len(arguments))(*arguments)
         with self.running():
             self._machine.gemmc_sim_launch(site, shape, self.library[f"gemmc_kernel_{kernel}"], pointers)
 

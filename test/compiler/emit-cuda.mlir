@@ -17,7 +17,7 @@
 
 // A function on the device does not wait.
 // CHECK: "@f"
-// CHECK: gpu::launch({{[0-9]+}}, call->stream, scale_k0, gpu::Launch{{.*}}{2, 1, 1}, {1, 1, 1}, 0}, a_0, factor_0)
+// CHECK: gpu::launch({{[0-9]+}}, call->stream, scale_k0, gpu::Launch{{.*}}{2, 1, 1}, {1, 1, 1}, 0, 1}, a_0, factor_0)
 // CHECK-NEXT: }
 // CHECK: extern "C" int gemmc_entry_0(
 func.func @f(%a: memref<2x8xf16>, %factor: f32) attributes {gemmc.on_device} {

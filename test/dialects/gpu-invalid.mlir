@@ -69,7 +69,7 @@ func.func @f(%src: memref<8xf16>, %dst: memref<8xf16, 3>, %n: index) {
 // -----
 
 func.func @f(%a: vector<4x2xf16>, %b: vector<2x2xf16>, %c: vector<2x2xf16>) {
-  // expected-error @below {{nvgpu.mma.sync multiplies f16 or bf16 into f32, or i8 into i32}}
+  // expected-error @below {{nvgpu.mma.sync multiplies f16 or bf16 into f32, i8 into i32, or f64}}
   %d = nvgpu.mma.sync(%a, %b, %c) {mmaShape = [16, 8, 16]} : (vector<4x2xf16>, vector<2x2xf16>, vector<2x2xf16>) -> vector<2x2xf16>
   return
 }

@@ -3,8 +3,11 @@
 // CHECK-LABEL: func.func @threads
 // CHECK: gpu.launch
 // CHECK: %[[START:.*]] = memref.load %c
-// CHECK: %[[SUM:.*]] = scf.for %k = {{.*}} iter_args(%{{.*}} = %[[START]])
-// CHECK: memref.store %[[SUM]], %c
+// CHECK: memref.store %[[START]], %[[TOTAL:total.*]][]
+// CHECK: scf.for %k
+// CHECK: arith.muli {{.*}} : i64
+// CHECK: %[[SUM:.*]] = memref.load %[[TOTAL]][]
+// CHECK: memref.store %{{.*}}, %c
 func.func @threads(%a: memref<5x9xi64>, %b: memref<9x7xi64>, %c: memref<5x7xi64>) attributes {gemmc.on_device} {
   linalg.matmul ins(%a, %b : memref<5x9xi64>, memref<9x7xi64>) outs(%c : memref<5x7xi64>)
   return
@@ -18,16 +21,17 @@ transform.sequence failures(propagate) {
 
 // -----
 
-// CHECK: memref.global "private" @a_slices_0 : memref<2x8x132xf32, 3
+// Three stages of 128 rows, each of 32 values of k and 16 bytes of padding.
+// CHECK: memref.global "private" @a_stages_0 : memref<384x36xf32, 3
 // CHECK-LABEL: func.func @fma
-// CHECK: %totals = memref.alloca() : memref<8x4xf32>
-// CHECK: scf.for %step
-// CHECK: gpu.barrier
-// CHECK: vector.load %a_slices
+// CHECK: %totals = memref.alloca() : memref<8x8xf32>
+// CHECK: nvgpu.device_async_wait {{.*}} {numGroups = 1
+// CHECK-NEXT: gpu.barrier
+// CHECK: vector.load %a_stages
 // CHECK: arith.mulf
 // CHECK: {gemmc.unroll}
-func.func @fma(%a: memref<200x30xf32>, %b: memref<30x100xf32>, %c: memref<200x100xf32>) attributes {gemmc.on_device} {
-  linalg.matmul ins(%a, %b : memref<200x30xf32>, memref<30x100xf32>) outs(%c : memref<200x100xf32>)
+func.func @fma(%a: memref<200x70xf32>, %b: memref<70x100xf32>, %c: memref<200x100xf32>) attributes {gemmc.on_device} {
+  linalg.matmul ins(%a, %b : memref<200x70xf32>, memref<70x100xf32>) outs(%c : memref<200x100xf32>)
   return
 }
 transform.sequence failures(propagate) {
@@ -96,6 +100,75 @@ transform.sequence failures(propagate) {
 
 // -----
 
+// Four lanes merge in two rounds, and the first stores.
+// CHECK-LABEL: func.func @lanes
+// CHECK: scf.for %k
+// CHECK-COUNT-3: gpu.barrier
+// CHECK-NOT: gpu.barrier
+// CHECK: memref.store %{{.*}}, %c[
+func.func @lanes(%a: memref<5x900xf32>, %b: memref<900xf32>, %c: memref<5xf32>) attributes {gemmc.on_device} {
+  linalg.matvec ins(%a, %b : memref<5x900xf32>, memref<900xf32>) outs(%c : memref<5xf32>)
+  return
+}
+transform.sequence failures(propagate) {
+^bb0(%root: !transform.any_op):
+  %op = transform.structured.match ops{["linalg.matvec"]} in %root : (!transform.any_op) -> !transform.any_op
+  %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "threads", lanes = 4}
+    to %op : (!transform.any_op) -> !transform.any_op
+}
+
+// -----
+
+// The output has two tiles, so the sum has seven parts.
+// CHECK-LABEL: func.func @spread
+// CHECK: %[[PARTS:.*]] = gpu.alloc () : memref<7x40x30xf64>
+// CHECK: nvgpu.mma.sync{{.*}}mmaShape = [16 : i64, 8 : i64, 4 : i64]
+// CHECK: gemmc.name = "product"
+// CHECK: memref.store %{{.*}}, %c[
+// CHECK: gpu.dealloc %[[PARTS]]
+func.func @spread(%a: memref<40x1000xf64>, %b: memref<1000x30xf64>, %c: memref<40x30xf64>) attributes {gemmc.on_device} {
+  linalg.matmul ins(%a, %b : memref<40x1000xf64>, memref<1000x30xf64>) outs(%c : memref<40x30xf64>)
+  return
+}
+transform.sequence failures(propagate) {
+^bb0(%root: !transform.any_op):
+  %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
+  %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "mma", tile = [32, 32], spread = 15}
+    to %op : (!transform.any_op) -> !transform.any_op
+}
+
+// -----
+
+func.func @odd_lanes(%a: memref<5x900xf32>, %b: memref<900xf32>, %c: memref<5xf32>) attributes {gemmc.on_device} {
+  // expected-note @+1 {{the op is here}}
+  linalg.matvec ins(%a, %b : memref<5x900xf32>, memref<900xf32>) outs(%c : memref<5xf32>)
+  return
+}
+transform.sequence failures(propagate) {
+^bb0(%root: !transform.any_op):
+  %op = transform.structured.match ops{["linalg.matvec"]} in %root : (!transform.any_op) -> !transform.any_op
+  // expected-error @+1 {{must be powers of two}}
+  %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "threads", lanes = 3}
+    to %op : (!transform.any_op) -> !transform.any_op
+}
+
+// -----
+
+func.func @nothing_to_spread(%a: memref<5xf32>, %b: memref<5xf32>) attributes {gemmc.on_device} {
+  // expected-note @+1 {{the op is here}}
+  linalg.copy ins(%a : memref<5xf32>) outs(%b : memref<5xf32>)
+  return
+}
+transform.sequence failures(propagate) {
+^bb0(%root: !transform.any_op):
+  %op = transform.structured.match ops{["linalg.copy"]} in %root : (!transform.any_op) -> !transform.any_op
+  // expected-error @+1 {{lanes and spread need one output, whose reduction is a sum}}
+  %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "threads", spread = 8}
+    to %op : (!transform.any_op) -> !transform.any_op
+}
+
+// -----
+
 func.func @too_many_stages(%a: memref<64x64xf16>, %b: memref<64x64xf16>, %c: memref<64x64xf32>) attributes {gemmc.on_device} {
   // expected-note @+1 {{the op is here}}
   linalg.matmul ins(%a, %b : memref<64x64xf16>, memref<64x64xf16>) outs(%c : memref<64x64xf32>)
@@ -134,7 +207,7 @@ func.func @odd_tile(%a: memref<64x64xf32>, %b: memref<64x64xf32>, %c: memref<64x
 transform.sequence failures(propagate) {
 ^bb0(%root: !transform.any_op):
   %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
-  // expected-error @+1 {{each side of its tile must be 32, 64 or 128}}
+  // expected-error @+1 {{each side of its tile must be one of [16, 32, 64, 128]}}
   %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "fma", tile = [48, 64]}
     to %op : (!transform.any_op) -> !transform.any_op
 }

@@ -6,16 +6,13 @@
 // RUN: diff %t.direct %t.replayed
 // RUN: filecheck %s --check-prefix=LOWERED < %t.direct
 
-// SCHEDULE: transform.structured.split_reduction %{{.*}} {split_factor = 16
 // SCHEDULE: %placed = transform.apply_registered_pass "gemmc-place-on-gpu" to %root
 // SCHEDULE: transform.structured.match interface{LinalgOp} in %placed
 // SCHEDULE: "gemmc-launch" with options = {kind = "wgmma", tile = [128 : i64, 256 : i64], stages = 4
-// SCHEDULE-NEXT: "gemmc-launch" with options = {kind = "wgmma", tile = [64 : i64, 128 : i64]
-// SCHEDULE-NEXT: "gemmc-launch" with options = {kind = "threads"}
+// SCHEDULE-NEXT: "gemmc-launch" with options = {kind = "wgmma", {{.*}} spread = 132
 // SCHEDULE-NEXT: "gemmc-launch" with options = {kind = "fma"
 // SCHEDULE-NEXT: transform.yield
 
-// AMPERE-NOT: split_reduction
 // AMPERE: "gemmc-launch" with options = {kind = "mma", tile = [128 : i64, 128 : i64], stages = 3
 
 // PLACED-LABEL: func.func @layer({{.*}}attributes {gemmc.on_device}
@@ -39,7 +36,7 @@ func.func @layer(%a: !half, %b: !half, %c: !full) -> !full {
 }
 
 // LOWERED-LABEL: func.func @deep
-// LOWERED: gpu.alloc () : memref<16x256x256xf32>
+// LOWERED: gpu.alloc () : memref<{{[0-9]+}}x256x256xf32>
 // LOWERED: "gemmc.wgmma"
 // LOWERED: gpu.launch
 // LOWERED: gpu.dealloc

@@ -15,7 +15,7 @@ import gemmc
 from gemmc.dialects import ir, parse, to_text
 from gemmc.errors import Source
 from gemmc.passes.gpu import lower_to_gpu, print_gpu_schedule
-from gemmc.passes.gpu.plan import Plan
+from gemmc.passes.gpu_plan import Plan
 
 BACKEND = os.environ.get("GEMMC_TEST_BACKEND", "cuda-sim")
 SUMS = {"f16": "f32", "bf16": "f32", "i8": "i32"}
@@ -86,6 +86,15 @@ CASES = [
     ("bmk,kn->bmn", "f32", "f32", Plan("fma", (128, 64))),
     ("km,nk->mn", "f64", "f32", Plan("fma", (32, 64), band=1)),
     ("mk,kn->nm", "i32", "i8", Plan("threads")),
+    ("mk,kn->mn", "f64", "f64", Plan("mma", (32, 128))),
+    ("km,bnk->bmn", "f64", "f32", Plan("mma", (128, 64), 2, spread=64)),
+    ("mk,kn->mn", "f16", "f16", Plan("wgmma", (64, 128), 2, (2, 1), spread=64, lanes=2, gap=32)),
+    ("mk,bkn->mnb", "i8", "i32", Plan("wgmma", (128, 64), spread=99)),
+    ("mk,kn->mn", "i8", "i8", Plan("fma", (16, 128), 4, spread=200)),
+    ("mk,nk->mn", "f32", "bf16", Plan("fma", (128, 128))),
+    ("km,kn->mn", "f32", "f32", Plan("fma", (16, 16), 2)),
+    ("mk,k->m", "f32", "f16", Plan("threads", spread=40, lanes=4)),
+    ("k,bkn->bn", "bf16", "f32", Plan("threads", lanes=8, gap=4)),
 ]
 
 
@@ -115,7 +124,7 @@ def test_a_thin_product_splits_its_sum() -> None:
     case, sizes = ("mk,kn->mn", "bf16", "bf16"), {"m": 5, "n": 72, "k": 16384}
     module = parse(Source(text := layer(*case, sizes), "thin.mlir"))
     print_gpu_schedule(module, "sm_90a")
-    assert "split_reduction" in to_text(module)
+    assert "spread = " in to_text(module)
     check_layer(gemmc.compile(text, backend=BACKEND)["f"], *case, sizes)
 
 
@@ -196,11 +205,11 @@ def test_chains_keep_the_results_of_a_graph(rng: Random) -> None:
     agree(graph.text(), *(numbers(*shape, element="i32", seed=at) for at, shape in enumerate(shapes)))
 
 
-def test_a_dynamic_layer_is_one_kernel_for_small_outputs_and_one_for_large() -> None:
+def test_a_dynamic_layer_has_a_kernel_for_deep_sums_one_for_small_outputs_and_one_for_large() -> None:
     case = "mk,kn->mn", "f16", "f16"
     lower_to_gpu(module := parse(Source(text := layer(*case), "layer.mlir")), "sm_90a")
     names = [ir.word(op, "gemmc.name") for op in ir.walk(module, "gpu.launch")]
-    assert [name for name in names if name != "stage"] == ["product", "product"]
+    assert [name for name in names if name != "stage"] == ["product", "generic", "product", "product"]
     function = gemmc.compile(text, backend=BACKEND)["f"]
-    for m, n in ((70, 90), (1030, 2040)):
-        check_layer(function, *case, {"m": m, "n": n, "k": 8})
+    for m, n, k in ((9, 70, 2500), (70, 90, 8), (1030, 2040, 8)):
+        check_layer(function, *case, {"m": m, "n": n, "k": k})

@@ -1,4 +1,4 @@
-"""The record of choices that a kernel is built from."""
+"""The record of choices that a GPU kernel is built from."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 KINDS = {
     "threads": (),
-    "fma": ("tile", "band"),
+    "fma": ("tile", "stages", "band"),
     "mma": ("tile", "stages", "band"),
     "wgmma": ("tile", "stages", "cluster", "band", "teams"),
 }
@@ -20,19 +20,22 @@ class Plan:
     tile: tuple[int, ...] = (128, 128)
     """The rows and columns of the output that a block computes at a time."""
     stages: int = 3
-    """How many steps of the reduction shared memory holds for the tensor cores."""
+    """How many steps of the reduction shared memory holds."""
     cluster: tuple[int, ...] = (1, 1)
     """How many blocks, down and across, share their loads."""
     band: int = 8
     """How many rows of tiles, or of clusters, are taken together."""
     teams: int = 1
     """How many tiles a block has in work, so that finishing one overlaps with multiplying the next."""
-    small: int = 0
-    """If the output's size is dynamic, up to how many elements it gets a version with a plan of its own."""
-    splits: int = 1
-    """Into how many parts the reduction is split first. A second kernel adds them up."""
+    spread: int = 0
+    """Up to how many blocks the reduction is split, if the output alone gives fewer. A second kernel merges."""
+    lanes: int = 1
+    """How many threads share the reduction of one element, in a kernel of threads and in a merge."""
+    gap: int = 1
+    """How many threads apart the lanes of one element are. Those in between take the next elements."""
 
     @property
     def options(self) -> dict[str, object]:
         """Those of the gemmc-launch step."""
-        return {name: getattr(self, name) for name in ("kind", *KINDS.get(self.kind, ()))}
+        changed = (name for name in ("spread", "lanes", "gap") if getattr(self, name) != getattr(Plan, name))
+        return {name: getattr(self, name) for name in ("kind", *KINDS.get(self.kind, ()), *changed)}
