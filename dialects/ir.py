@@ -195,8 +195,8 @@ def segments(op: Operation) -> list[Sequence[SSAValue]]:
 
 def merge(static: Iterable[int], dynamic: Iterable[SSAValue]) -> list[Mixed]:
     """A mixed list from its two stored halves."""
-    rest = iter(dynamic)
-    return [next(rest) if number == DYNAMIC else number for number in static]
+    rest = list(dynamic)
+    return [rest.pop(0) if number == DYNAMIC else number for number in static]
 
 
 def static_part(mixed: Iterable[Mixed]) -> list[int]:

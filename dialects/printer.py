@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from io import StringIO
 
-from xdsl.dialects.builtin import AffineMapAttr, DenseIntOrFPElementsAttr, ModuleOp
+from xdsl.dialects.builtin import AffineMapAttr, DenseIntOrFPElementsAttr, DenseResourceAttr, ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.printer import Printer
 
@@ -47,6 +47,10 @@ class _Printer(Printer):
             self.print_string(f"affine_map<{map_text(attribute.data)}>")
         elif isinstance(attribute, DenseIntOrFPElementsAttr):
             syntax.write_elements(self, attribute)
+            syntax.write(self, " : ", attribute.type)
+        elif isinstance(attribute, DenseResourceAttr):
+            with self.delimited("dense_resource<", ">"):
+                self.print_identifier_or_string_literal(attribute.resource_handle.data)
             syntax.write(self, " : ", attribute.type)
         else:
             super().print_attribute(attribute)

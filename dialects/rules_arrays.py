@@ -159,6 +159,12 @@ def _computed_elements(op: Operation) -> None:
     ends_with(op, "tensor.yield", [ir.element(op.results[0])])
 
 
+@rule("tensor.concat")
+def _concat(op: Operation) -> None:
+    dim, rank = ir.integer(op, "dim"), ir.rank(op.results[0])
+    require(op, 0 <= dim < rank, f"has no dimension {dim}; its operands have {rank}")
+
+
 @rule("tensor.pad")
 def _pad(op: Operation) -> None:
     source, (result,) = op.operands[0], op.results

@@ -36,7 +36,7 @@ class Build(Builder):
     def index(self, number: Number) -> Mixed:
         form = Index.leaf(number)
         if (static := Index.of(form).static) is not None:
-            return static
+            return self.constant(static) if static == ir.DYNAMIC else static
         if isinstance(atom := form.atom, Size):
             dialect = "tensor" if ir.is_tensor(atom.array) else "memref"
             size = self.value(f"{dialect}.dim", ir.INDEX, atom.array, self.constant(atom.dim))
@@ -79,7 +79,7 @@ class Build(Builder):
         return self.value(name, ir.INDEX, operands, map=map)
 
     def empty(self, sizes: Sequence[Number], like: ir.Typed) -> SSAValue:
-        mixed = [self.index(size) for size in sizes]
+        mixed = [self.ssa(n) if isinstance(n, int) and n < 0 else n for n in map(self.index, sizes)]
         return self.value("tensor.empty", ir.tensor_type(ir.static_part(mixed), like), ir.dynamic_part(mixed))
 
     def empty_like(self, array: SSAValue, like: ir.Typed | None = None) -> SSAValue:

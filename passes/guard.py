@@ -13,7 +13,7 @@ from functools import reduce
 from math import prod
 
 from xdsl.dialects.builtin import i1
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineExpr
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
@@ -32,6 +32,7 @@ from gemmc.passes.cut import extent
 
 _WRITERS = structured.NAMES | {"memref.store", "memref.copy", "vector.transfer_write"}
 _NEED_A_LIVE_BUFFER = _WRITERS | {"memref.load", "vector.transfer_read", "memref.dealloc", "func.return"}
+_REPEATING = (*views.LOOPS, "scf.while", "scf.parallel")
 _WIDEST_PADDING = 1 << 56
 """More than any memory holds, and little enough that a sum of widths cannot overflow."""
 
@@ -108,14 +109,33 @@ def _writable(check: _Checks, op: Operation) -> None:
             check.at_most(1, 0, problem, Index.sizes(memref))
 
 
-def _dealloc(_: _Checks, op: Operation) -> None:
-    """Catches the uses that follow in its own block. Native code does not track a buffer's life beyond that."""
-    buffer, block = root(op.operands[0]), op.parent
-    assert block is not None
-    for user in (user for alias in aliases(buffer) if root(alias) is buffer for user in ir.users(alias)):
-        around = block.find_ancestor_op_in_block(user)
-        if around and user.name in _NEED_A_LIVE_BUFFER and op.is_before_in_block(around):
-            _Checks(user).at_most(1, 0, "uses a buffer after its dealloc; free it later")
+def _dealloc(check: _Checks, op: Operation) -> None:
+    """A flag tells the uses that may follow. A buffer that passes through a call or out of a region is not followed."""
+    buffer = root(op.operands[0])
+    home = buffer.owner if isinstance(buffer.owner, Block) else buffer.owner.parent
+    users = (user for alias in aliases(buffer) if root(alias) is buffer for user in ir.users(alias))
+    later = [user for user in users if user.name in _NEED_A_LIVE_BUFFER and _may_follow(user, op, home)]
+    if not (later and home and home.first_op):
+        return
+    b = Build.before(home.first_op)
+    flag = b.value("memref.alloca", views.memref_type((), i1), (), ())
+    b.op("memref.store", b.constant(1, i1), flag, ())
+    for user in dict.fromkeys(later):
+        b = _Checks(user).b
+        live = b.value("memref.load", i1, flag, ())
+        b.op("cf.assert", live, msg=f"{user.name} uses a buffer after its dealloc; free it later")
+    check.b.op("memref.store", check.b.constant(0, i1), flag, ())
+
+
+def _may_follow(late: Operation, early: Operation, home: Block | None) -> bool:
+    """Whether one op may run after another, in one run of a block that holds both."""
+    for step in (early, *ir.ancestors(early)):
+        around = step.parent and step.parent.find_ancestor_op_in_block(late)
+        if around and (step.is_before_in_block(around) or (around is step and step.name in _REPEATING)):
+            return True
+        if step.parent is home:
+            break
+    return False
 
 
 def _structured(check: _Checks, op: Operation) -> None:

@@ -81,7 +81,7 @@ def _check(view: Structured, factor: int, position: int, scaling: bool) -> tuple
     if (length := extent(view, loop).static) is None or length % factor:
         problem = f"{factor} does not divide the {'dynamic number of' if length is None else length} iterations"
         raise ir.error(op, f"{problem} of {view.loop_names[loop]}; pad it first, or use tile_reduction_using_for")
-    if not 0 <= position <= (rank := ir.rank(view.outputs[0])):
+    if position not in range((rank := ir.rank(view.outputs[0])) + 1):
         raise ir.error(op, f"cannot insert dimension {position} into an output of rank {rank}; give 0 to {rank}")
     return loop, length
 

@@ -134,7 +134,7 @@ class Emitter(Writer):
 
     def scalar(self, number: Integer) -> Lanes:
         named = self.index(number)
-        return splat(f"({named})" if str(named)[0] == "-" else str(named))
+        return splat(f"({text})" if (text := bare(named))[0] == "-" else text)
 
     def failure(self, op: Operation, message: str) -> int:
         self.shared.failures.append(Diagnostic("error", message, ir.place(op)))

@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gemmc.compiler.c.types import literal
+
 Integer = int | str
 """An index: a number, or a C expression that needs no parentheses as a factor."""
 
@@ -92,7 +94,7 @@ def add(*terms: Integer) -> Integer:
         return constant
     if len(computed) == 1 and not constant:
         return computed[0]
-    summands = map(bare, [*computed, str(constant)] if constant else computed)
+    summands = [*map(bare, computed), *[bare(constant)] * bool(constant)]
     return f"({' + '.join(summands)})".replace("+ -", "- ")
 
 
@@ -112,6 +114,8 @@ def product(*factors: Integer) -> Integer:
 
 def bare(number: Integer) -> str:
     """An index without the parentheses around it."""
+    if isinstance(number, int) and abs(number) >> 63:  # C has no such literal, and an index wraps.
+        return literal(number, "i64")
     text = str(number)
     return text[1:-1] if text[0] == "(" and _is_enclosed(text) else text
 

@@ -289,6 +289,24 @@ func.func @buffers(%t: !t, %m: !v) -> (!t, !t, !t) { PRELUDE
   %copy = bufferization.alloc_tensor() copy(%t) : !t
   return %before, %changed, %copy : !t, !t, !t
 }
+func.func @freed_in_a_branch(%n: index, %trips: index, %when: index) -> index {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %m = memref.alloc(%n) : memref<?xindex>
+  scf.for %i = %c0 to %trips step %c1 {
+    memref.store %i, %m[%c0] : memref<?xindex>
+    %now = arith.cmpi eq, %i, %when : index
+    scf.if %now {
+      memref.dealloc %m : memref<?xindex>
+    }
+  }
+  return %when : index
+}
+func.func @least_size(%x: f32, %n: index) -> tensor<?xf32> {
+  %size = affine.min affine_map<()[n] -> (-9223372036854775808, n)>()[%n]
+  %t = tensor.splat %x[%size] : tensor<?xf32>
+  return %t : tensor<?xf32>
+}
 func.func @"a */ \\22name\\22 ??/\\0A"(%int: i1) -> i1 {
   cf.assert %int, "100%s \\22); abort(); /* \\\\"
   return %int : i1
@@ -300,6 +318,7 @@ V, M = numbers(8), numbers(3, 4)
 GRID = np.zeros((40, 30), np.int64)
 
 AGREEMENTS: list[tuple[Any, ...]] = [
+    ("freed_in_a_branch", 10**6, 3, 2),
     *(("count", 1), ("count", 1), ("load", M, 2, 3), ("unranked", M, 1)),
     *(("subview", V, *box) for box in [(1, 3, 2), (7, 8, -1), (3, 20, 0), (8, 0, 1), (7, 1, 2**40)]),
     *(
@@ -333,6 +352,7 @@ REFUSALS: dict[str, list[tuple[Any, ...]]] = {
         *(("threads", GRID, 41, 30, 1), ("window", numbers(6), numbers(3), numbers(3))),
     ],
     "negative": [("subview", V, 0, -1, 1), ("allocate", -1, -1), ("pad", V, -1, 1), ("pad", V, TOP, TOP)],
+    "negative size": [("least_size", 1.0, 3)],
     "out of memory": [("allocate", 2**40, 2**10), ("allocate", 2**32, 2**32), ("allocate", 0, 2**62)],
     "mismatched shapes": [
         *(("matmul", M, M, M), ("matmul", M, M.T, M), ("copy", M, M.T), ("insert", V, V, 0, 3, 1)),
@@ -355,7 +375,7 @@ REFUSALS: dict[str, list[tuple[Any, ...]]] = {
     "nested too deeply": [("down", -1), ("heavy", numbers(1200, element="i64"))],
     "not contiguous": [("collapse", M, 2, 3)],
     "no such dimension": [("unranked", M, 2)],
-    "after its dealloc": [("freed", 10**6)],
+    "after its dealloc": [("freed", 10**6), ("freed_in_a_branch", 10**8, 3, 1)],
     "needs a live": [("free", V, False)],
     "stride of 0": [("insert", numbers(2), V, 0, 2, 0)],
     "padding_value": [("pack", V, numbers(3, 3), 3)],

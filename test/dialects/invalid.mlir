@@ -338,6 +338,14 @@ func.func @f(%x: f32) {
 // -----
 
 func.func @f(%t: tensor<4x6xf32>) {
+  // expected-error @below {{tensor.concat has no dimension -1}}
+  %r = tensor.concat dim(-1) %t : (tensor<4x6xf32>) -> tensor<4x6xf32>
+  return
+}
+
+// -----
+
+func.func @f(%t: tensor<4x6xf32>) {
   // expected-error @below {{tensor.concat is invalid: result type tensor<7x6xf32> does not match inferred shape (8, 6) static sizes}}
   %r = tensor.concat dim(0) %t, %t : (tensor<4x6xf32>, tensor<4x6xf32>) -> tensor<7x6xf32>
   return

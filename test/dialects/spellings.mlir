@@ -68,6 +68,7 @@ func.func @locations(%a: f32 {my.note} loc(#argument)) {
 // CHECK-NEXT: dense<[1, -2]> : tensor<2xi16>
 // CHECK-NEXT: dense<[false, true]> : tensor<2xi1>
 // CHECK-NEXT: dense_resource<__elided__> : tensor<2xf32>
+// CHECK-NEXT: dense_resource<"not here"> : tensor<2xf32>
 func.func @constants() {
   %0 = arith.constant dense<"0x0000803F00000040"> : tensor<2xf32>
   %1 = arith.constant dense<"0x0000803F"> : tensor<3xf32>
@@ -76,6 +77,7 @@ func.func @constants() {
   %4 = arith.constant dense_resource<weights> : tensor<2xi16>
   %5 = arith.constant dense_resource<"layer/mask 1"> : tensor<2xi1>
   %6 = arith.constant dense_resource<__elided__> : tensor<2xf32>
+  %7 = arith.constant dense_resource<"not here"> : tensor<2xf32>
   return
 }
 {-#

@@ -88,3 +88,21 @@ module attributes {transform.with_named_sequence} {
     transform.yield
   }
 }
+
+// -----
+
+func.func @f(%a: tensor<9xf32>, %c: tensor<f32>) -> tensor<f32> {
+  // expected-note @below {{the op is here}}
+  %r = linalg.dot ins(%a, %a : tensor<9xf32>, tensor<9xf32>) outs(%c : tensor<f32>) -> tensor<f32>
+  return %r : tensor<f32>
+}
+
+!op = !transform.any_op
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
+    %op = transform.structured.match ops{["linalg.dot"]} in %root : (!op) -> !op
+    // expected-error @below {{cannot insert dimension -1 into an output of rank 0}}
+    %init, %fill, %part, %merge = transform.structured.split_reduction %op {split_factor = 3, insert_split_dimension = -1} : (!op) -> (!op, !op, !op, !op)
+    transform.yield
+  }
+}
