@@ -62,7 +62,8 @@ def _read(path: Path) -> bytes | None:
         if _is_private(path.parent.stat()) and _is_private(path.stat()):
             data = path.read_bytes()
             if sha256(data[:-_DIGEST]).digest() == data[-_DIGEST:]:
-                os.utime(path)
+                with suppress(OSError):  # A read-only cache still serves.
+                    os.utime(path)
                 return data[:-_DIGEST]
     return None
 

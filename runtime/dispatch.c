@@ -8,7 +8,7 @@
 
 typedef struct { ptrdiff_t references; void *type; } Object;
 typedef struct { Object head; ptrdiff_t size; ptrdiff_t hash; int64_t words[]; } Bytes;
-typedef struct { Object head; ptrdiff_t size; Object **items; } List;
+typedef struct { Object head; ptrdiff_t size; Object **items; } List; /* Tuples and dictionaries also start with their size. */
 typedef struct { Object head; char *data; int rank; ptrdiff_t *sizes, *strides; Object *base, *dtype; int flags; } Array;
 enum { CONTIGUOUS = 0x1, ALIGNED = 0x100, WRITEABLE = 0x400, FAST_WITH_KEYWORDS = 0x82, TUPLE_WITH_KEYWORDS = 0x3 };
 
@@ -16,9 +16,8 @@ extern char PyFloat_Type[], PyLong_Type[];
 extern Object _Py_NoneStruct;
 Object *PyObject_Vectorcall(Object *, Object *const *, size_t, Object *);
 Object *PyCFunction_NewEx(void *, Object *, Object *);
-Object *PyTuple_New(ptrdiff_t), *PyTuple_GetItem(Object *, ptrdiff_t), *PyLong_FromLongLong(long long);
+Object *PyTuple_New(ptrdiff_t), *PyLong_FromLongLong(long long);
 Object *PyObject_Call(Object *, Object *, Object *);
-ptrdiff_t PyTuple_Size(Object *), PyDict_Size(Object *);
 int PyDict_Next(Object *, ptrdiff_t *, Object **, Object **);
 int PyTuple_SetItem(Object *, ptrdiff_t, Object *);
 double PyFloat_AsDouble(Object *);
@@ -27,14 +26,17 @@ void Py_IncRef(Object *), Py_DecRef(Object *), *PyEval_SaveThread(void), PyEval_
 
 enum { MAX_WORDS = 256, MAX_OPERANDS = 16, BRIEF_BYTES = 32768 };
 enum Kind { ROW_MAJOR, STRIDED, FLOAT, DOUBLE, INTEGER };
-typedef struct { int64_t kind, word, written, rank, element_bytes; Object *dtype; int64_t wanted[]; } Operand;
+typedef struct { int64_t kind, word, written, rank, element_bytes, fixed_bytes; Object *dtype; int64_t wanted[]; } Operand;
 typedef struct {
   int (*entry)(int64_t *, int, void *);
   Object *explain;
   int64_t threads, loops, arguments, results, frame_words, rest[];
 } Table;
 
-static struct { void *array; Object *empty, *out; void *pool; } known;
+static struct { void *array; Object *empty, *out; void *pool; ptrdiff_t tuple_head; } known;
+
+static inline ptrdiff_t length(Object *container) { return container ? ((List *)container)->size : 0; }
+static inline Object **items(Object *tuple) { return (Object **)((char *)tuple + known.tuple_head); }
 
 /* A wanted number is itself if it is not negative, anything if it is -1, and else the frame's word -2 - wanted. */
 static inline int fits(int64_t wanted, int64_t actual, const int64_t *frame) {
@@ -47,7 +49,12 @@ static inline int take_array(const Operand *operand, const Array *array, int64_t
   if ((array->flags & needed) != needed) return 0;
   const int shift = __builtin_ctzll(operand->element_bytes), rank = array->rank;
   int64_t *words = frame + operand->word;
-  words[1] = (int64_t)array->data;
+  words[0] = words[2] = 0, words[1] = (int64_t)array->data;
+  if (operand->fixed_bytes) { /* It is row-major and of static shape, so no kernel reads its strides. */
+    for (int dim = 0; dim < rank; dim++)
+      if ((words[3 + dim] = array->sizes[dim]) != operand->wanted[dim]) return 0;
+    return reach[0] = array->data, reach[1] = array->data + operand->fixed_bytes, 1;
+  }
   reach[0] = array->data, reach[1] = array->data + operand->element_bytes;
   for (int dim = 0; dim < rank; dim++) {
     const int64_t size = array->sizes[dim], stride = array->strides[dim];
@@ -138,19 +145,16 @@ static inline int any_serves(List *self, Object *const *arguments, ptrdiff_t cou
    functools.partial with a tuple and a dictionary. */
 static Object *from_stack(List *self, Object *const *arguments, ptrdiff_t count, Object *names) {
   Object *answer;
-  const int plain = !names || (PyTuple_Size(names) == 1 && PyTuple_GetItem(names, 0) == known.out);
+  const int plain = !names || (length(names) == 1 && items(names)[0] == known.out);
   if (plain && any_serves(self, arguments, count, names ? arguments[count] : NULL, &answer)) return answer;
   return PyObject_Vectorcall(self->items[0], arguments, count, names);
 }
 
 static Object *from_tuple(List *self, Object *tuple, Object *keywords) {
-  Object *answer, *arguments[MAX_OPERANDS], *name = known.out, *out = NULL;
-  ptrdiff_t count = ((List *)tuple)->size, named = keywords ? PyDict_Size(keywords) : 0;
-  if (named) PyDict_Next(keywords, &(ptrdiff_t){0}, &name, &out);
-  if (count <= MAX_OPERANDS && named <= 1 && name == known.out) {
-    for (ptrdiff_t at = 0; at < count; at++) arguments[at] = PyTuple_GetItem(tuple, at);
-    if (any_serves(self, arguments, count, out, &answer)) return answer;
-  }
+  Object *answer, *name = known.out, *out = NULL;
+  if (length(keywords)) PyDict_Next(keywords, &(ptrdiff_t){0}, &name, &out);
+  const int plain = length(keywords) <= 1 && name == known.out;
+  if (plain && any_serves(self, items(tuple), length(tuple), out, &answer)) return answer;
   return PyObject_Call(self->items[0], tuple, keywords);
 }
 
@@ -167,6 +171,6 @@ int gemmc_layout_holds(List *samples, Object *first, Array *array, Object *dtype
   return array->sizes[1] == 3 && array->strides[0] == 24 && (array->flags & flags) == flags;
 }
 
-void gemmc_start(void *array, Object *empty, Object *out, void *pool) {
-  known.array = array, known.empty = empty, known.out = out, known.pool = pool;
+void gemmc_start(void *array, Object *empty, Object *out, void *pool, int tuple_head) {
+  known.array = array, known.empty = empty, known.out = out, known.pool = pool, known.tuple_head = tuple_head;
 }

@@ -1,7 +1,7 @@
 """Puts dispatch.c in front of a Python function, which cuts the cost of a plain call from microseconds to nanoseconds.
 
-A table is a row of 8-byte words, as `Table` in dispatch.c: a head, the frame with the bound arguments filled in, and an
-`Operand` for each argument that the caller gives and for the result.
+A table is a row of 8-byte words, as `Table` in dispatch.c: a head, the frame if any arguments are bound in it, and
+an `Operand` for each argument that the caller gives and for the result.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from itertools import accumulate
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -55,11 +56,11 @@ class Dispatcher:
         explain = partial(partial, kernel.fail)
         address = ctypes.cast(kernel.entry, ctypes.c_void_p).value
         head = [address, id(explain), kernel.threads, kernel.signature.loops, len(arguments) - len(bound), len(results)]
-        frame = b"".join(words(spec, bound.get(at)) for at, spec in enumerate(specs))
+        frame = b"".join(words(spec, bound.get(at)) for at, spec in enumerate(specs) if bound)
         tail = [word for operand in operands for word in operand or ()]
         self._kept += (kernel, explain, bound)
         self._entries.append(
-            np.array([*head, starts[-1]], np.int64).tobytes() + frame + np.array(tail, np.int64).tobytes()
+            np.array([*head, len(frame) // 8], np.int64).tobytes() + frame + np.array(tail, np.int64).tobytes()
         )
 
 
@@ -71,7 +72,7 @@ def _keeping(kept: object, general: Callable[..., Any], /, *arguments: object, *
 def _operand(spec: Spec, number: int, starts: list[int], is_result: bool) -> list[int] | None:
     if not spec.is_array:
         simple = spec.kind == "scalar" and not is_result and spec.element in _NUMBER_KINDS
-        return [_NUMBER_KINDS[spec.element], starts[number], 0, 0, 0, 0] if simple else None
+        return [_NUMBER_KINDS[spec.element], starts[number], 0, 0, 0, 0, 0] if simple else None
     sizes = [_ANY if size is None else size for size in spec.shape]
     for dim, like in enumerate(spec.like):
         sizes[dim] = -2 - (starts[like[0]] + 3 + like[1]) if like else sizes[dim]
@@ -81,8 +82,9 @@ def _operand(spec: Spec, number: int, starts: list[int], is_result: bool) -> lis
     if is_result and (_ANY in sizes or spec.kind != "tensor"):
         return None
     type = dtype(spec.element)
-    head = [spec.strides is not None, starts[number], spec.written or is_result, len(sizes), type.itemsize, id(type)]
-    return [*head, *sizes, *strides]
+    head = [spec.strides is not None, starts[number], spec.written or is_result, len(sizes), type.itemsize]
+    fixed_bytes = prod(sizes) * type.itemsize if spec.strides is None and None not in spec.shape else 0
+    return [*head, fixed_bytes, id(type), *sizes, *strides]
 
 
 @cache
@@ -100,6 +102,6 @@ def library() -> ctypes.PyDLL | None:
     samples = map(ctypes.py_object, ([first], first, array, array.dtype))
     if not api.gemmc_layout_holds(*samples, ctypes.c_void_p(array.ctypes.data)):
         return None
-    api.gemmc_start(*map(ctypes.py_object, (np.ndarray, np.empty, _OUT)), POOL)
+    api.gemmc_start(*map(ctypes.py_object, (np.ndarray, np.empty, _OUT)), POOL, tuple.__basicsize__)
     api.gemmc_dispatcher.restype = ctypes.py_object
     return api
