@@ -101,7 +101,7 @@ def _compile(
         "prints": unit.prints,
         "stateful": unit.stateful,
     }
-    return compiler.build(unit.text, target.flags), description
+    return compiler.build(unit.pieces, target.flags), description
 
 
 def failures_to_json(failures: Sequence[Diagnostic], source: Source) -> list[Any]:

@@ -7,7 +7,7 @@ matmul(A, B, C)    =>    if N * K <= 8192: matmul(A, B, C)
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial, reduce
 from itertools import starmap
 
@@ -43,7 +43,9 @@ def version(ops: Sequence[Operation], anchor: Operation, when: str, sizes: Seque
     def special(b: Build) -> Sequence[SSAValue]:
         mapping: Mapping = {}
         copies = [b.insert(op.clone(mapping)) for op in ops]
-        copies[ops.index(anchor)].attributes[EXPECTED] = to_attribute(sizes)
+        (copy := copies[ops.index(anchor)]).attributes[EXPECTED] = to_attribute(sizes)
+        large = [{name for test in tests if test[1] == ">" and test[2] for name in test[0]} for tests in choices]
+        _show_not_empty(Structured.of(copy), set.intersection(*large))
         return copies[-1].results
 
     for dim in (user for op in ops for result in op.results for user in ir.users(result) if user.name == "tensor.dim"):
@@ -56,9 +58,7 @@ def version(ops: Sequence[Operation], anchor: Operation, when: str, sizes: Seque
     for op in ops:
         move(op, Build.before(end))
     end.operands = ops[-1].results
-    small = [name for (names, relation, _), *more in choices if relation == "<" and not more for name in names]
-    if small:
-        _show_not_empty(view, [loop for loop in view.reductions if view.loop_names[loop] in small])
+    _show_not_empty(view, {name for test, *more in choices if test[1] == "<" and not more for name in test[0]})
 
 
 def _test(view: Structured, text: str, when: str) -> tuple[list[str], str, int]:
@@ -69,9 +69,9 @@ def _test(view: Structured, text: str, when: str) -> tuple[list[str], str, int]:
     return names, found[2], int(found[3])
 
 
-def _show_not_empty(view: Structured, loops: Sequence[int]) -> None:
-    """The original runs only if no loop in the condition is empty. Its slices say so, which lets a fill fuse."""
-    b = Build.before(view.op)
+def _show_not_empty(view: Structured, names: Collection[str]) -> None:
+    """The condition lets the op run only if these loops are not empty. Its slices say so, which lets a fill fuse."""
+    b, loops = Build.before(view.op), [loop for loop in view.reductions if view.loop_names[loop] in names]
     window = {loop: Span(0, b.maximum(1, extent(view, loop))) for loop in loops if not at_most(1, extent(view, loop))}
     for number, (operand, map) in enumerate(zip(view.inputs, view.maps, strict=False)):
         if projected_dims(map) is not None and (part := box(b, view, window, operand, map)):

@@ -86,8 +86,8 @@ GEMMC_INLINE int gemmc_finish(gemmc_call *call) {
 
 GEMMC_INLINE void gemmc_load_part(void *vector, size_t size, const void *from, int64_t count, int64_t element) {
   const int64_t bytes = gemmc_max(0, gemmc_min(count, size / element)) * element;
-#if defined(__AVX512BW__) && defined(__AVX512VL__)
-  const uint64_t mask = bytes == 64 ? ~0ull : (1ull << bytes) - 1;
+#if defined(__AVX512BW__) && defined(__AVX512VL__) && defined(__BMI2__)
+  const uint64_t mask = __builtin_ia32_bzhi_di(~0ull, bytes);
   if (size <= 16) GEMMC_LOAD_AS(GEMMC_BYTES(16), __builtin_ia32_loaddquqi128_mask(from, (GEMMC_BYTES(16)){0}, mask));
   if (size == 32) GEMMC_LOAD_AS(GEMMC_BYTES(32), __builtin_ia32_loaddquqi256_mask(from, (GEMMC_BYTES(32)){0}, mask));
   if (size == 64) GEMMC_LOAD_AS(GEMMC_BYTES(64), __builtin_ia32_loaddquqi512_mask(from, (GEMMC_BYTES(64)){0}, mask));

@@ -19,7 +19,6 @@ FLAGS = (
     "-fno-math-errno",
     "-fno-strict-aliasing",
     "-fPIC",
-    "-shared",
     "-pipe",
 )
 _INSTALL = "install GCC or Clang, or one with `pip install 'gemmc[cc]'`"
@@ -50,19 +49,29 @@ class Compiler:
         status = os.stat(self.command[0])
         return self.command, status.st_size, status.st_mtime_ns
 
-    def build(self, text: str, flags: Sequence[str] = ()) -> bytes:
-        import subprocess
+    def build(self, text: str | Sequence[str], flags: Sequence[str] = ()) -> bytes:
+        """A shared library. Several texts are compiled side by side."""
         import tempfile
+        from concurrent.futures import ThreadPoolExecutor
 
-        with tempfile.TemporaryDirectory(prefix="gemmc-") as folder:
-            source, library = Path(folder, "kernel.c"), Path(folder, "kernel.so")
-            source.write_text(text)
-            command = [*self.command, *FLAGS, *flags, str(source), "-o", str(library), "-lm", "-pthread"]
-            try:
-                finished = subprocess.run(command, capture_output=True, text=True, errors="replace")
-            except OSError as error:
-                raise Error(f"cannot run the C compiler {self.command[0]}: {error.strerror}") from None
-            if finished.returncode == 0 and library.exists():
-                return library.read_bytes()
+        texts = [text] if isinstance(text, str) else text
+        with tempfile.TemporaryDirectory(prefix="gemmc-") as folder, ThreadPoolExecutor(len(texts)) as pool:
+            paths = [Path(folder, f"kernel{number or ''}.c") for number in range(len(texts))]
+            for path, each in zip(paths, texts, strict=True):
+                path.write_text(each)
+            if len(paths) > 1:
+                paths = [*pool.map(lambda path: self._make(path.with_suffix(".o"), *flags, "-c", path), paths)]
+            return self._make(Path(folder, "kernel.so"), "-shared", *flags, *paths, "-lm", "-pthread").read_bytes()
+
+    def _make(self, output: Path, *arguments: str | Path) -> Path:
+        import subprocess
+
+        command = [*self.command, *FLAGS, *arguments, "-o", output]
+        try:
+            finished = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        except OSError as error:
+            raise Error(f"cannot run the C compiler {self.command[0]}: {error.strerror}") from None
+        if finished.returncode == 0 and output.exists():
+            return output
         problem = f"the C compiler {self.command[0]} failed with status {finished.returncode}"
         raise Error(f"{problem}; gemmc needs a working GCC or Clang\n{finished.stderr[:2000]}".rstrip())

@@ -47,9 +47,10 @@ def _in_team(e: Emitter, loop: Loop) -> None:
     copies = "".join(
         f"  {member} = captured->{variable};\n" for member, variable in zip(members, captured, strict=True)
     )
+    head = f"void {name}(const void *argument, gemmc_job *job, int thread)"
+    e.shared.definitions[name] = f"typedef struct {{ {'; '.join(members)}; }} {name}_captured;\nGEMMC_OUTLINED {head};"
     e.shared.tasks.append(
-        f"typedef struct {{ {'; '.join(members)}; }} {name}_captured;\n"
-        f"static void {name}(const void *argument, gemmc_job *job, int thread) {{\n"
+        f"GEMMC_OUTLINED {head} {{\n"
         f"  const {name}_captured *captured = argument;\n{copies}  (void)call;\n{''.join(body.lines)}}}"
     )
     e.line(f"gemmc_parallel(call, {bare(product(*counts))}, {name}, &({name}_captured){{{', '.join(captured)}}});")

@@ -16,7 +16,7 @@ from gemmc.compiler.c.values import Buffer, Chunk, Integer, Lane, Lanes, add, ba
 from gemmc.dialects import ir
 from gemmc.dialects.views import Transfer
 from gemmc.passes.analysis.bounds import highest, lowest
-from gemmc.passes.analysis.boxes import is_poison, mask_limits
+from gemmc.passes.analysis.boxes import is_poison, mask_limits, spans
 from gemmc.passes.analysis.index import Index, Number
 from gemmc.passes.scheduler.plan import PREFETCH
 
@@ -101,10 +101,11 @@ class Access:
                     count = (
                         left if isinstance(left, int) or length == chunk.width else f"gemmc_min({bare(left)}, {length})"
                     )
-                elif end.repeats:
-                    indices[axis] = self.e.index(f"gemmc_min({at}, {end.limit} - 1)", "row")
                 else:
-                    conditions.append(f"{at} < {end.limit}")
+                    # Even a load of no lanes is slow if its address is on a page that is not mapped.
+                    if end.repeats or (end.least > 0 and chunk.width > 1 and self.view.padding):
+                        indices[axis] = self.e.index(f"gemmc_min({at}, {end.limit} - 1)", "row")
+                    conditions += [f"{at} < {end.limit}"] * (not end.repeats)
             if self.mask is not None and count:
                 point = [point[self.axes.index(axis)] for axis in range(len(point))]
                 conditions.append(str(self.mask[tuple(point[axis] for axis in self.view.mask_axes) or (0,)]))
@@ -145,9 +146,15 @@ def _read(e: Emitter, op: Operation) -> Lanes:
 def _prefetch(e: Emitter, op: Operation, access: Access) -> None:
     if ahead := ir.ints(op, PREFETCH):
         size, offset = storage(access.element).bits // 8, add(*map(multiply, ahead[::-1], access.whole.strides[::-1]))
-        for part in access.parts(scalar=False):
-            if part.count != 0 and part.chunk.start % access.shape[-1] * size % _LINE_BYTES == 0:
-                e.line(f"__builtin_prefetch({access.window.address(part.indices)} + {offset}, 0, 2);")
+        parts = (part for part in access.parts(scalar=False) if part.count != 0)
+        row = spans(access.view)[-1]
+        places = [
+            access.window.address(part.indices) for part in parts if part.chunk.start % row * size % _LINE_BYTES == 0
+        ]
+        fetches = " ".join(f"__builtin_prefetch({place} + {offset}, 0, 2);" for place in places)
+        if places and row * size * 4 <= _LINE_BYTES:  # Many such reads share a line.
+            fetches = f"if ((uintptr_t)({places[0]}) % {_LINE_BYTES} < {row * size}) {{ {fetches} }}"
+        e.line(fetches)
 
 
 @renders("vector.transfer_write")

@@ -107,13 +107,14 @@ class _Facts:
     """What else it is computed from."""
 
 
-_memory: ContextVar[tuple[dict[Atom, _Facts], dict[Atom, set[Atom]]] | None] = ContextVar("memory", default=None)
+_Memory = tuple[dict[Atom, _Facts], dict[Atom, set[Atom]], dict[tuple[Index, float], float]]
+_memory: ContextVar[_Memory | None] = ContextVar("memory", default=None)
 
 
 @contextmanager
 def remembering() -> Iterator[None]:
     """Share what is found out about each value between questions. Meanwhile no value may change its meaning."""
-    token = _memory.set(({}, {}))
+    token = _memory.set(({}, {}, {}))
     try:
         yield
     finally:
@@ -125,15 +126,20 @@ class _Prover:
 
     def __init__(self) -> None:
         self.steps, self.derivations = _STEPS, _DERIVED
-        self.known, self.sources = _memory.get() or ({}, {})
+        self.known, self.sources, self.answers = _memory.get() or ({}, {}, {})
 
     def lowest(self, form: Index, enough: float = inf) -> float:
         """A lower bound. Given `enough`, all that matters is whether it reaches that."""
         if not form.terms:
             return form.constant
-        self.steps -= 1
-        if self.steps < 0:
-            return -inf
+        if (found := self.answers.get((form, enough))) is None:
+            self.steps -= 1
+            found = self._eliminate(form, enough) if self.steps >= 0 else -inf
+            if self.steps >= 0:
+                self.answers[form, enough] = found
+        return found
+
+    def _eliminate(self, form: Index, enough: float) -> float:
         hidden: set[Atom] = set().union(*map(self.below, form.terms))
         free = [atom for atom in form.terms if atom not in hidden]
         # Splitting on the arguments of a min or max loses nothing, so it goes first.

@@ -46,7 +46,7 @@ class Index:
 
     def __init__(self, constant: int = 0, terms: Mapping[Atom, int] | None = None) -> None:
         self.constant = constant
-        self.terms = {atom: factor for atom, factor in (terms or {}).items() if factor}
+        self.terms = {atom: factor for atom, factor in terms.items() if factor} if terms else {}
         self._hash: int | None = None
 
     @staticmethod
@@ -176,7 +176,11 @@ class _Reader:
         if isinstance(value, SSAValue):
             return self._value(value)
         form = Index.leaf(value)
-        return sum((self._atom(atom) * factor for atom, factor in form.terms.items()), Index(form.constant))
+        return (
+            form
+            if not form.terms
+            else sum((self._atom(atom) * factor for atom, factor in form.terms.items()), Index(form.constant))
+        )
 
     def _atom(self, atom: Atom) -> Index:
         if isinstance(atom, Term):

@@ -65,9 +65,10 @@ def _packed_block(p: Problem, tile: Tile, deepest: int) -> tuple[int, int]:
     """The depth of a block of B, and the most columns with which it fills half of L2."""
     size = p.bytes // (1 if tile.wide_sum else p.dot_terms)
     room, others = p.target.l2_bytes // 2 // size, p.depth // p.size(p.k)
-    most = min(room // tile.columns, deepest // size if p.size(p.n) > tile.columns else room) // others
+    narrow = room if p.is_static(p.k) else 4 * deepest // size
+    most = min(room // tile.columns, deepest // size if p.size(p.n) > tile.columns else narrow) // others
     depth = _even(p.size(p.k), most, 4 * tile.steps) if p.is_static(p.k) else max(1, most // tile.steps) * tile.steps
-    return depth, max(tile.columns, room // (min(depth, p.size(p.k)) * others))
+    return depth, max(tile.columns, room // (min(depth, p.bounds[p.k or 0] or depth) * others))
 
 
 def _even(size: int, most: int, unit: int = 1) -> int:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from gemmc.dialects import ir
 from gemmc.passes.scheduler.plan import Packing, Prefetch
 from gemmc.passes.scheduler.problem import Problem
 from gemmc.passes.scheduler.registers import Tile
 
 FEW_ROWS = 24
 """Up to so many rows of the output never repay packing B."""
+TALL_CACHES, TALL_VECTORS = 8, 8
+"""A product is tall if A would fill L2 so many times, and a row of its output has at most so many vectors."""
 _NEAR_BYTES = 16 << 20
 """About what the last cache holds."""
 
@@ -53,6 +56,17 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
     elif packed and p.along(p.a) == p.m and p.size(p.n) > 2 * tile.columns and p.size(p.m) > FEW_ROWS:
         packed.append(Packing(p.a, 2, last, words))
     return tuple(packed)
+
+
+def next_rows(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Prefetch | None:
+    """A tall A comes from memory, and its few columns of tiles give the hardware too little time to follow its rows."""
+    if p.a is None or tile.wide_sum or p.along(p.a) != p.k or p.depth < 4 * p.lanes:
+        return None
+    size = p.size(p.m) * p.depth * ir.element_bytes(p.view.inputs[p.a])
+    is_tall = p.size(p.n) <= TALL_VECTORS * p.lanes and size >= TALL_CACHES * p.target.l2_bytes
+    if not is_tall or any(packing.operand == p.a for packing in packed):
+        return None
+    return Prefetch(p.a, tuple(tile.rows * (loop == p.m) for loop in p.loops_of(p.a)))
 
 
 def streaming(p: Problem, tile: Tile) -> tuple[int, Prefetch | None]:

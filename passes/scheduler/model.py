@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gemmc.passes.scheduler.blocks import choose_blocks
-from gemmc.passes.scheduler.memory import FEW_ROWS, b_bytes, packings, packs_b, streaming
+from gemmc.passes.scheduler.memory import FEW_ROWS, b_bytes, next_rows, packings, packs_b, streaming
 from gemmc.passes.scheduler.plan import Packing, Plan
 from gemmc.passes.scheduler.problem import Problem
 from gemmc.passes.scheduler.registers import Tile, best_tile, ceil_div
@@ -38,7 +38,7 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Plan:
         unroll=_unroll(p, tile, blocks.get(k, 0) if k is not None else 0),
         peeled=(*(loop for loop in inner if p.is_static(loop)), *([k] if k is not None and not whole_steps else [])),
         branched=_branches(p, tile),
-        prefetch=prefetch,
+        prefetch=prefetch or next_rows(p, tile, packed),
     )
 
 
@@ -70,9 +70,14 @@ def _branches(p: Problem, tile: Tile) -> tuple[tuple[int, tuple[int, ...]], ...]
         return ()
     long = tile.steps > 1 or p.is_converted(p.b)
     few_rows = not packs_b(p) or p.size(p.m) <= FEW_ROWS or p.is_bound(p.b)
-    widths = (1,) if tile.wide_sum else (2 * p.lanes,) if long else (p.lanes, 2 * p.lanes, 3 * p.lanes)[: 3 - few_rows]
+    widths = (2 * p.lanes,) if long else (p.lanes, 2 * p.lanes, 3 * p.lanes)[: 3 - few_rows]
     heights = () if not few_rows else (2,) if long else (2, 4)
-    choices = ((p.n, [n for n in widths if n < tile.columns]), (p.m, [m for m in heights if m < tile.rows]))
+    # The hardware fetches nothing ahead of a masked load, so an operand that streams by needs whole tiles without one.
+    if tile.wide_sum:
+        widths, heights = (), (tile.rows - 1,)
+    elif not packs_b(p) and b_bytes(p) > p.target.l1_bytes:
+        widths = (2 * p.lanes, tile.columns - 1)
+    choices = ((p.n, [n for n in widths if n < tile.columns]), (p.m, [m for m in heights if 0 < m < tile.rows]))
     return tuple(
         (loop, tuple(sizes)) for loop, sizes in choices if loop is not None and sizes and not p.is_static(loop)
     )

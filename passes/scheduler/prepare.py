@@ -12,7 +12,7 @@ from gemmc.dialects import ir, views
 from gemmc.passes.analysis.strides import strides
 from gemmc.passes.fit_dot import can_fit
 from gemmc.passes.scheduler.blocks import threads_for
-from gemmc.passes.scheduler.memory import FEW_ROWS, packs_b
+from gemmc.passes.scheduler.memory import FEW_ROWS, TALL_CACHES, TALL_VECTORS, packs_b
 from gemmc.passes.scheduler.problem import Problem
 from gemmc.passes.scheduler.registers import FEW_COLUMNS, PAGE
 from gemmc.passes.scheduler.script import TARGET, registered_pass
@@ -52,7 +52,7 @@ def share_reduction(p: Problem) -> Iterator[str]:
 
 
 def versions(p: Problem) -> Iterator[str]:
-    """A contraction of unknown size that would pack B gets versions for few columns, a small B and few rows."""
+    """A contraction of unknown size that would pack B gets versions for few columns or rows, a tall A and a small B."""
     if p.b is None or ir.has(p.view.op, EXPECTED) or p.is_bound(p.b) or not packs_b(p):
         return
 
@@ -65,10 +65,16 @@ def versions(p: Problem) -> Iterator[str]:
 
     if not p.is_static(p.n) and p.along(p.a or 0) == p.k and p.dot_terms == 1 and p.size(p.k) >= 4 * p.lanes:
         m, n, k = map(product, (p.m, p.n, p.k))
+        yield version(f"{n} <= 1 and {k} >= {4 * p.lanes}", {p.n: 1})
         when = f"{n} <= {FEW_COLUMNS} and {k} >= {4 * p.lanes}"
         if m and (columns := 2 * p.lanes // 3) > FEW_COLUMNS:  # Enough rows repay transposing such a narrow B.
             when += f" or {n} <= {columns} and {k} >= {6 * p.lanes} and {m} >= 24"
         yield version(when, {p.n: FEW_COLUMNS})
+    if not p.is_static(p.m) and p.along(p.a or 0) == p.k and not p.is_converted(p.b):
+        columns, elements = TALL_VECTORS * p.lanes, TALL_CACHES * p.target.l2_bytes // p.bytes
+        when = f"{product(p.n)} <= {columns} and {product(p.m, p.k)} >= {elements} and {product(p.k)} >= {4 * p.lanes}"
+        if p.size(p.n) <= columns or not p.is_static(p.n):
+            yield version(f"{when} and {product(p.m)} >= {4 * FEW_ROWS}", {p.m: elements, p.n: columns})
     sides, room = [p.n, *p.view.reductions], p.target.l1_bytes // p.bytes
     known = prod(p.size(loop) for loop in sides if p.is_static(loop))
     if not all(map(p.is_static, sides)) and known <= room and p.along(p.b) == p.n and not p.is_converted(p.b):
@@ -78,5 +84,5 @@ def versions(p: Problem) -> Iterator[str]:
         )
     if not p.is_static(p.m):
         if not p.is_converted(p.b):
-            yield version(f"{product(p.m)} <= 2", {p.m: 2})
+            yield version(f"{product(p.m)} <= 1", {p.m: 1})
         yield version(f"{product(p.m)} <= {FEW_ROWS}", {p.m: FEW_ROWS // 3})

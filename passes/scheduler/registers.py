@@ -48,7 +48,7 @@ def ranked_tiles(p: Problem, packs: bool) -> list[Tile]:
 
 def _length(p: Problem, loop: int | None) -> int:
     """A tile has to suit any length of a dynamic loop, so it is fitted to a long one that every tile divides."""
-    return p.size(loop) if p.is_static(loop) or (loop == p.n and p.size(loop) == FEW_COLUMNS) else 15 * 7 * ASSUMED_SIZE
+    return p.size(loop) if p.is_static(loop) or (loop == p.n and p.size(loop) <= FEW_COLUMNS) else 15 * 7 * ASSUMED_SIZE
 
 
 def _most_rows(p: Problem, number: int | None, loop: int | None) -> int:
@@ -81,7 +81,9 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
     hoisted = bool(p.group.epilogue)  # GCC would rather spill a sum than give up a constant of the epilogue.
     for v in range(1, min(8, width) + 1):
         for r in range(1, _most_rows(p, p.a if p.b is not None else 0, p.m) + 1):
-            if r * v + (v if r > 1 else 1) + spare + hoisted <= p.target.registers:
+            if (p.is_static(p.n) or v <= 4 or r == 1) and r * v + (
+                v if r > 1 else 1
+            ) + spare + hoisted <= p.target.registers:
                 total = sum(i * j * cycles(rows, n) for rows, i in parts(height, r) for n, j in parts(width, v))
                 yield Tile(r, min(_length(p, p.n), v * p.lanes), _steps(p, packs), False, total + packing)
 
@@ -122,7 +124,7 @@ def _along_k(p: Problem) -> Iterator[Tile]:
 
     for c in range(1, min(8, width) + 1):
         for r in range(1, min(6, height) + 1):
-            if r * c + (c if r > 1 else 1) + 1 <= p.target.registers and (p.is_static(p.n) or c in (2, 4)):
+            if r * c + (c if r > 1 else 1) + 1 <= p.target.registers and (p.is_static(p.n) or c in (2, 4, width)):
                 total = sum(i * j * cycles(rows, n) for rows, i in parts(height, r) for n, j in parts(width, c))
                 depth = p.lanes * (4 if r * c <= 2 and p.size(p.k) >= 16 * p.lanes else 1)
                 yield Tile(r, c, depth, True, total + packing)

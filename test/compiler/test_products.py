@@ -72,7 +72,8 @@ def test_a_new_shape_or_factor_compiles_nothing(monkeypatch):
     gemmc.matmul(ints(3, 3), ints(3, 3))
     gemmc.gemm(ints(3, 3), ints(3, 3), ints(3), activation="relu")
     monkeypatch.delattr(Compiler, "build")
-    for m, n, k in [*rng.integers(0, 80, (60, 3)), (1, 700, 300), (300, 1, 200), (37, 3, 150), (200, 333, 1100)]:
+    classes = (1, 700, 300), (7, 333, 250), (301, 1, 4200), (37, 3, 150), (50_003, 37, 90), (200, 333, 1100)
+    for m, n, k in [*rng.integers(0, 80, (60, 3)), *classes]:
         a, b, c = ints(m, k), ints(k, n), ints(n)
         np.testing.assert_array_equal(gemmc.matmul(a, b), a @ b)
         np.testing.assert_array_equal(gemmc.gemm(a, b, c, m, -2, activation="relu"), np.maximum(m * (a @ b) - 2 * c, 0))

@@ -31,3 +31,39 @@ func.func @floats(%x: f32) -> f32 {
   %sum = arith.addf %x, %zero : f32
   return %sum : f32
 }
+
+// CHECK-LABEL: func.func @first_values
+// CHECK: %[[X:.*]] = scf.if %first -> (vector<4xf32>)
+// CHECK-NEXT: scf.yield %v
+// CHECK: vector.transfer_read %t[
+// CHECK: %[[Y:.*]] = arith.addf %[[X]], %v
+// CHECK-NEXT: vector.transfer_write %[[Y]], %t[
+func.func @first_values(%t: tensor<?xf32>, %v: vector<4xf32>, %i: index, %first: i1) -> tensor<?xf32> {
+  %any = ub.poison : f32
+  %started = scf.if %first -> tensor<?xf32> {
+    %filled = vector.transfer_write %v, %t[%i] : vector<4xf32>, tensor<?xf32>
+    scf.yield %filled : tensor<?xf32>
+  } else {
+    scf.yield %t : tensor<?xf32>
+  }
+  %x = vector.transfer_read %started[%i], %any : tensor<?xf32>, vector<4xf32>
+  %y = arith.addf %x, %v : vector<4xf32>
+  %r = vector.transfer_write %y, %started[%i] : vector<4xf32>, tensor<?xf32>
+  return %r : tensor<?xf32>
+}
+
+// The last write is elsewhere, so the first stays.
+// CHECK-LABEL: func.func @first_values_remain
+// CHECK: scf.if %first -> (tensor<?xf32>)
+func.func @first_values_remain(%t: tensor<?xf32>, %v: vector<4xf32>, %i: index, %j: index, %first: i1) -> tensor<?xf32> {
+  %any = ub.poison : f32
+  %started = scf.if %first -> tensor<?xf32> {
+    %filled = vector.transfer_write %v, %t[%i] : vector<4xf32>, tensor<?xf32>
+    scf.yield %filled : tensor<?xf32>
+  } else {
+    scf.yield %t : tensor<?xf32>
+  }
+  %x = vector.transfer_read %started[%i], %any : tensor<?xf32>, vector<4xf32>
+  %r = vector.transfer_write %x, %started[%j] : vector<4xf32>, tensor<?xf32>
+  return %r : tensor<?xf32>
+}

@@ -144,6 +144,7 @@ SAMPLES = {
     "thin": Case("mk,kn->mn", ("f32", "f32"), {"m": 45, "n": 3, "k": 150}),
     "turned": Case("km,kn->mn", ("f32", "f32"), {"m": 70, "n": 3, "k": 150}, fill=True, relu=True),
     "one row": Case("mk,kn->mn", ("f32", "f32"), {"m": 1, "n": 1024, "k": 258}, fill=True, relu=True),
+    "tall": Case("mk,kn->mn", ("f32", "f32"), {"m": 701, "n": 21, "k": 97}, fill=True),
     "bytes": Case("mk,kn->mn", ("i8", "i32"), {"m": 29, "n": 70, "k": 35}, fill=True),
     "dynamic": Case("mk,kn->mn", ("f16", "f32"), {"m": 9, "n": 21, "k": 13}, "mnk", relu=True),
 }
@@ -165,6 +166,13 @@ def test_the_scheduled_ir_has_the_same_result_in_the_interpreter(name):
     schedule(module := parse(case.text()), SMALL_CACHES)
     assert "linalg." not in to_text(module)
     case.check(gemmc.compile(module, "interp")["f"], case.sizes)
+
+
+def test_no_version_of_a_dynamic_product_has_scratch_beyond_the_cache():
+    cpu = dataclasses.replace(target.CPUS["avx512vnni"], threads=2)
+    lower(module := parse(Case("mk,kn->mn", ("f32", "f32"), dict.fromkeys("mnk", 9), "mnk", fill=True).text()), cpu)
+    shapes = [ir.shape(op.results[0]) for op in ir.walk(module, "memref.alloc") if not op.operands]
+    assert 0 < 4 * max(map(np.prod, shapes)) <= cpu.l2_bytes
 
 
 @pytest.mark.parametrize("types", [("f32", "f32"), ("bf16", "f32"), ("i8", "i32")], ids=str)
