@@ -16,10 +16,14 @@ from gemmc.dialects import ir
 from gemmc.dialects.ir import Mixed
 from gemmc.dialects.structured import Structured, structured_ops
 from gemmc.dialects.views import Loop
-from gemmc.passes.analysis.index import Index
+from gemmc.passes.analysis.index import Index, product_of
 from gemmc.passes.build import Build
 from gemmc.passes.cut import Box, Span, cut, describe_loops, extent, require_cut
 from gemmc.passes.rewriting import replace
+
+TASKS = "gemmc.tasks"
+"""On a structured op: a count, a loop and a unit. A forall then shortens that loop's tiles at run time, in whole units
+and to no less than an eighth, until it has that many."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,8 @@ def tile_using_forall(
     b = Build.before(op)
     extents = [b.index(extent(view, loop)) for loop in given]
     counts = steps = [b.maximum(1, number) for number in given.values()]
+    if ir.has(op, TASKS):
+        steps = _shortened(b, view, dict(zip(given, steps, strict=True)))
     if threads:
         steps = [b.index(Index.leaf(size).ceildiv(count)) for size, count in zip(extents, counts, strict=True)]
     uppers, strides = (counts, [1] * len(counts)) if threads else (extents, steps)
@@ -90,6 +96,17 @@ def tile_using_forall(
         b.inside(ir.body(ir.terminator(forall.op))).parallel_insert(result, shared, *box)
     replace(op, forall.op.results)
     return Tiled(piece.op, [forall.op])
+
+
+def _shortened(b: Build, view: Structured, steps: dict[int, Mixed]) -> list[Mixed]:
+    wish = ir.ints(view.op, TASKS)
+    if len(wish) != 3 or wish[1] not in steps or not all(0 < number < 1 << 20 for number in wish[::2]):
+        raise ir.error(view.op, f"{TASKS} must list a number of tasks, a loop that is tiled, and a positive unit")
+    (tasks, loop, unit), _ = wish, view.op.attributes.pop(TASKS)
+    others = product_of(extent(view, other).ceildiv(step) for other, step in steps.items() if other != loop)
+    parts = b.maximum(1, Index(tasks).ceildiv(b.maximum(1, others)))
+    share = b.maximum(1, Index.leaf(steps[loop]) // 8, extent(view, loop).ceildiv(parts))
+    return [*(steps | {loop: b.minimum(steps[loop], Index.leaf(share).ceildiv(unit) * unit)}).values()]
 
 
 def tile_steps(view: Structured, sizes: Sequence[Mixed]) -> dict[int, Mixed]:

@@ -24,7 +24,8 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Plan:
     blocks, threaded = choose_blocks(p, tile, packed, streamed)
     sizes = {m: tile.rows, n: tile.columns, k: tile.steps}
     # The inner loop goes again and again over the operand that is in cache, and the outer once over the other.
-    b_is_near = any(packing.operand == p.b for packing in packed) or b_bytes(p) <= p.target.l1_bytes
+    b_is_packed = any(packing.operand == p.b for packing in packed)
+    b_is_near = b_is_packed or b_bytes(p) <= p.target.l1_bytes
     inner = [loop for loop in ((m, n) if b_is_near or p.size(m) > p.size(n) else (n, m)) if loop is not None]
     whole_steps = {packing.operand for packing in packed} == {0, 1}
     return Plan(
@@ -32,6 +33,7 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Plan:
         tile=tuple(sizes.get(loop, 1) for loop in view.loops),
         order=(*(loop for loop in p.group.output_loops if loop not in inner), *inner),
         threaded=threaded,
+        tasks=(2 * p.target.threads, m) if threaded and b_is_packed and m is not None and not p.is_static(m) else None,
         packed=packed,
         wide_sum=tile.wide_sum,
         along=n if p.turned else None,

@@ -12,6 +12,7 @@ from gemmc.passes.cut import extent
 from gemmc.passes.scheduler.groups import Group, output_loops
 from gemmc.passes.scheduler.plan import PREFETCH, Packing, Plan
 from gemmc.passes.scheduler.script import Script, registered_pass
+from gemmc.passes.tile import TASKS
 from gemmc.passes.vectorize import ALONG
 
 
@@ -50,6 +51,9 @@ class _Nest:
         last, earlier = members[0], members[1:]
         outer = {loop: size for loop, size in self.blocks.items() if loop in anchor.parallels}
         depth = {loop: size for loop, size in self.blocks.items() if loop in anchor.reductions}
+        if self.plan.threaded and (tasks := self.plan.tasks) and tasks[1] in outer:
+            wish = tasks[0], self._loops_of(last).index(tasks[1]), self.plan.tile[tasks[1]]
+            self.script.annotate(self.handles[last.op], TASKS, wish)
         self._tile(last, outer, "block", earlier, self.plan.threaded)
         self.block_levels = len(depth) + (min(1, len(outer)) if self.plan.threaded else len(outer))
         if not depth:

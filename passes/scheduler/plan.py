@@ -46,6 +46,8 @@ class Plan:
     """What stays in registers: the shape of the vector ops."""
     order: tuple[int, ...]
     threaded: bool = False
+    tasks: tuple[int, int] | None = None
+    """How many blocks the threads should get, and a loop of unknown length whose blocks shrink to give them."""
     packed: tuple[Packing, ...] = ()
     wide_sum: bool = False
     """Whether registers run along the reduction, not along the output."""
