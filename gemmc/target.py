@@ -29,6 +29,8 @@ class Target:
     """Its instructions that add products of narrow integers to 32 bits, by sign and width, the fastest first."""
     stride_reach: int = 2 * KIB
     """The longest stride in bytes that its prefetchers follow."""
+    pairs_rows: bool = False
+    """Whether the short ends of two rows share a register. That pays where a blend does not hold up a multiply-add."""
     threads: int = 1
 
     @property
@@ -77,6 +79,7 @@ def select(cpu: str | None = None, threads: int | None = None) -> Target:
         l1_bytes=caches.get(1, target.l1_bytes),
         l2_bytes=caches.get(2, target.l2_bytes),
         stride_reach=16 * KIB - 1 if amd else target.stride_reach,
+        pairs_rows=amd and target.vector_bytes == 64,
     )
 
 

@@ -10,7 +10,20 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
 from gemmc.compiler.c.types import Type, element_name, register
-from gemmc.compiler.c.values import Buffer, Chunk, Integer, Lane, Lanes, bare, chunks, lanes_of, row_axis, splat
+from gemmc.compiler.c.values import (
+    Buffer,
+    Chunk,
+    Integer,
+    Lane,
+    Lanes,
+    Register,
+    bare,
+    chunks,
+    filled,
+    registers,
+    row_axis,
+    splat,
+)
 from gemmc.compiler.c.writer import Writer
 from gemmc.dialects import ir
 from gemmc.errors import Diagnostic, Error
@@ -151,6 +164,9 @@ class Emitter(Writer):
         size = max(4, *(register(element).bits // 8 for element in elements))
         return chunks(shape, self.shared.target.lanes(size), 16 // size)
 
+    def registers(self, shape: Sequence[int], *elements: str) -> list[Register]:
+        return registers(self.chunks(shape, *elements), self.shared.target.pairs_rows)
+
     def pack(self, lanes: Lanes, type: Type) -> str:
         """A C value of this type that starts with these lanes."""
         first: Lane = lanes[0]
@@ -168,7 +184,15 @@ class Emitter(Writer):
                 return self._shuffle(type, sources[0], sources[-1], picks)
             if len(set(indices)) == 1 and first.width <= type.width:
                 return self._column([lane.variable for lane in lanes], first, type)
+        if len(sources) == 2 and self.shared.target.pairs_rows and all(lane.width == 1 for lane in lanes):
+            return self._blend(lanes, sources, type)
         return self.let(type, f"({type}){{{', '.join(map(str, lanes))}}}")
+
+    def _blend(self, lanes: Lanes, scalars: Sequence[str], type: Type) -> str:
+        """By a mask, as GCC would rebuild a shuffle of two broadcasts lane by lane."""
+        bits, mask = self.shared.type(type.signed), ", ".join(str(-(lane.variable == scalars[1])) for lane in lanes)
+        first, second = (f"({bits}){self.pack(splat(scalar, [1]), type)}" for scalar in scalars)
+        return self.let(type, f"({type})({first} ^ (({first} ^ {second}) & ({bits}){{{mask}}}))")
 
     def _shuffle(self, type: Type, first: str, second: str, picks: Sequence[int]) -> str:
         listed = ", ".join(map(str, [*picks, *[0] * (type.width - len(picks))]))
@@ -192,11 +216,13 @@ class Emitter(Writer):
         flat = [(np.broadcast_to(lanes, shape).ravel(), element) for lanes, element in operands]
         short = (axis := row_axis(shape)) is None or shape[axis] <= 2
         scalar = scalar or all(_is_loose(lanes, short) for lanes, _ in operands)
-        made: list[Lane] = []
-        for chunk in chunks(shape, 1, 1) if scalar else self.chunks(shape, result, *(element for _, element in flat)):
-            values = [self.pack(chunk.of(lanes), self.type(element, chunk.width)) for lanes, element in flat]
-            made += chunk.lanes(self.let(self.type(result, chunk.width), render(chunk.width, *values)))
-        return lanes_of(made, shape)
+
+        def compute(held: Register) -> str:
+            values = [self.pack(lanes[held.places], self.type(element, held.width)) for lanes, element in flat]
+            return self.let(self.type(result, held.width), render(held.width, *values))
+
+        elements = result, *(element for _, element in flat)
+        return filled(shape, registers(chunks(shape, 1, 1)) if scalar else self.registers(shape, *elements), compute)
 
     def typed(self, value: SSAValue) -> tuple[Lanes, str]:
         return self.lanes(value), element_name(value)

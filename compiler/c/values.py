@@ -7,7 +7,7 @@ part of a row that fits in one of the target's registers.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import prod
@@ -65,6 +65,37 @@ def chunks(shape: Sequence[int], widest: int, narrowest: int) -> list[Chunk]:
     width = 1 if row == 1 else min(widest, max(narrowest, 1 << (row - 1).bit_length()))
     starts = range(0, prod(shape), row)
     return [Chunk(start + at, min(width, row - at), width) for start in starts for at in range(0, row, width)]
+
+
+class Register(NamedTuple):
+    places: list[int]
+    """Where its lanes lie in the flat vector."""
+    width: int
+
+
+def registers(pieces: Sequence[Chunk], pairs: bool = False) -> list[Register]:
+    """One for each chunk. With `pairs`, the chunks that end two long rows share one if they fit."""
+    pairs = pairs and any(piece.length == piece.width for piece in pieces)
+    found, waiting = [], list[int]()
+    for start, length, width in pieces:
+        places = [*range(start, start + length)]
+        if not (pairs and 2 * length <= width):
+            found.append(Register(places, width))
+        elif waiting:
+            found.append(Register(waiting + places, width))
+            waiting = []
+        else:
+            waiting = places
+    return [*found, Register(waiting, pieces[0].width)] if waiting else found
+
+
+def filled(shape: Sequence[int], held: Iterable[Register], name: Callable[[Register], str]) -> Lanes:
+    """The vector whose registers are the named variables."""
+    flat = np.empty(prod(shape), object)
+    for register in held:
+        variable = name(register)
+        flat[register.places] = [Lane(variable, at, register.width) for at in range(len(register.places))]
+    return flat.reshape(shape)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from gemmc.compiler.c.emitter import Emitter, Value
 from gemmc.compiler.c.types import element_name, storage
-from gemmc.compiler.c.values import Buffer, Integer, Lane, lanes_of
+from gemmc.compiler.c.values import Buffer, Integer, filled
 from gemmc.dialects import ir, views
 from gemmc.errors import Error
 
@@ -43,10 +43,7 @@ class Variables:
             base, pointer = (variable(f"{storage(element)} *") for _ in range(2))
             numbers: list[Integer] = [variable("int64_t") if n == ir.DYNAMIC else n for n in _static(value)]
             return Buffer(element, base, pointer, numbers[: ir.rank(value)], numbers[ir.rank(value) :])
-        lanes: list[Lane] = []
-        for chunk in e.chunks(shape, element):
-            lanes += chunk.lanes(variable(e.type(element, chunk.width)))
-        return lanes_of(lanes, shape)
+        return filled(shape, e.registers(shape, element), lambda held: variable(e.type(element, held.width)))
 
     def _parts(self, values: Sequence[Value]) -> list[str]:
         e, parts = self.e, []
@@ -57,8 +54,8 @@ class Variables:
                 parts += (str(number) for number, static in numbers if static == ir.DYNAMIC)
             else:
                 element, flat = element_name(e.held(like)), value.ravel()
-                for chunk in e.chunks(value.shape, element):
-                    parts.append(e.pack(chunk.of(flat), e.type(element, chunk.width)))
+                for places, width in e.registers(value.shape, element):
+                    parts.append(e.pack(flat[places], e.type(element, width)))
         return parts
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from gemmc.compiler.c.values import chunks
+from gemmc.compiler.c.values import chunks, registers
 from gemmc.compiler.tools.nest import Level, Statement, dimensions
 from gemmc.dialects import ir, views
 from gemmc.dialects.views import Loop
@@ -77,8 +77,8 @@ def register_tile(levels: Sequence[Level], hot: Statement, target: Target) -> Re
     if not (vectors := kept or [value for value in hot.op.results if ir.is_vector(value)]):
         return None
     tile = max(vectors, key=lambda value: prod(ir.shape(value)))
-    registers = len(chunks(ir.shape(tile), target.lanes(max(4, ir.element_bytes(tile))), 1))
-    return RegisterTile(ir.shape(tile), str(ir.element(tile)), registers, bool(kept))
+    held = registers(chunks(ir.shape(tile), target.lanes(max(4, ir.element_bytes(tile))), 1), target.pairs_rows)
+    return RegisterTile(ir.shape(tile), str(ir.element(tile)), len(held), bool(kept))
 
 
 def diagnose(nest: Level, roof: Roofline, target: Target) -> Bottleneck:

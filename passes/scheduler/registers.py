@@ -73,18 +73,25 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
     copies = packs and p.b is not None and not p.is_bound(p.b)
     packing = steps * width * height / p.size(p.m) * (4 if p.along(p.b or 0) == p.n else 10) * copies
 
-    def cycles(r: int, v: int) -> float:
+    pairs = p.target.pairs_rows and 0 < _length(p, p.n) % p.lanes <= p.lanes // 2
+
+    def sums(r: int, v: int, is_last: bool) -> tuple[int, int]:
+        """The registers that hold a tile, and those that its blends take."""
+        return (r * v - r // 2, 4) if pairs and is_last and min(r, v) > 1 else (r * v, 0)
+
+    def cycles(r: int, v: int, is_last: bool) -> float:
         streaming = 0 if cached else (v + (not aligned)) * p.target.vector_bytes / _L2_BYTES
-        step = max((r * v + converting * v) / 2, (r + v * loads) / 2, _LATENCY, streaming) + (r + 2 * v) / 40
+        products = (sums(r, v, is_last)[0] + r * v / 4) / 1.25  # A blend delays a multiply-add now and then.
+        step = max((products + converting * v) / 2, (r + v * loads) / 2, _LATENCY, streaming) + (r + 2 * v) / 40
         return steps * step + r * (v + 1) + 8
 
     hoisted = bool(p.group.epilogue)  # GCC would rather spill a sum than give up a constant of the epilogue.
     for v in range(1, min(8, width) + 1):
+        across = [(v, False, (width - 1) // v), ((width - 1) % v + 1, True, 1)]
         for r in range(1, _most_rows(p, p.a if p.b is not None else 0, p.m) + 1):
-            if (p.is_static(p.n) or v <= 4 or r == 1) and r * v + (
-                v if r > 1 else 1
-            ) + spare + hoisted <= p.target.registers:
-                total = sum(i * j * cycles(rows, n) for rows, i in parts(height, r) for n, j in parts(width, v))
+            needed = max(sum(sums(r, n, is_last)) + (n if r > 1 else 1) for n, is_last, count in across if count)
+            if (p.is_static(p.n) or v <= 4 or r == 1) and needed + spare + hoisted <= p.target.registers:
+                total = sum(i * j * cycles(rows, n, last) for rows, i in parts(height, r) for n, last, j in across)
                 yield Tile(r, min(_length(p, p.n), v * p.lanes), _steps(p, packs), False, total + packing)
 
 

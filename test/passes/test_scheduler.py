@@ -117,6 +117,7 @@ targets = st.builds(
     st.sampled_from(RUNNABLE),
     l1_bytes=st.sampled_from([1024, 32768]),
     l2_bytes=st.sampled_from([8192, 32768, 1 << 20]),
+    pairs_rows=st.booleans(),
     threads=st.integers(1, 3),
 )
 
