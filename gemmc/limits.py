@@ -1,5 +1,7 @@
-"""The bounds on input that several readers share."""
+"""The bounds on input that several modules share."""
 
 MAX_FILE_BYTES = 512 << 20
 MAX_RANK = 32
 """As many dimensions as every function of NumPy takes."""
+MAX_LANES = 1 << 16
+"""Of one vector."""

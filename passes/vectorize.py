@@ -20,6 +20,7 @@ from gemmc.dialects.builder import array_of
 from gemmc.dialects.structured import CASTS, Structured, plain_dims, projected_dims, projection, structured_ops
 from gemmc.dialects.vector import IteratorTypeAttr, kind_attribute
 from gemmc.errors import Error
+from gemmc.limits import MAX_LANES
 from gemmc.passes.analysis.bounds import at_most, highest
 from gemmc.passes.analysis.effects import DIVISIONS
 from gemmc.passes.analysis.index import Index, map_results
@@ -28,7 +29,6 @@ from gemmc.passes.cut import cut_refusal, describe_loops, extent, is_reorderable
 from gemmc.passes.rewriting import replace, retype
 from gemmc.passes.tile import tile_using_for
 
-MAX_LANES = 1 << 16
 ALONG = "gemmc.vectors_along"
 """On a structured op, a list of the one loop that is to run along the last axis of its output's vectors."""
 _UNTILED_LANES = 1 << 12

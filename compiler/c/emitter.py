@@ -27,9 +27,9 @@ from gemmc.compiler.c.values import (
 from gemmc.compiler.c.writer import Writer
 from gemmc.dialects import ir
 from gemmc.errors import Diagnostic, Error
+from gemmc.limits import MAX_LANES
 from gemmc.target import Target
 
-MAX_LANES = 1 << 16
 Value = Lanes | Buffer
 Rule = Callable[["Emitter", Operation], Value | Sequence[Value] | None]
 RULES: dict[str, Rule] = {}

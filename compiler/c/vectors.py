@@ -11,12 +11,13 @@ from xdsl.ir import Operation
 
 from gemmc.compiler.c import words
 from gemmc.compiler.c.arithmetic import binary, convert, multiply_add, select
-from gemmc.compiler.c.emitter import MAX_LANES, Emitter, renders
+from gemmc.compiler.c.emitter import Emitter, renders
 from gemmc.compiler.c.types import element_name, register
 from gemmc.compiler.c.values import Integer, Lane, Lanes, lanes_of, row_axis, splat
 from gemmc.dialects import ir
 from gemmc.dialects.rules_vector import iteration_shape
 from gemmc.dialects.structured import combiner_op, projected_dims
+from gemmc.limits import MAX_LANES
 
 
 def _array(lanes: object) -> Lanes:
