@@ -1,4 +1,4 @@
-"""The README's first command, the Python page and their examples."""
+"""The README's first commands, and its example."""
 
 import re
 import runpy
@@ -20,12 +20,6 @@ def test_the_first_commands_of_the_readme(capfd, monkeypatch):
     command, printed = re.search(r"gemmc (run .*)\n.*# prints (.*)", (ROOT / "README.md").read_text()).groups()
     assert main(shlex.split(command)) == 0
     assert capfd.readouterr().out == f"{printed}\n"
-
-
-def test_the_python_page():
-    (code,) = re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs/python.md").read_text())
-    assert "assert" in code
-    exec(code, {})
 
 
 def test_the_layer_example(capsys):

@@ -1,4 +1,4 @@
-"""Runs the examples and the pages about schedules and passes."""
+"""Runs the examples and the pages that have code."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import gemmc
 from gemmc.dialects.transform import FORMS
 from gemmc.passes import api
 from gemmc.passes.catalog import PASSES
@@ -24,8 +26,13 @@ def page(name: str) -> str:
     return (ROOT / "docs" / name).read_text()
 
 
-def run_page(name: str) -> None:
-    exec("\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", page(name))), {})
+def blocks(name: str, language: str) -> list[str]:
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page(name))
+
+
+def run_page(name: str, **given: object) -> dict[str, object]:
+    exec("\n".join(blocks(name, "python")), given)
+    return given
 
 
 def test_a_users_lit_suite_and_continuous_tiling(tmp_path: Path) -> None:
@@ -36,6 +43,20 @@ def test_a_users_lit_suite_and_continuous_tiling(tmp_path: Path) -> None:
     finished = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
     assert finished.returncode == 0, finished.stdout + finished.stderr
     assert "Passed: 2" in finished.stdout
+
+
+def test_the_python_page() -> None:
+    assert callable(run_page("python.md")["layer"])
+
+
+def test_the_notation_page() -> None:
+    x, w, b = np.eye(2), np.array([[1.0, -2], [3, 4]]), np.ones(2)
+    np.testing.assert_array_equal(run_page("notation.md", gemmc=gemmc, x=x, w=w, b=b)["y"], [[2, 0], [4, 5]])
+
+
+def test_the_kernel_on_the_gpu_page() -> None:
+    gemmc.compile(blocks("gpu.md", "mlir")[-1], "cuda-sim")["double"](array := np.arange(128, dtype=np.float32))
+    np.testing.assert_array_equal(array, 2 * np.arange(128))
 
 
 def test_host_pipeline(capsys: pytest.CaptureFixture[str]) -> None:
