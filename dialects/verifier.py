@@ -82,13 +82,13 @@ def _stock_check(op: Operation) -> None:
 
 
 def _verify_regions(op: Operation, visible: set[SSAValue], symbols: Symbols) -> None:
-    if op.name == "builtin.module":
-        symbols = rules.symbol_table(op)
     for region in op.regions:
         if len(region.blocks) > 1:
             raise ir.error(op, f"{op.name} has several blocks, which gemmc does not support; use scf ops to branch")
         if (block := region.first_block) is None:
             continue
+        if op.name == "builtin.module":
+            symbols = rules.symbol_table(op)
         defined: list[SSAValue] = list(block.args)
         visible.update(defined)
         for nested in block.ops:

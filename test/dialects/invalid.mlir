@@ -337,6 +337,14 @@ func.func @f(%x: f32) {
 
 // -----
 
+// expected-error @below {{builtin.module has several blocks}}
+module {
+  func.func private @f()
+^bb1:
+}
+
+// -----
+
 func.func @f(%t: tensor<4x6xf32>) {
   // expected-error @below {{tensor.concat has no dimension -1}}
   %r = tensor.concat dim(-1) %t : (tensor<4x6xf32>) -> tensor<4x6xf32>
