@@ -337,6 +337,11 @@ func.func @f(%x: f32) {
 
 // -----
 
+// expected-error @below {{expected 1 region, but got 2}}
+"builtin.module"() ({}, {^bb0:}) : () -> ()
+
+// -----
+
 // expected-error @below {{builtin.module has several blocks}}
 module {
   func.func private @f()
