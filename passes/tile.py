@@ -23,7 +23,7 @@ from gemmc.passes.rewriting import replace
 
 TASKS = "gemmc.tasks"
 """On a structured op: a count, a loop and a unit. A forall then shortens that loop's tiles at run time, in whole units
-and to no less than an eighth, until it has that many."""
+and to no less than a sixteenth, until it has that many."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def _shortened(b: Build, view: Structured, steps: dict[int, Mixed]) -> list[Mixe
     (tasks, loop, unit), _ = wish, view.op.attributes.pop(TASKS)
     others = product_of(extent(view, other).ceildiv(step) for other, step in steps.items() if other != loop)
     parts = b.maximum(1, Index(tasks).ceildiv(b.maximum(1, others)))
-    share = b.maximum(1, Index.leaf(steps[loop]) // 8, extent(view, loop).ceildiv(parts))
+    share = b.maximum(1, Index.leaf(steps[loop]) // 16, extent(view, loop).ceildiv(parts))
     return [*(steps | {loop: b.minimum(steps[loop], Index.leaf(share).ceildiv(unit) * unit)}).values()]
 
 

@@ -50,7 +50,8 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
         tallest = min(tallest, 4 * _ROWS)
     rows, columns = _share(p, tile, tallest, widest if b_packed else p.size(p.n), threads, b_packed)
     if not p.is_static(p.m):
-        rows = _even(min(tallest, _ROWS) if b_packed and not p.is_bound(p.b or 0) else 192, _ROWS, tile.rows)
+        most = min(tallest, _ROWS) if b_packed and not p.is_bound(p.b or 0) else 192
+        rows = ceil_div(most, tile.rows) * tile.rows
     if not p.is_static(p.n):
         wanted = widest if b_packed else 512 if p.view.reductions else 4096
         columns = max(1, wanted // tile.columns) * tile.columns

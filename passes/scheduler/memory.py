@@ -49,7 +49,10 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
     words, once = p.dot_terms > 1 and not tile.wide_sum, p.is_bound(p.b)
     if tile.wide_sum:
         return (Packing(p.b, 2, p.k, once=once),) if p.along(p.b) != p.k else ()
-    packed = [Packing(p.b, 2, p.k if words else p.n, words, once)] if packs_b(p) else []
+    # A block's rows are short pieces of B's, read through masks if n is dynamic, and the hardware fetches none ahead.
+    is_far = not (once or p.is_static(p.n)) and p.along(p.b) == p.n and b_bytes(p) > p.target.l2_bytes
+    ahead = tuple(32 * (loop == p.k) for loop in p.loops_of(p.b)) if is_far else ()
+    packed = [Packing(p.b, 2, p.k if words else p.n, words, once, ahead)] if packs_b(p) else []
     last = p.k if words else None
     if p.dot_terms < 4 and p.is_converted(p.a) and p.size(p.n) > tile.columns:
         packed.append(Packing(p.a, 1 if packed else 2, last, words))
@@ -59,12 +62,13 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
 
 
 def next_rows(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Prefetch | None:
-    """A tall A comes from memory, and its few columns of tiles give the hardware too little time to follow its rows."""
+    """Fetches the next tile's rows of an A that comes from memory: one that is tall or huge, or that may be."""
     if p.a is None or tile.wide_sum or p.along(p.a) != p.k or p.depth < 4 * p.lanes:
         return None
     size = p.size(p.m) * p.depth * ir.element_bytes(p.view.inputs[p.a])
     is_tall = p.size(p.n) <= TALL_VECTORS * p.lanes and size >= TALL_CACHES * p.target.l2_bytes
-    if not is_tall or any(packing.operand == p.a for packing in packed):
+    is_far = bool(packed) and (size > _NEAR_BYTES if p.is_static(p.m) else size >= _NEAR_BYTES)
+    if not (is_tall or is_far) or any(packing.operand == p.a for packing in packed):
         return None
     return Prefetch(p.a, tuple(tile.rows * (loop == p.m) for loop in p.loops_of(p.a)))
 

@@ -114,17 +114,21 @@ class _Nest:
             return
         outermost, *_ = self.step_loops.values()
         script.step(f"loop.hoist_loop_invariant_subsets {outermost}")
+        for packing in (packing for packing in plan.packed if packing.ahead):
+            self._prefetch(outermost, packing.operand, packing.ahead)
         if plan.packed:
             (contract,) = script.step(f'structured.match ops{{["vector.contract"]}} in {outermost}', "contract")
             for packing in plan.packed:
                 self._pack(contract, packing)
         if plan.prefetch:
-            (reads,) = script.step(f'structured.match ops{{["vector.transfer_read"]}} in {outermost}', "reads")
-            read = script.step(f"split_handle {reads}", "read", "read")[plan.prefetch.operand]
-            script.annotate(read, PREFETCH, plan.prefetch.ahead)
+            self._prefetch(outermost, plan.prefetch.operand, plan.prefetch.ahead)
         if plan.wide_sum:
             loop, handle = self.step_loops.popitem()
             self.step_loops[loop] = script.apply(registered_pass("widen-sum"), handle)
+
+    def _prefetch(self, loop: str, operand: int, ahead: Sequence[int]) -> None:
+        (reads,) = self.script.step(f'structured.match ops{{["vector.transfer_read"]}} in {loop}', "reads")
+        self.script.annotate(self.script.step(f"split_handle {reads}", "read", "read")[operand], PREFETCH, ahead)
 
     def _pack(self, contract: str, packing: Packing) -> None:
         (operand,) = self.script.step(f"get_producer_of_operand {contract}[{packing.operand}]", "factor")

@@ -19,6 +19,8 @@ class Packing:
     """Whether its integers are packed narrow, a step of the reduction to each 32-bit word."""
     once: bool = False
     """Whether it is packed whole, in front of all loops, because it is bound."""
+    ahead: tuple[int, ...] = ()
+    """How far ahead packing fetches, in the last dimensions of the operand."""
 
 
 @dataclass(frozen=True)
