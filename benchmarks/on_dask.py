@@ -23,7 +23,7 @@ def ratio(m: int, n: int, k: int, chunks: Any) -> float:
     # The corner of each block, so that gathering the result is not timed.
     corners = [call(a, b).map_blocks(lambda x: x[:1, :1].copy(), chunks=(1, 1)) for call in (da.matmul, gemmc.matmul)]
     np.testing.assert_allclose(*(each.compute() for each in corners), rtol=1e-4)
-    theirs, ours = np.min([[timeit(each.compute, number=1) for each in corners] for _ in range(3)], axis=0)
+    theirs, ours = np.min([[timeit(each.compute, number=1) for each in corners] for _ in range(9)], axis=0)
     return float(theirs / ours)
 
 

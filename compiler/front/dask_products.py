@@ -23,14 +23,14 @@ dask: Any = import_module("dask.array")
 def matmul(wanted: np.dtype[Any] | None, a: Any, b: Any, out: Any, backend: str) -> Any:
     (a, b), whole = _admit(partial(prepare_matmul, wanted), (a, b), out)
     if _is_one_step(a, b):
-        return _blocks(partial(prepare_matmul, wanted), (a, b), (), whole, backend)[..., 0]
+        return _blocks(partial(prepare_matmul, wanted), (a, b), (), whole, backend)
     return _sums(a, b, whole, backend).astype(whole.type)
 
 
 def gemm(activation: str | None, given: Sequence[Any], scalars: Sequence[float], out: Any, backend: str) -> Any:
     (a, b, *c), whole = _admit(prepare := partial(prepare_gemm, activation), given, out)
     if _is_one_step(a, b):
-        return _blocks(prepare, (a, b, *c), scalars, whole, backend)[..., 0]
+        return _blocks(prepare, (a, b, *c), scalars, whole, backend)
     sums = _sums(a, b, whole, backend)
     alpha, beta = map(sums.dtype.type, scalars)
     if alpha != 1:
@@ -60,17 +60,24 @@ def _is_one_step(a: Any, b: Any) -> bool:
     return bool(a.numblocks[-1] == b.numblocks[-2:][0] == 1)
 
 
-def _blocks(prepare: Prepare, arrays: Sequence[Any], scalars: Sequence[float], whole: Prepared, backend: str) -> Any:
-    """The products of the blocks, with a last axis that has an element for each block of k."""
+def _blocks(
+    prepare: Prepare,
+    arrays: Sequence[Any],
+    scalars: Sequence[float],
+    whole: Prepared,
+    backend: str,
+    in_parts: bool = False,
+) -> Any:
+    """The products of the blocks. `in_parts`, a last axis has an element for each block of k; else k is one."""
     product = whole.product
-    indices = [product.a.loops, product.b.loops, product.loops]
+    indices, result = [product.a.loops, product.b.loops, product.loops], (*product.loops, *"k" * in_parts)
     pairs = [(array, loops[len(loops) - array.ndim :]) for array, loops in zip(arrays, indices, strict=False)]
     return dask.blockwise(
-        partial(_multiply, prepare, scalars, backend),
-        (*product.loops, "k"),
+        partial(_multiply, prepare, scalars, backend, in_parts),
+        result,
         *(each for pair in pairs for each in pair),
         adjust_chunks={"k": 1},
-        meta=np.empty((0,) * (len(product.loops) + 1), whole.type),
+        meta=np.empty((0,) * len(result), whole.type),
         token="gemmc",
     )
 
@@ -80,20 +87,21 @@ def _sums(a: Any, b: Any, whole: Prepared, backend: str) -> Any:
     type = whole.type
     if "f" in whole.product.result and whole.product.accumulator != whole.product.result:
         a, b, type = a.astype(type), b.astype(type), dtype(whole.product.accumulator)
-    parts = _blocks(partial(prepare_matmul, type), (a, b), (), whole._replace(type=type), backend)
+    parts = _blocks(partial(prepare_matmul, type), (a, b), (), whole._replace(type=type), backend, in_parts=True)
     meta = np.empty((0,) * (parts.ndim - 1), type)
     return dask.reduction(parts, _add, _add, axis=-1, dtype=type, concatenate=False, meta=meta)
 
 
-def _multiply(prepare: Prepare, scalars: Sequence[float], backend: str, *blocks: Any) -> Array:
-    product, arrays, _, type = prepare(*(view(block, "a block") for block in blocks))
-    result = product.function(backend, threads=1)(*map(signless, arrays), *scalars)
-    return np.asarray(result).view(type)[..., None]
+def _multiply(prepare: Prepare, scalars: Sequence[float], backend: str, in_parts: bool, *blocks: Any) -> Array:
+    """An operand with an index that the result lacks comes as a list of its one block."""
+    product, arrays, _, type = prepare(*(view(x[0] if isinstance(x, list) else x, "a block") for x in blocks))
+    result = np.asarray(product.function(backend, threads=1)(*map(signless, arrays), *scalars)).view(type)
+    return result[..., None] if in_parts else result
 
 
 def _activate(prepare: Prepare, backend: str, sums: Array) -> Array:
     """As the gemm that adds `sums` to an empty product."""
-    return _multiply(prepare, (1.0, 1.0), backend, sums[:, :0], sums[:0], sums)[..., 0]
+    return _multiply(prepare, (1.0, 1.0), backend, False, sums[:, :0], sums[:0], sums)
 
 
 def _add(parts: Array | list[Array], axis: object, keepdims: bool) -> Array:
