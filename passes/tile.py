@@ -102,7 +102,8 @@ def _shortened(b: Build, view: Structured, steps: dict[int, Mixed]) -> list[Mixe
     wish = ir.ints(view.op, TASKS)
     if len(wish) != 3 or wish[1] not in steps or not all(0 < number < 1 << 20 for number in wish[::2]):
         raise ir.error(view.op, f"{TASKS} must list a number of tasks, a loop that is tiled, and a positive unit")
-    (tasks, loop, unit), _ = wish, view.op.attributes.pop(TASKS)
+    tasks, loop, unit = wish
+    del view.op.attributes[TASKS]
     others = product_of(extent(view, other).ceildiv(step) for other, step in steps.items() if other != loop)
     parts = b.maximum(1, Index(tasks).ceildiv(b.maximum(1, others)))
     share = b.maximum(1, Index.leaf(steps[loop]) // 16, extent(view, loop).ceildiv(parts))

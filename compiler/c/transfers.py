@@ -144,17 +144,15 @@ def _read(e: Emitter, op: Operation) -> Lanes:
 
 
 def _prefetch(e: Emitter, op: Operation, access: Access) -> None:
-    if ahead := ir.ints(op, PREFETCH):
-        size, offset = storage(access.element).bits // 8, add(*map(multiply, ahead[::-1], access.whole.strides[::-1]))
-        parts = (part for part in access.parts(scalar=False) if part.count != 0)
-        row = spans(access.view)[-1]
-        places = [
-            access.window.address(part.indices) for part in parts if part.chunk.start % row * size % _LINE_BYTES == 0
-        ]
-        fetches = " ".join(f"__builtin_prefetch({place} + {offset}, 0, 2);" for place in places)
-        if places and row * size * 4 <= _LINE_BYTES:  # Many such reads share a line.
-            fetches = f"if ((uintptr_t)({places[0]}) % {_LINE_BYTES} < {row * size}) {{ {fetches} }}"
-        e.line(fetches)
+    if not ((ahead := ir.ints(op, PREFETCH)) and access.view.indices):
+        return
+    size, offset = storage(access.element).bits // 8, add(*map(multiply, ahead[::-1], access.whole.strides[::-1]))
+    row, parts = spans(access.view)[-1], (part for part in access.parts(scalar=False) if part.count != 0)
+    places = [access.window.address(part.indices) for part in parts if part.chunk.start % row * size % _LINE_BYTES == 0]
+    fetches = " ".join(f"__builtin_prefetch({place} + {offset}, 0, 2);" for place in places)
+    if places and row * size * 4 <= _LINE_BYTES:  # Many such reads share a line.
+        fetches = f"if ((uintptr_t)({places[0]}) % {_LINE_BYTES} < {row * size}) {{ {fetches} }}"
+    e.line(fetches)
 
 
 @renders("vector.transfer_write")
