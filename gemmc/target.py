@@ -14,6 +14,8 @@ MAX_THREADS = 256
 SHARED_BYTES = {"sm_90a": 232_448, "sm_80": 166_912}
 """The GPU architectures, and how much shared memory a block may have."""
 ARCHITECTURES = tuple(SHARED_BYTES)
+BLOCK_THREADS = 1024
+"""The most that a block may have on any of them."""
 
 
 @dataclass(frozen=True)

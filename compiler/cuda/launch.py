@@ -16,9 +16,9 @@ from gemmc.compiler.cuda.emitter import Emitter, renders
 from gemmc.compiler.cuda.memory import dense_buffer, local_array
 from gemmc.dialects import gpu, ir, nvgpu
 from gemmc.passes.analysis.effects import symbol
-from gemmc.target import SHARED_BYTES
+from gemmc.target import BLOCK_THREADS, SHARED_BYTES
 
-_MAX_THREADS, _DYNAMIC_ALIGNMENT, _TILE_ALIGNMENT = 1024, 1024, 128
+_DYNAMIC_ALIGNMENT, _TILE_ALIGNMENT = 1024, 128
 _PRIMITIVES = {"cluster_dim": "cluster_count", "cluster_dim_blocks": "cluster_dim"}
 """The ids whose primitive has another name."""
 
@@ -107,9 +107,9 @@ def _body(e: Emitter, view: gpu.Launch) -> None:
 def _bounds(view: gpu.Launch) -> str:
     """ptxas ignores setmaxnreg unless it knows how many blocks share a multiprocessor."""
     sizes = [size for size in map(ir.constant_int, view.block) if size is not None]
-    threads = prod(sizes) if len(sizes) == 3 else _MAX_THREADS
-    if min(sizes, default=1) < 1 or threads > _MAX_THREADS:
-        raise ir.error(view.op, f"a block has 1 to {_MAX_THREADS} threads, not {' x '.join(map(str, sizes))}")
+    threads = prod(sizes) if len(sizes) == 3 else BLOCK_THREADS
+    if min(sizes, default=1) < 1 or threads > BLOCK_THREADS:
+        raise ir.error(view.op, f"a block has 1 to {BLOCK_THREADS} threads, not {' x '.join(map(str, sizes))}")
     blocks = ir.integer(view.op, "gemmc.min_blocks", int(bool(ir.walk(view.op, "nvvm.setmaxregister"))))
     return f"{threads}, {blocks}" if blocks > 0 else str(threads)
 

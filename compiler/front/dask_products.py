@@ -60,16 +60,9 @@ def _is_one_step(a: Any, b: Any) -> bool:
     return bool(a.numblocks[-1] == b.numblocks[-2:][0] == 1)
 
 
-def _blocks(
-    prepare: Prepare,
-    arrays: Sequence[Any],
-    scalars: Sequence[float],
-    whole: Prepared,
-    backend: str,
-    in_parts: bool = False,
-) -> Any:
-    """The products of the blocks. `in_parts`, a last axis has an element for each block of k; else k is one."""
-    product = whole.product
+def _blocks(prepare: Prepare, arrays: Sequence[Any], scalars: Sequence[float], whole: Prepared, backend: str) -> Any:
+    """The products of the blocks. If k has several, a last axis has an element for each."""
+    product, in_parts = whole.product, not _is_one_step(*arrays[:2])
     indices, result = [product.a.loops, product.b.loops, product.loops], (*product.loops, *"k" * in_parts)
     pairs = [(array, loops[len(loops) - array.ndim :]) for array, loops in zip(arrays, indices, strict=False)]
     return dask.blockwise(
@@ -87,7 +80,7 @@ def _sums(a: Any, b: Any, whole: Prepared, backend: str) -> Any:
     type = whole.type
     if "f" in whole.product.result and whole.product.accumulator != whole.product.result:
         a, b, type = a.astype(type), b.astype(type), dtype(whole.product.accumulator)
-    parts = _blocks(partial(prepare_matmul, type), (a, b), (), whole._replace(type=type), backend, in_parts=True)
+    parts = _blocks(partial(prepare_matmul, type), (a, b), (), whole._replace(type=type), backend)
     meta = np.empty((0,) * (parts.ndim - 1), type)
     return dask.reduction(parts, _add, _add, axis=-1, dtype=type, concatenate=False, meta=meta)
 

@@ -176,11 +176,7 @@ class _Reader:
         if isinstance(value, SSAValue):
             return self._value(value)
         form = Index.leaf(value)
-        return (
-            form
-            if not form.terms
-            else sum((self._atom(atom) * factor for atom, factor in form.terms.items()), Index(form.constant))
-        )
+        return sum((self._atom(atom) * factor for atom, factor in form.terms.items()), Index(form.constant))
 
     def _atom(self, atom: Atom) -> Index:
         if isinstance(atom, Term):

@@ -16,7 +16,6 @@ from gemmc.passes.analysis.index import Index, Number
 from gemmc.passes.build import Build
 
 WARP = 32
-MOST_THREADS = 1024
 
 
 def int32(number: int) -> Attribute:

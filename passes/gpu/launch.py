@@ -8,7 +8,7 @@ from gemmc.dialects import ir
 from gemmc.dialects.structured import Structured
 from gemmc.passes.analysis.index import Index, product_of
 from gemmc.passes.cut import is_reorderable
-from gemmc.passes.gpu.build import MOST_THREADS, KernelBuild
+from gemmc.passes.gpu.build import KernelBuild
 from gemmc.passes.gpu.chain import Chain, launch_refusal
 from gemmc.passes.gpu.fma import fma_layout, fma_refusal, launch_fma
 from gemmc.passes.gpu.mma import launch_mma, mma_layout, mma_refusal
@@ -18,7 +18,7 @@ from gemmc.passes.gpu.product import Product
 from gemmc.passes.gpu.threads import launch_threads, outputs_per_block
 from gemmc.passes.gpu.wgmma import launch_wgmma, wgmma_refusal
 from gemmc.passes.gpu_plan import KINDS, Plan
-from gemmc.target import SHARED_BYTES
+from gemmc.target import BLOCK_THREADS, SHARED_BYTES
 
 _PRODUCTS = {"fma": (fma_refusal, launch_fma), "mma": (mma_refusal, launch_mma), "wgmma": (wgmma_refusal, launch_wgmma)}
 _LAYOUTS = {"fma": fma_layout, "mma": mma_layout}
@@ -55,8 +55,8 @@ def plan_refusal(chain: Chain, plan: Plan) -> str | None:
     view = chain.anchor
     if plan.kind not in KINDS:
         return f"the kinds are {', '.join(KINDS)}"
-    if min(plan.lanes, plan.gap) < 1 or MOST_THREADS % (plan.lanes * plan.gap):
-        return f"its lanes and their gap must be powers of two, whose product is at most {MOST_THREADS}"
+    if min(plan.lanes, plan.gap) < 1 or BLOCK_THREADS % (plan.lanes * plan.gap):
+        return f"its lanes and their gap must be powers of two, whose product is at most {BLOCK_THREADS}"
     if not 0 <= plan.spread < 1 << 16:
         return "its spread must be 0 to 65535"
     if (plan.lanes > 1 or plan.spread) and not can_merge(view):

@@ -26,6 +26,11 @@ def _is_far(p: Problem) -> bool:
     return beyond and b_bytes(p) > p.target.l2_bytes
 
 
+def _ahead(p: Problem, operand: int, along: int | None, distance: int) -> tuple[int, ...]:
+    """A distance along one loop, as an offset in each of an operand's dimensions."""
+    return tuple(distance * (loop == along) for loop in p.loops_of(operand))
+
+
 def packs_b(p: Problem) -> bool:
     """Whether B is packed for a tile that runs along n."""
     if p.b is None:
@@ -51,7 +56,7 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
         return (Packing(p.b, 2, p.k, once=once),) if p.along(p.b) != p.k else ()
     # A block's rows are short pieces of B's, read through masks if n is dynamic, and the hardware fetches none ahead.
     is_far = not (once or p.is_static(p.n)) and p.along(p.b) == p.n and b_bytes(p) > p.target.l2_bytes
-    ahead = tuple(32 * (loop == p.k) for loop in p.loops_of(p.b)) if is_far else ()
+    ahead = _ahead(p, p.b, p.k, 32) if is_far else ()
     packed = [Packing(p.b, 2, p.k if words else p.n, words, once, ahead)] if packs_b(p) else []
     last = p.k if words else None
     if p.dot_terms < 4 and p.is_converted(p.a) and p.size(p.n) > tile.columns:
@@ -70,7 +75,7 @@ def next_rows(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Prefetch |
     is_far = bool(packed) and (size > _NEAR_BYTES if p.is_static(p.m) else size >= _NEAR_BYTES)
     if not (is_tall or is_far) or any(packing.operand == p.a for packing in packed):
         return None
-    return Prefetch(p.a, tuple(tile.rows * (loop == p.m) for loop in p.loops_of(p.a)))
+    return Prefetch(p.a, _ahead(p, p.a, p.m, tile.rows))
 
 
 def streaming(p: Problem, tile: Tile) -> tuple[int, Prefetch | None]:
@@ -87,4 +92,4 @@ def streaming(p: Problem, tile: Tile) -> tuple[int, Prefetch | None]:
         return 8, None  # So few are within what the hardware follows, and the sums cost little to load and store.
     if not _is_far(p):
         return 0, None
-    return 96, Prefetch(p.b, tuple(2 * tile.columns * (loop == p.n) for loop in p.loops_of(p.b)))
+    return 96, Prefetch(p.b, _ahead(p, p.b, p.n, 2 * tile.columns))
