@@ -163,8 +163,10 @@ static struct { const char *name; void *function; int flags; const char *doc; } 
 
 Object *gemmc_dispatcher(Object *list, int for_partial) { return PyCFunction_NewEx(&methods[for_partial], list, NULL); }
 
-/* `samples` is a list of bytes that hold the word 7, and a row-major 2x3 array of doubles with its dtype and address. */
-int gemmc_layout_holds(List *samples, Object *first, Array *array, Object *dtype, char *data) {
+/* `samples` is a list of bytes that hold the word 7, and a row-major 2x3 array of doubles with its dtype and address.
+   `tuple` holds those bytes alone, and `keywords` has two entries. Call gemmc_start first. */
+int gemmc_layout_holds(List *samples, Object *first, Array *array, Object *dtype, Object *tuple, Object *keywords, char *data) {
+  if (length(tuple) != 1 || items(tuple)[0] != first || length(keywords) != 2) return 0;
   if (samples->size != 1 || array->data != data || array->rank != 2 || array->dtype != dtype) return 0;
   if (samples->items[0] != first || ((Bytes *)first)->words[0] != 7) return 0;
   const int flags = CONTIGUOUS | ALIGNED | WRITEABLE;

@@ -98,10 +98,10 @@ def library() -> ctypes.PyDLL | None:
     except Error:
         return None
     api = ctypes.PyDLL(loaded._name, handle=loaded._handle)
+    api.gemmc_start(*map(ctypes.py_object, (np.ndarray, np.empty, _OUT)), POOL, tuple.__basicsize__)
     first, array = np.int64(7).tobytes(), np.zeros((2, 3))
-    samples = map(ctypes.py_object, ([first], first, array, array.dtype))
+    samples = map(ctypes.py_object, ([first], first, array, array.dtype, (first,), {"a": 0, "b": 0}))
     if not api.gemmc_layout_holds(*samples, ctypes.c_void_p(array.ctypes.data)):
         return None
-    api.gemmc_start(*map(ctypes.py_object, (np.ndarray, np.empty, _OUT)), POOL, tuple.__basicsize__)
     api.gemmc_dispatcher.restype = ctypes.py_object
     return api
