@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from gemmc import target as targets
 from gemmc.compiler.backends import BACKENDS, Binding, Program
@@ -21,7 +21,7 @@ from gemmc.runtime.signature import Signature
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
-Compilable: TypeAlias = "str | os.PathLike[str] | Source | ModuleOp"
+type Compilable = "str | os.PathLike[str] | Source | ModuleOp"
 
 
 def compile(

@@ -67,7 +67,7 @@ class _AccessSyntax(IRDLOperation):
         attributes: dict[str, Property] = {"map": map, **parser.parse_optional_attr_dict()}
         parser.parse_punctuation(":")
         memref: Attribute = parser.parse_type()
-        value = ir.element(memref)
+        value: Attribute = ir.element(memref)
         if "vector" in cls.name:
             parser.parse_punctuation(",")
             value = parser.parse_type()

@@ -12,6 +12,7 @@ from xdsl.irdl import (
     IRDLOperation,
     OptPropertyDef,
     ParsePropInAttrDict,
+    RangeOf,
     VarIRConstruct,
     irdl_to_attr_constraint,
     verify_variadic_size,
@@ -41,7 +42,7 @@ class CheckedByVerifier(IRDLOperation):
 def amend(
     base: type[IRDLOperation],
     syntax: str | None = None,
-    types: Mapping[str, Any] | None = None,
+    types: Mapping[str, Any] = {},
     **properties: type[Attribute] | Attribute,
 ) -> type[IRDLOperation]:
     """`base` less its hand-written check, with this assembly format, these constraints on its operands and results,
@@ -50,7 +51,7 @@ def amend(
 
     def loosened(parts: Sequence[tuple[str, Any]]) -> list[Any]:
         return [
-            (name, type(part)(irdl_to_attr_constraint(types[name])) if types and name in types else part)
+            (name, replace(part, constr=RangeOf(irdl_to_attr_constraint(types[name]))) if name in types else part)
             for name, part in parts
         ]
 

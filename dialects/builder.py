@@ -54,7 +54,7 @@ def _is_segmented(kind: type[Operation]) -> bool:
 def set_operands(op: Operation, *operands: Operands) -> None:
     """Give the op these operands, one argument for each group that it declares."""
     groups = [[group] if isinstance(group, SSAValue) else group for group in operands]
-    op.operands = [value for group in groups for value in group]
+    op.set_operands([value for group in groups for value in group])
     if _is_segmented(type(op)):
         op.properties[ir.SEGMENTS] = segment_sizes(groups)
 

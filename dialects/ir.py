@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
-from typing import Any, TypeVar
+from typing import Any, cast
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import (
@@ -20,6 +20,7 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     IntegerType,
+    MemRefElementTypeInterface,
     MemRefType,
     TensorType,
     VectorType,
@@ -36,7 +37,6 @@ Typed = SSAValue | Attribute
 Mixed = int | SSAValue
 """An index that is either written in the op or computed."""
 
-_A = TypeVar("_A", bound=Attribute)
 _SHAPED = (TensorType, MemRefType, VectorType)
 _UNRANKED = (builtin.UnrankedTensorType, builtin.UnrankedMemRefType)
 _FLOATS = (builtin.Float32Type, builtin.Float64Type, builtin.Float16Type, builtin.BFloat16Type)
@@ -56,9 +56,9 @@ def rank(typed: Typed) -> int:
     return len(shape(typed))
 
 
-def element(typed: Typed) -> Attribute:
+def element(typed: Typed) -> MemRefElementTypeInterface:
     type = type_of(typed)
-    return type.element_type if isinstance(type, _SHAPED + _UNRANKED) else type
+    return cast(MemRefElementTypeInterface, type.element_type if isinstance(type, _SHAPED + _UNRANKED) else type)
 
 
 def is_tensor(typed: Typed) -> bool:
@@ -132,7 +132,7 @@ def has(op: Operation, name: str) -> bool:
     return op.get_attr_or_prop(name) is not None
 
 
-def attribute(op: Operation, name: str, kind: type[_A]) -> _A:
+def attribute[A: Attribute](op: Operation, name: str, kind: type[A]) -> A:
     found = op.get_attr_or_prop(name)
     if not isinstance(found, kind):
         raise error(op, f"{op.name} needs '{name}'" if found is None else f"'{name}' of {op.name} cannot be {found}")

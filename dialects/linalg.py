@@ -198,7 +198,7 @@ class _SegmentedOp(IRDLOperation):
     outputs = var_operand_def()
     res = var_result_def()
     body = region_def()
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    irdl_options = (AttrSizedOperandSegments(),)
 
 
 @irdl_op_definition
@@ -270,7 +270,7 @@ class PackOp(_Relayout):
     dest = operand_def(TensorType)
     padding_value = opt_operand_def()
     inner_tiles = var_operand_def(ir.INDEX)
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    irdl_options = (AttrSizedOperandSegments(),)
 
 
 @irdl_op_definition

@@ -175,7 +175,7 @@ class ForallOp(IRDLOperation):
     staticUpperBound = prop_def(DenseArrayBase)
     staticStep = prop_def(DenseArrayBase)
     mapping = opt_prop_def(ArrayAttr)
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    irdl_options = (AttrSizedOperandSegments(),)
 
     @classmethod
     def parse(cls, parser: Parser) -> Any:

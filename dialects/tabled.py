@@ -64,9 +64,10 @@ def define(
             members[member] = definitions[count](kinds[kind])
     for member, kind in properties.items():
         members[member] = opt_prop_def(kind.constraint) if isinstance(kind, Optional) else prop_def(kind)
-    options: list[Any] = [AttrSizedOperandSegments(as_property=True)] * (len(re.findall(r"[?*]", operands)) > 1)
+    options: list[Any] = [AttrSizedOperandSegments()] * (len(re.findall(r"[?*]", operands)) > 1)
     if syntax is not None:
-        members["assembly_format"] = syntax
+        # Types print with their names, as in `!nvgpu.mbarrier.group<...>`.
+        members["assembly_format"] = re.sub(r"(?<![\w-])type\(\$\w+\)", r"qualified(\g<0>)", syntax)
         options += [ParsePropInAttrDict()] * any(f"${member}" not in syntax for member in properties)
     members["irdl_options"] = tuple(options)
     return irdl_op_definition(type(f"{re.sub('[._]', '', name.title())}Op", (base,), members))

@@ -31,7 +31,7 @@ class ParallelInsertSliceOp(IRDLOperation):
     static_offsets = prop_def(DenseArrayBase)
     static_sizes = prop_def(DenseArrayBase)
     static_strides = prop_def(DenseArrayBase)
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    irdl_options = (AttrSizedOperandSegments(),)
     assembly_format = stock.InsertSliceOp.assembly_format
     custom_directives = (DynamicIndexList,)
 
@@ -54,6 +54,7 @@ OPS = [
     YieldOp,
     ParallelInsertSliceOp,
     amend(stock.EmptyOp, "`(` $dynamic_sizes `)` attr-dict `:` type($tensor)"),
+    amend(stock.ExtractOp),
     amend(stock.PadOp),
     amend(stock.ReshapeOp),
     amend(stock.ExpandShapeOp),

@@ -51,6 +51,6 @@ def branch_on_size(loop: Operation, sizes: Sequence[int]) -> None:
         larger = b.compare("sgt", b.ssa(left), b.constant(smaller[0]))
         return b.branch(larger, partial(copy, smaller[0] + 1, most), partial(choose, smaller)).results
 
-    last.operands = choose([step, *sorted(set(sizes), reverse=True)], b)
+    last.set_operands(choose([step, *sorted(set(sizes), reverse=True)], b))
     for op in reversed(ops):
         erase(op)

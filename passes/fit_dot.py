@@ -52,7 +52,7 @@ def fit_dot(op: Operation, kind: str, unsigned: int = 1) -> Operation:
             output = _less_offset(b, view, number)
     inner.op("linalg.yield", inner.arith("arith.addi", body.args[2], inner.arith("arith.muli", *terms)))
     fitted = b.generic(view.inputs, [output], view.maps, body, view.reductions)
-    fitted.attributes |= {name: held for name, held in op.attributes.items() if name.startswith("gemmc.")}
+    fitted.attributes.update({name: held for name, held in op.attributes.items() if name.startswith("gemmc.")})
     replace(op, fitted.results)
     return fitted
 

@@ -40,7 +40,7 @@ def generic_like(
     arguments = (*block.args[: len(view.inputs)], *block.args[len(inputs) :])
     b.inside(block).op("linalg.yield", copy_body(b.inside(block), view.body, arguments))
     generic = b.generic(inputs, outputs, maps, block, reductions)
-    generic.attributes |= view.op.attributes
+    generic.attributes.update(view.op.attributes)
     return generic
 
 

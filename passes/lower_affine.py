@@ -32,7 +32,7 @@ def lower_affine(root: Operation, names: Sequence[str] = (*EXPRESSIONS, *STATEME
             lower = _extreme(b, "maxsi", _apply(b, ir.affine_map(op, "lowerBoundMap"), lowers))
             upper = _extreme(b, "minsi", _apply(b, ir.affine_map(op, "upperBoundMap"), uppers))
             loop, inner = b.loop(lower, upper, ir.integer(op, "step"), inits)
-            ir.terminator(loop.op).operands = copy_body(inner, ir.body(op), ir.body(loop.op).args)
+            ir.terminator(loop.op).set_operands(copy_body(inner, ir.body(op), ir.body(loop.op).args))
             replace(op, loop.op.results)
         else:
             count = 1 if op.results else 2

@@ -139,7 +139,7 @@ def _fill(
     nest, inner = b.loop(lower, upper, step, [packed])
     mapping[order[0].variable] = nest.variables[0]
     nest.variables[0].name_hint = order[0].variable.name_hint
-    ir.terminator(nest.op).operands = [_fill(inner, order[1:], ranges, vector, nest.carried[0], loop, mapping)]
+    ir.terminator(nest.op).set_operands([_fill(inner, order[1:], ranges, vector, nest.carried[0], loop, mapping)])
     return nest.op.results[0]
 
 

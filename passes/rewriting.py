@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from xdsl.dialects.builtin import FloatAttr
-from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import Rewriter
 
 from gemmc.dialects import ir
@@ -90,20 +90,21 @@ def carry(loop: Operation, init: SSAValue) -> tuple[SSAValue, SSAValue]:
     """Make a scf.for carry one more value, unchanged. Returns it as the body and as later ops see it."""
     body, last = ir.body(loop), ir.terminator(loop)
     inside = body.insert_arg(init.type, len(body.args))
-    loop.operands, last.operands = [*loop.operands, init], [*last.operands, inside]
-    loop.results = SSAValues((*loop.results, OpResult(init.type, loop, len(loop.results))))
+    loop.set_operands([*loop.operands, init])
+    last.set_operands([*last.operands, inside])
+    loop.set_results([*loop.results, OpResult(init.type, loop, len(loop.results))])
     return inside, loop.results[-1]
 
 
 def drop_result(op: Operation, number: int) -> None:
     """Remove an unused result. The others keep their identity."""
-    op.results = SSAValues((*op.results[:number], *op.results[number + 1 :]))
+    op.set_results([*op.results[:number], *op.results[number + 1 :]])
     for at, result in enumerate(op.results):
         result.index = at
 
 
 def drop_operand(op: Operation, number: int) -> None:
-    op.operands = [*op.operands[:number], *op.operands[number + 1 :]]
+    op.set_operands([*op.operands[:number], *op.operands[number + 1 :]])
 
 
 def drop_carried(loop: Operation, number: int, inside: SSAValue, after: SSAValue) -> None:
@@ -122,7 +123,7 @@ def split_loop(loop: Operation, middle: SSAValue) -> Operation:
     rest = Builder.after(loop).insert(loop.clone())
     for early, late in zip(loop.results, rest.results, strict=True):
         early.replace_all_uses_with(late)
-    rest.operands = [middle, *loop.operands[1:3], *loop.results]
+    rest.set_operands([middle, *loop.operands[1:3], *loop.results])
     loop.operands[1] = middle
     return rest
 
@@ -157,7 +158,7 @@ def signature(op: Operation) -> Hashable:
 def is_valid(op: Operation, operands: Sequence[SSAValue], results: Sequence[Attribute] | None = None) -> bool:
     """Whether the op would verify with these operands and result types."""
     trial = op.clone()
-    trial.operands = operands
+    trial.set_operands(operands)
     for result, type in zip(trial.results, results or (), strict=False):
         retype(result, type)
     try:

@@ -43,7 +43,7 @@ def try_specialize(op: Operation) -> Operation | None:
     for name, attributes in _candidates(view):
         for cast in (None, TypeFnAttr("cast_unsigned")) if name in _TAKES_CAST else (None,):
             if named := _equivalent(view, name, {**attributes, "cast": cast}):
-                named.attributes |= op.attributes
+                named.attributes.update(op.attributes)
                 named.location = op.location
                 replace(op, Build.before(op).insert(named).results)
                 return named

@@ -59,7 +59,7 @@ def tile_using_for(op: Operation, sizes: Sequence[Mixed], interchange: Sequence[
     loops, b, window = loop_nest(b, view, {loop: steps[loop] for loop in order if loop in steps}, view.outputs)
     outputs = loops[-1].carried or view.outputs
     piece = cut(b, view, window, outputs)
-    ir.terminator(loops[-1].op).operands = piece.put_back(b, outputs)
+    ir.terminator(loops[-1].op).set_operands(piece.put_back(b, outputs))
     replace(op, loops[0].op.results)
     return Tiled(piece.op, [loop.op for loop in loops])
 
@@ -134,7 +134,7 @@ def loop_nest(
     for limit in limits:
         loop, b = b.loop(*limit, loops[-1].carried if loops else [init for init in inits if ir.is_tensor(init)])
         if loops:
-            ir.terminator(loops[-1].op).operands = loop.op.results
+            ir.terminator(loops[-1].op).set_operands(loop.op.results)
         loops.append(loop)
     window = {}
     for (number, (size, step)), loop in zip(bounds.items(), loops, strict=True):

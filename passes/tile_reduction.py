@@ -63,7 +63,7 @@ def tile_reduction_using_for(op: Operation, sizes: Sequence[int], dims: Sequence
     partial = generic_like(b, view, inputs, outputs, maps, set(view.reductions) - set(spread))
     shift_indices(partial, window)
     updates = zip(partial.results, loops[-1].carried, used, strict=True)
-    ir.terminator(loops[-1].op).operands = [b.insert_slice(result, whole, *part) for result, whole, part in updates]
+    ir.terminator(loops[-1].op).set_operands([b.insert_slice(result, whole, *part) for result, whole, part in updates])
     merges = [_merge(outside, view, result.index, result) for result in loops[0].op.results]
     replace(op, [merge.results[0] for merge in merges])
     return PartialReduction(fills, partial, merges, [loop.op for loop in loops])

@@ -45,6 +45,6 @@ def unroll(loop: Operation, factor: int) -> list[Operation]:
     carried: Sequence[SSAValue] = list(last.operands)
     for copy in range(1, factor):
         carried = copy_body(b, ir.body(template), [b.ssa(step * copy + counter.variable), *carried])
-    last.operands = carried
+    last.set_operands(carried)
     template.erase()
     return loops

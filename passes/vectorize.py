@@ -290,7 +290,8 @@ class _Vectorizer:
         if op.name in DIVISIONS and self.ragged:
             operands[1] = self._where_inside(operands[1], 1)
         vector = b.insert(op.clone())
-        vector.operands, vector.location = operands, view.op.location
+        vector.set_operands(operands)
+        vector.location = view.op.location
         for old, new in zip(op.results, vector.results, strict=True):
             self.values[old] = retype(new, ir.vector_type(ir.shape(operands[0]), old))
         return self.values[value]

@@ -57,7 +57,7 @@ def version(ops: Sequence[Operation], anchor: Operation, when: str, sizes: Seque
     end = ir.terminator(branch, 1)
     for op in ops:
         move(op, Build.before(end))
-    end.operands = ops[-1].results
+    end.set_operands(ops[-1].results)
     _show_not_empty(view, {name for test, *more in choices if test[1] == "<" and not more for name in test[0]})
 
 

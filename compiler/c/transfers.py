@@ -140,7 +140,8 @@ def _read(e: Emitter, op: Operation) -> Lanes:
             name = e.shared.helper(f"load_part_{type}", type, f"const {type.lane} *from, int64_t count", body)
             value = math.load(f"{name}({address}, {part.guarded_count})")
         made += chunk.lanes(e.load(math.type, value))
-    return np.broadcast_to(lanes_of(made, access.shape).transpose(np.argsort(access.axes)), ir.shape(view.vector))
+    in_order = lanes_of(made, access.shape).transpose(np.argsort(access.axes).tolist())
+    return np.broadcast_to(in_order, ir.shape(view.vector))
 
 
 def _prefetch(e: Emitter, op: Operation, access: Access) -> None:

@@ -117,7 +117,7 @@ def _contract(e: Emitter, op: Operation) -> Lanes:
     def by_step(lanes: Lanes, loops: Sequence[int]) -> Lanes:
         """A factor as one array for each step of the reduction, which broadcasts to the total."""
         shape = [sizes[loop] if loop in loops else 1 for loop in order]
-        lanes = lanes.transpose(np.argsort([order.index(loop) for loop in loops])).reshape(shape)
+        lanes = lanes.transpose(np.argsort([order.index(loop) for loop in loops]).tolist()).reshape(shape)
         return np.broadcast_to(lanes, reduced + shape[len(reduced) :]).reshape(-1, *shape[len(reduced) :])
 
     if dot := _dot_product(e, op, prod(reduced)):

@@ -163,7 +163,8 @@ def _transfer_read(e: Emitter, op: Operation) -> Lanes:
         value = math.load(_read(e, op, view.array, access.window, part.indices))
         value = f"{' && '.join(part.conditions)} ? {value} : {padding}" if part.conditions else value
         lanes.append(Lane(e.variable(math.type, value)) if part.count else padding)
-    return np.broadcast_to(lanes_of(lanes, access.shape).transpose(np.argsort(access.axes)), ir.shape(view.vector))
+    in_order = lanes_of(lanes, access.shape).transpose(np.argsort(access.axes).tolist())
+    return np.broadcast_to(in_order, ir.shape(view.vector))
 
 
 @renders("vector.transfer_write")

@@ -12,16 +12,14 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NoReturn, TypeVar
-
-_T = TypeVar("_T")
+from typing import NoReturn
 
 
 class Crashed(Exception):
     pass
 
 
-def isolated(job: Callable[[], _T], seconds: float, scratch: str) -> _T:
+def isolated[T](job: Callable[[], T], seconds: float, scratch: str) -> T:
     """What the job gives or raises; or else Crashed or TimeoutError. Its kernels and other files go in `scratch`."""
     if seconds <= 0:
         raise TimeoutError
@@ -46,7 +44,7 @@ def isolated(job: Callable[[], _T], seconds: float, scratch: str) -> _T:
         _, status = os.waitpid(child, 0)
     if not answer:
         raise Crashed(signal.strsignal(os.WTERMSIG(status)) if os.WIFSIGNALED(status) else "it exited")
-    outcome: _T | Exception = pickle.loads(answer)
+    outcome: T | Exception = pickle.loads(answer)
     if isinstance(outcome, Exception):
         raise outcome
     return outcome

@@ -18,7 +18,7 @@ def is_read(tensor: SSAValue) -> bool:
     return any(map(reads, tensor.uses))
 
 
-def reads(use: Use) -> bool:
+def reads(use: Use[SSAValue]) -> bool:
     pending = [use]
     while pending:
         use = pending.pop()
@@ -29,7 +29,7 @@ def reads(use: Use) -> bool:
     return False
 
 
-def _passed_on(use: Use) -> list[SSAValue] | None:
+def _passed_on(use: Use[SSAValue]) -> list[SSAValue] | None:
     """For a use that does no more than make views of the tensor, or replace all its tiles: the views or the tiles."""
     op = use.operation
     if op.name in TENSOR_VIEWS:
@@ -41,7 +41,7 @@ def _passed_on(use: Use) -> list[SSAValue] | None:
     return None
 
 
-def _ignores(use: Use) -> bool:
+def _ignores(use: Use[SSAValue]) -> bool:
     """Whether the op needs only the tensor's shape."""
     op = use.operation
     if op.name in structured.NAMES:

@@ -161,7 +161,7 @@ class _Analysis:
         for source in (tensor for tensor in sources if tensor.type == loop.inits[number].type):
             users = [op for op in ir.users(source) if op is not loop.op and loop.op.is_ancestor(op)]
             cover = Cover.of(loop.op, number) if users else None
-            if cover is None or cover.repeats or reads(Use(loop.op, loop.init_position(number))):
+            if cover is None or cover.repeats or reads(loop.op.operand_uses[loop.init_position(number)]):
                 continue
             tile, block = Slice.of(cover.insert), cover.extracts[0].parent if cover.extracts else None
             sliced = all(op.name == "tensor.extract_slice" and op.parent is block for op in users)
@@ -213,7 +213,7 @@ class _Analysis:
         claimed = set()
         for position in positions:
             if self.places[op.operands[position]].buffer in claimed or not self._may_write(op, position):
-                self._copy(op, position, needed=reads(Use(op, position)))
+                self._copy(op, position, needed=reads(op.operand_uses[position]))
             claimed.add(self.places[op.operands[position]].buffer)
 
     def _copy_early(self, extract: Operation) -> None:
@@ -274,7 +274,7 @@ class _Analysis:
         buffer.tensors = list(filter(is_alive, buffer.tensors))
         return buffer.tensors
 
-    def _comes_after(self, use: Use, op: Operation, position: int, target: _Place) -> bool:
+    def _comes_after(self, use: Use[SSAValue], op: Operation, position: int, target: _Place) -> bool:
         """Whether a use may see what `op` writes to `target` in the same iteration."""
         user, place = use.operation, self.places[use.operation.operands[use.index]]
         if user is op:

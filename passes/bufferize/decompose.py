@@ -63,7 +63,7 @@ def _elementwise(b: Build, op: Operation) -> Sequence[SSAValue]:
     values = (*op.operands, *op.results)
     block = Block(arg_types=map(ir.element, values))
     scalar = b.inside(block).insert(op.clone())
-    scalar.operands = block.args[: len(op.operands)]
+    scalar.set_operands(block.args[: len(op.operands)])
     b.inside(block).op("linalg.yield", [retype(result, ir.element(result)) for result in scalar.results])
     maps = [projection(ir.rank(op.results[0]), range(ir.rank(value))) for value in values]
     return b.generic(op.operands, [b.empty_like(op.operands[-1], result) for result in op.results], maps, block).results

@@ -53,7 +53,9 @@ def _static_bounds(op: Operation) -> bool:
     if bounds == given:
         return False
     set_operands(op, *map(ir.dynamic_part, bounds), loop.inits)
-    op.properties |= {name: to_attribute(ir.static_part(items)) for name, items in zip(BOUNDS, bounds, strict=True)}
+    op.properties.update(
+        {name: to_attribute(ir.static_part(items)) for name, items in zip(BOUNDS, bounds, strict=True)}
+    )
     return True
 
 

@@ -102,7 +102,8 @@ def _affine(op: Operation) -> bool:
         return become(op, b.ssa(forms[0]))
     if forms == written:
         return False
-    map, op.operands = b.affine_map(forms)
+    map, operands = b.affine_map(forms)
+    op.set_operands(operands)
     op.properties["map"] = to_attribute(map)
     return True
 

@@ -39,7 +39,9 @@ def _static_box(op: Operation) -> bool:
         for result in op.results:
             _narrow(result, whole.type)
     set_operands(op, *arrays, *map(ir.dynamic_part, box))
-    op.properties |= {name: to_attribute(ir.static_part(items)) for name, items in zip(SLICE_LISTS, box, strict=True)}
+    op.properties.update(
+        {name: to_attribute(ir.static_part(items)) for name, items in zip(SLICE_LISTS, box, strict=True)}
+    )
     return True
 
 
@@ -78,7 +80,7 @@ def _trivial_slice(op: Operation) -> bool:
 def _cast(op: Operation) -> bool:
     (source,), (result,) = op.operands, op.results
     if (earlier := _uncast(source)) is not source and is_valid(op, [earlier]):
-        op.operands = [earlier]
+        op.set_operands([earlier])
         return True
     return source.type == result.type and become(op, source)
 
@@ -88,7 +90,7 @@ def _static_empty(op: Operation) -> bool:
     sizes = [_folded(size) for size in ir.merge(ir.shape(op.results[0]), op.operands)]
     if len(ir.dynamic_part(sizes)) == len(op.operands):
         return False
-    op.operands = ir.dynamic_part(sizes)
+    op.set_operands(ir.dynamic_part(sizes))
     _narrow(op.results[0], ir.tensor_type(ir.static_part(sizes), op.results[0]))
     return True
 
@@ -101,7 +103,7 @@ def _absorb_casts(op: Operation) -> bool:
     outputs = [operands[position].type for position in destinations(op)]
     if operands == list(op.operands) or not is_valid(op, operands, outputs or None):
         return False
-    op.operands = operands
+    op.set_operands(operands)
     for result, type in zip(op.results, outputs, strict=False):
         _narrow(result, type)
     return True

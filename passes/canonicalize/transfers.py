@@ -55,7 +55,8 @@ def _read_after_branch(op: Operation) -> bool:
     view.array.replace_all_uses_with(plain)
     view.vector.replace_all_uses_with(retype(view.array, view.vector.type))
     move(op, Build.before(ends[1]))
-    ends[0].operands, ends[1].operands = [write.operands[0]], [view.vector]
+    ends[0].set_operands([write.operands[0]])
+    ends[1].set_operands([view.vector])
     return True
 
 
@@ -73,6 +74,6 @@ def _redundant_write(op: Operation) -> bool:
 @FOLDS.on("vector.shape_cast", "vector.broadcast")
 def _reshape(op: Operation) -> bool:
     if earlier := ir.definer(op.operands[0], op.name):
-        op.operands = earlier.operands
+        op.set_operands(earlier.operands)
         return True
     return become(op, op.operands[0])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -25,14 +25,13 @@ Body = Callable[[Frame, Sequence[Any]], Sequence[Any]]
 Kernel = Callable[..., Any]
 """Takes the values of an op's operands, and gives its result, or a sequence of them if it has several."""
 
-_D = TypeVar("_D")
 KERNELS: dict[str, Callable[[Operation], Kernel]] = {}
 STEPS: dict[str, Callable[[Operation, Code], Step | None]] = {}
 
 
-def _registrar(table: dict[str, _D]) -> Callable[..., Callable[[_D], _D]]:
-    def register(*names: str) -> Callable[[_D], _D]:
-        def add(decoder: _D) -> _D:
+def _registrar[D](table: dict[str, D]) -> Callable[..., Callable[[D], D]]:
+    def register(*names: str) -> Callable[[D], D]:
+        def add(decoder: D) -> D:
             table.update(dict.fromkeys(names, decoder))
             return decoder
 

@@ -91,14 +91,14 @@ def constant(attribute: Attribute, type: Attribute) -> Any:
         return np.uint64(attribute.value.data % 2**64).astype(dtype)
     if not isinstance(attribute, DenseIntOrFPElementsAttr):
         raise Fault(f"has no contents in {attribute}; write them as dense<...>")
-    flat = np.frombuffer(attribute.data.data, np.uint8)
-    flat = flat != 0 if dtype.kind == "b" else flat.view(dtype)
+    raw = np.frombuffer(attribute.data.data, np.uint8)
+    flat = raw != 0 if dtype.kind == "b" else raw.view(dtype)
     return np.broadcast_to(flat.reshape(() if flat.size == 1 else ir.shape(type)), ir.shape(type))
 
 
 def overlap(first: Array, second: Array) -> bool:
     """Whether two arrays may have an element in common."""
-    return bool(np.may_share_memory(first, second, _OVERLAP_WORK))  # type: ignore[arg-type]
+    return bool(np.may_share_memory(first, second, _OVERLAP_WORK))
 
 
 def window(slices: Iterable[slice]) -> Any:

@@ -262,7 +262,7 @@ def _relayout(op: Operation) -> Kernel:
         check_shape(packed.shape, [split[axis] for axis in axes[: packed.ndim]], "a packed tensor")
         missing = [-size % tile for size, tile in zip(plain.shape, tiles, strict=True)]
         if op.name == "linalg.unpack":
-            whole = packed.reshape([split[axis] for axis in axes]).transpose(np.argsort(axes))
+            whole = packed.reshape([split[axis] for axis in axes]).transpose(np.argsort(axes).tolist())
             whole = whole.reshape([size + more for size, more in zip(plain.shape, missing, strict=True)])
             return np.array(whole[window(map(slice, plain.shape))])
         if any(missing):
