@@ -30,5 +30,7 @@ OPS = [
     ),
     _op("mbarrier_arrive_remote", "barriers:barriers id:index rank:index"),
     _op("stmatrix", "fragments:vector tile:memref indices:index*", transpose=FLAG),
+    _op("tma_prefetch", "map:map coordinates:index*"),
+    _op("follow", ""),
     _op("multiprocessors", "-> count:index"),
 ]

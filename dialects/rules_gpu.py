@@ -132,7 +132,13 @@ def _tma(op: Operation) -> None:
     require(op, fits, f"moves a box of {box}, which {tile.type} is not")
     steps = zip(views.layout(tile)[0], views.row_major(ir.shape(tile)), ir.shape(tile), strict=True)
     require(op, all(found == dense or size == 1 for found, dense, size in steps), f"needs {tile.type} to be dense")
-    require(op, len(group(op, "coordinates")) == ir.rank(box), f"needs {ir.rank(box)} coordinates, innermost first")
+    _coordinates(op)
+
+
+@rule("gemmc.tma_prefetch")
+def _coordinates(op: Operation) -> None:
+    rank = ir.rank(_tensor_map(op, operand(op, "map")))
+    require(op, len(group(op, "coordinates")) == rank, f"needs {rank} coordinates, innermost first")
 
 
 @rule("nvgpu.device_async_copy")

@@ -27,6 +27,8 @@ class Plan:
     """How many rows of tiles, or of clusters, are taken together."""
     teams: int = 1
     """How many tiles a block has in work, so that finishing one overlaps with multiplying the next."""
+    prefetch: int = 0
+    """How many steps of its first tile a block asks L2 for while the kernel before still runs."""
     spread: int = 0
     """Up to how many blocks the reduction is split, if the output alone gives fewer. A second kernel merges."""
     lanes: int = 1
@@ -37,5 +39,7 @@ class Plan:
     @property
     def options(self) -> dict[str, object]:
         """Those of the gemmc-launch step."""
-        changed = (name for name in ("spread", "lanes", "gap") if getattr(self, name) != getattr(Plan, name))
+        changed = (
+            name for name in ("prefetch", "spread", "lanes", "gap") if getattr(self, name) != getattr(Plan, name)
+        )
         return {name: getattr(self, name) for name in ("kind", *KINDS.get(self.kind, ()), *changed)}

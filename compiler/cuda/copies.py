@@ -29,8 +29,13 @@ def _store(e: Emitter, op: Operation) -> None:
     e.do(op, "tma_store", e.buffer(operand(op, "tile")).pointer, e.given(op, "map"), _coordinates(e, op))
 
 
-@renders("nvgpu.tma.prefetch.descriptor")
+@renders("gemmc.tma_prefetch")
 def _prefetch(e: Emitter, op: Operation) -> None:
+    e.do(op, "tma_prefetch", e.given(op, "map"), _coordinates(e, op))
+
+
+@renders("nvgpu.tma.prefetch.descriptor")
+def _prefetch_map(e: Emitter, op: Operation) -> None:
     e.do(op, "tma_prefetch_map", e.given(op, "map"))
 
 

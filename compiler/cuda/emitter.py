@@ -32,6 +32,7 @@ _STRING = re.compile(r'"[^"]*"')
 _NEEDS_HOPPER = (
     *("nvgpu.tma.", "nvgpu.warpgroup.", "nvgpu.mbarrier.", "gpu.cluster_", "nvvm.cluster.", "nvvm.wgmma."),
     *("nvvm.fence.", "nvvm.cp.async.bulk.", "nvvm.setmaxregister", "gemmc.wgmma", "gemmc.mbarrier", "gemmc.stmatrix"),
+    *("gemmc.tma_prefetch", "gemmc.follow"),
 )
 
 

@@ -45,6 +45,11 @@ def _lane_id(e: Emitter, op: Operation) -> Lanes:
     return splat(lane_id(e))
 
 
+@renders("gemmc.follow")
+def _follow(e: Emitter, op: Operation) -> None:
+    e.line("gpu::follow();")
+
+
 def _shared_globals(launch: Operation) -> list[Operation]:
     values = (value for op in ir.walk(launch) for value in op.operands if gpu.is_shared(value))
     found = dict.fromkeys(symbol(op, "name") for value in values if (op := ir.definer(value, "memref.get_global")))
@@ -135,7 +140,8 @@ def _launch(e: Emitter, op: Operation) -> Lanes:
     )
     head = f"GEMMC_KERNEL({_bounds(view)}) void {name}({parameters})"
     early = file.arch == "sm_90a"
-    file.kernels[name] = f"{head} {{\n{'  gpu::follow();' * early}\n{''.join(body.lines)}}}\nGEMMC_EXPORT({name})"
+    opening = "  gpu::follow();" if early and not ir.walk(op, "gemmc.follow") else ""
+    file.kernels[name] = f"{head} {{\n{opening}\n{''.join(body.lines)}}}\nGEMMC_EXPORT({name})"
     threes = (e.integers(sizes or (1, 1, 1)) for sizes in (view.grid, view.block, view.cluster))
     shape = ", ".join([*(f"{{{', '.join(map(bare, three))}}}" for three in threes), bare(shared_bytes), f"{early:d}"])
     host.checked(e, op, "launch", "call->stream", name, f"gpu::Launch{{{shape}}}", *body.captured)

@@ -16,7 +16,8 @@ from gemmc.passes.gpu.parts import in_parts
 from gemmc.passes.gpu.place import replacing
 from gemmc.passes.gpu.product import Product
 from gemmc.passes.gpu.threads import launch_threads, outputs_per_block
-from gemmc.passes.gpu.wgmma import launch_wgmma, wgmma_refusal
+from gemmc.passes.gpu.warpgroups import wgmma_refusal
+from gemmc.passes.gpu.wgmma import launch_wgmma
 from gemmc.passes.gpu_plan import KINDS, Plan
 from gemmc.target import BLOCK_THREADS, SHARED_BYTES
 

@@ -1,7 +1,7 @@
 """Operands as the asynchronous copies need them: rows of adjacent elements that start on 16-byte boundaries.
 
 An operand that is not known to be so is tested at run time, and goes through an aligned copy if it fails. In shared
-memory it is cut into panels of 64 rows of 128 bytes, whose 16-byte units are swizzled.
+memory it is cut into panels with rows of 128 bytes, whose 16-byte units are swizzled.
 """
 
 from __future__ import annotations
@@ -21,8 +21,9 @@ from gemmc.passes.gpu.product import Factor
 from gemmc.passes.gpu.threads import each_element
 
 UNIT = 16
-ROWS, ROW_BYTES = 64, 128
-PANEL_BYTES = ROWS * ROW_BYTES
+ROW_BYTES = 128
+PANEL_BYTES = 64 * ROW_BYTES
+"""Of a square panel of 16-bit elements."""
 PATTERN_BYTES = 8 * ROW_BYTES
 """The swizzle repeats after eight rows."""
 MMA_BYTES = 32
@@ -46,9 +47,10 @@ class Matrix:
     def width(self) -> int:
         return ROW_BYTES // ir.element_bytes(self.array)
 
-    def swizzled(self, b: KernelBuild, row: Index, column: Index) -> Index:
-        """The column in which a panel keeps an element."""
-        return b.compute("xori", column, b.digits(row, 8)[1] * self.unit)
+    def swizzled(self, b: KernelBuild, row: Index, column: Index, width: int) -> Index:
+        """The column in which a panel of this width keeps an element. The pattern changes every 128 bytes."""
+        _, line, _ = b.digits(row, width // self.unit, self.width // width)
+        return b.compute("xori", column, line * self.unit)
 
 
 def factor_order(factor: Factor, k: int, any_type: bool = False) -> tuple[int, int]:

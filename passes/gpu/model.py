@@ -18,7 +18,7 @@ from gemmc.passes.gpu.cost import MULTIPROCESSORS, Sizes
 from gemmc.passes.gpu.launch import SHORTEST_LANE, can_merge, plan_refusal
 from gemmc.passes.gpu.matrix import ROW_BYTES
 from gemmc.passes.gpu.product import Factor, Product
-from gemmc.passes.gpu.wgmma import most_stages
+from gemmc.passes.gpu.warpgroups import Warpgroups
 from gemmc.passes.gpu_plan import Plan
 from gemmc.passes.scheduler.script import registered_pass
 from gemmc.passes.version import EXPECTED
@@ -73,7 +73,7 @@ def choose_plan(chain: Chain, arch: str, sizes: Sequence[int] = ()) -> Plan:
 
 
 def with_full_ring(plan: Plan) -> Plan:
-    return replace(plan, stages=min(8, most_stages(plan)))
+    return replace(plan, stages=min(8, Warpgroups(plan).most_stages))
 
 
 def _threads_plan(chain: Chain, sizes: Sequence[int]) -> Plan:

@@ -62,7 +62,7 @@ class Stages:
         return self._place(stage, *((k, own) if self.transposed else (own, k)))
 
     def _place(self, stage: Index, row: Index, column: Index) -> list[SSAValue]:
-        column = column if self.ring.layout.padding else self.matrix.swizzled(self.b, row, column)
+        column = column if self.ring.layout.padding else self.matrix.swizzled(self.b, row, column, self.matrix.width)
         return self.b.values([stage * self.rows + row, column])
 
     def copy(self, corner: Point, stage: Index, ragged: bool) -> None:

@@ -35,7 +35,7 @@ struct TensorMapSpec {
   uint32_t box[5];
   int32_t swizzle, nan_fill, l2_promotion;
 };
-// A kernel that begins with `follow` may be launched `early`: while the one before it in the stream still runs.
+// A kernel that calls `follow` before it touches memory may be launched `early`, while the one before still runs.
 struct Launch { int64_t grid[3], block[3], cluster[3], shared_bytes, early; };
 }  // namespace gpu
 
@@ -154,6 +154,10 @@ GEMMC_DEVICE void mbarrier_wait(int site, void *bar, uint32_t parity) {
   GEMMC_DEVICE void tma_store(int, const void *from, const TensorMap &map, const int (&at)[rank]) {                  \
     GEMMC_PTX("cp.async.bulk.tensor." #rank "d.global.shared::cta.bulk_group [%6, {" coordinates "}], [%5];",        \
               GEMMC_FIVE(at, rank), GEMMC_AT(from), "l"(&map));                                                      \
+  }                                                                                                                  \
+  GEMMC_DEVICE void tma_prefetch(int, const TensorMap &map, const int (&at)[rank]) {                                 \
+    GEMMC_PTX("cp.async.bulk.prefetch.tensor." #rank "d.L2.global [%5, {" coordinates "}];",                         \
+              GEMMC_FIVE(at, rank), "l"(&map));                                                                      \
   }
 #define GEMMC_FIVE(at, rank) "r"(at[0]), "r"(at[1 % rank]), "r"(at[2 % rank]), "r"(at[3 % rank]), "r"(at[4 % rank])
 GEMMC_TMA(1, "%0")

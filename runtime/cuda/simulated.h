@@ -99,6 +99,7 @@ template <int Rank> void tma_load(int site, void *to, const TensorMap &map, void
 template <int Rank> void tma_store(int site, const void *from, const TensorMap &map, const int (&at)[Rank]) {
   sim::tma_store(site, from, map, at, Rank);
 }
+template <int Rank> void tma_prefetch(int, const TensorMap &, const int (&)[Rank]) {}
 inline void tma_prefetch_map(int, const TensorMap &) {}
 void tma_commit(int site);
 template <int Left> void tma_wait(int) { sim::tma_wait(Left, true); }

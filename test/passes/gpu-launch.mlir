@@ -74,13 +74,15 @@ transform.sequence failures(propagate) {
 // CHECK-COUNT-3: nvgpu.tma.create.descriptor {{.*}} swizzle = swizzle_128b
 // CHECK: gpu.launch clusters
 // CHECK: nvvm.cluster.wait
+// CHECK-COUNT-2: "gemmc.tma_prefetch"
+// CHECK: "gemmc.follow"
 // CHECK: nvvm.setmaxregister decrease 56
 // CHECK: nvgpu.mbarrier.try_wait.parity %empty
 // CHECK: nvgpu.mbarrier.arrive.expect_tx %full[{{.*}}], %c49152
 // CHECK: nvgpu.tma.async.load %b_map{{.*}} multicast_mask
 // CHECK: nvvm.setmaxregister increase 224
 // CHECK: nvgpu.mbarrier.try_wait.parity %full
-// CHECK-COUNT-4: "gemmc.wgmma"(%totals, {{.*}} transpose_b
+// CHECK-COUNT-8: "gemmc.wgmma"(%totals{{.*}} transpose_a
 // CHECK: nvvm.wgmma.wait.group.sync.aligned 1
 // CHECK: "gemmc.mbarrier_arrive_remote"(%empty
 // CHECK: nvvm.wgmma.wait.group.sync.aligned 0
@@ -94,7 +96,7 @@ func.func @wgmma(%a: memref<1000x200xbf16>, %b: memref<200x520xbf16>, %c: memref
 transform.sequence failures(propagate) {
 ^bb0(%root: !transform.any_op):
   %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
-  %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "wgmma", tile = [128, 256], stages = 4, cluster = [2, 1]}
+  %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "wgmma", tile = [128, 256], stages = 4, cluster = [2, 1], prefetch = 2}
     to %op : (!transform.any_op) -> !transform.any_op
 }
 
@@ -179,6 +181,21 @@ transform.sequence failures(propagate) {
   %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
   // expected-error @+1 {{shared memory holds 2 to 4 stages}}
   %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "wgmma", tile = [128, 256], stages = 5}
+    to %op : (!transform.any_op) -> !transform.any_op
+}
+
+// -----
+
+func.func @too_many_totals(%a: memref<64x64xf16>, %b: memref<64x64xf16>, %c: memref<64x64xf32>) attributes {gemmc.on_device} {
+  // expected-note @+1 {{the op is here}}
+  linalg.matmul ins(%a, %b : memref<64x64xf16>, memref<64x64xf16>) outs(%c : memref<64x64xf32>)
+  return
+}
+transform.sequence failures(propagate) {
+^bb0(%root: !transform.any_op):
+  %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
+  // expected-error @+1 {{a thread can hold 192 totals, but this tile gives each 256}}
+  %kernel = transform.apply_registered_pass "gemmc-launch" with options = {kind = "wgmma", tile = [256, 256]}
     to %op : (!transform.any_op) -> !transform.any_op
 }
 
