@@ -9,8 +9,8 @@ import re
 import subprocess
 import sys
 import tempfile
+import tomllib
 from collections.abc import Iterable, Sequence
-from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import geometric_mean
@@ -30,23 +30,43 @@ AVX2 = {
 Times = dict[Case, dict[str, float]]
 
 
-def python(*arguments: object, threads: int = 1, **env: str) -> str:
+def interpreter(contender: str) -> list[str]:
+    """ONNX Runtime has no build for Python 3.15, so uv gives it an older one, which imports gemmc from the checkout."""
+    if contender != "onnxruntime":
+        return [sys.executable]
+    needs = tomllib.loads((HERE.parent / "pyproject.toml").read_text())["project"]["dependencies"]
+    packages = [f"--with={package}" for package in ("onnx", "onnxruntime", *needs)]
+    return [os.environ.get("UV", "uv"), "run", "--quiet", "--no-project", "--python=3.14", *packages, "python"]
+
+
+def libraries() -> list[str]:
+    return [name for name in LIBRARIES if name == "onnxruntime" or find_spec(name)]
+
+
+def version(library: str) -> str:
+    return python("-c", f"import {library}; print({library}.__version__)", contender=library).strip()
+
+
+def python(*arguments: object, threads: int = 1, contender: str = "", **env: str) -> str:
     """What a fresh Python prints. An inherited OPENBLAS_CORETYPE could hold NumPy to older instructions."""
     env = dict.fromkeys(("GEMMC_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)) | env
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
-    return subprocess.check_output([sys.executable, *map(str, arguments)], env=inherited | env, text=True)
+    env["PYTHONPATH"] = str(HERE.parent)
+    return subprocess.check_output([*interpreter(contender), *map(str, arguments)], env=inherited | env, text=True)
 
 
 def measure(families: Sequence[str], threads: int, rounds: int, avx2: bool = False) -> Times:
     """Each contender has the machine to itself, in a process of its own; they take turns, and the best turn counts."""
     times: Times = {case: {} for case in CASES if case.family in families}
-    names = ["compiled", "dynamic", "limit", *filter(find_spec, LIBRARIES)]
+    names = ["compiled", "dynamic", "limit", *libraries()]
     held = [name for name in names if name not in ("limit", "onnxruntime")]
     for name in held * rounds if avx2 else [*names * rounds, *filter(find_spec, ["iree"])]:
         print(f"{name}, {threads} thread(s)", file=sys.stderr)
         # NumPy checks each result, after which its idle threads would spin against the contender's.
         env = (AVX2 if avx2 else {}) | ({} if name == "numpy" else {"OPENBLAS_NUM_THREADS": "1"})
-        turn = json.loads(python(HERE / "contenders.py", name, threads, *families, threads=threads, **env))
+        turn = json.loads(
+            python(HERE / "contenders.py", name, threads, *families, threads=threads, contender=name, **env)
+        )
         for best, time in zip(times.values(), turn, strict=True):
             if time:
                 best[name] = min(time, best.get(name, time))
@@ -115,8 +135,8 @@ def machine() -> str:
     names, target = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()), select()
     cpu = f"{names[0] if names else 'a CPU'} ({target.name}, {target.l2_bytes >> 10} KiB of L2 a core)"
     compiler = subprocess.check_output([os.environ.get("CC", "cc"), "--version"], text=True).splitlines()[0]
-    libraries = ", ".join(f"{title} {version(name)}" for name, title in LIBRARIES.items() if find_spec(name))
-    return f"Measured on {cpu} with `{compiler}`, beside {libraries}.\n"
+    rivals = ", ".join(f"{LIBRARIES[name]} {version(name)}" for name in libraries())
+    return f"Measured on {cpu} with `{compiler}`, beside {rivals}.\n"
 
 
 def draw(times: Times, path: Path) -> None:

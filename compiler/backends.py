@@ -2,21 +2,36 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = [
+    "gemmc.compiler.c",
+    "gemmc.compiler.pipeline",
+    "gemmc.dialects",
+    "gemmc.passes.transform",
+    "gemmc.runtime.interpreter",
+]
+
 import gc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from threading import Thread
 from typing import Any, NamedTuple
 
+from gemmc.compiler.c import emit as emit_c
+from gemmc.compiler.pipeline import entry_points, lower, lower_bound
+from gemmc.dialects import parse
 from gemmc.errors import Diagnostic, Error, Place, Source
+from gemmc.passes.transform import apply_own_schedule
 from gemmc.runtime import cache, dispatch
 from gemmc.runtime.arguments import Backend
 from gemmc.runtime.dtypes import Array
+from gemmc.runtime.interpreter import Interpreter
 from gemmc.runtime.native import Kernel
 from gemmc.runtime.signature import Signature
 from gemmc.runtime.toolchain import Compiler
-from gemmc.target import Target, runs_here
+from gemmc.target import Target, runs_here, select
 
+BACKENDS = ("c", "interp", "cuda", "cuda-sim")
 Program = dict[str, tuple[Signature, Backend]]
 
 
@@ -27,12 +42,7 @@ class Binding(NamedTuple):
     shapes: Sequence[tuple[int, tuple[int, ...]]]
 
 
-def interpreted(source: Source, target: Target, binding: Binding | None) -> Program:
-    from gemmc.compiler.pipeline import entry_points
-    from gemmc.dialects import parse
-    from gemmc.passes.transform import apply_own_schedule
-    from gemmc.runtime.interpreter import Interpreter
-
+def interpreted(source: Source) -> Program:
     module = parse(source)
     signatures = [signature for _, signature in entry_points(module).values()]
     apply_own_schedule(module)
@@ -44,10 +54,10 @@ def interpreted(source: Source, target: Target, binding: Binding | None) -> Prog
     return {signature.name: (signature, partial(call, signature.name)) for signature in signatures}
 
 
-def native(source: Source, target: Target, binding: Binding | None) -> Program:
+def native(source: Source, threads: int | None, binding: Binding | None) -> Program:
+    compiler, target = Compiler.find(), select(threads=threads)
     if not runs_here(target):
         raise Error(f"this CPU cannot run code for {target.name}; unset GEMMC_CPU")
-    compiler = Compiler.find()
     key = source.text, target, binding, compiler.identity
     library, description = cache.load(key, lambda: _build(source, target, binding, compiler))
     failures = failures_from_json(description["failures"], source)
@@ -62,11 +72,12 @@ def native(source: Source, target: Target, binding: Binding | None) -> Program:
 def _build(
     source: Source, target: Target, binding: Binding | None, compiler: Compiler
 ) -> tuple[bytes, cache.Description]:
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(1) as background, _without_collection():
-        background.submit(dispatch.library)
-        return _compile(source, target, binding, compiler)
+    (background := Thread(target=dispatch.library)).start()
+    try:
+        with _without_collection():
+            return _compile(source, target, binding, compiler)
+    finally:
+        background.join()
 
 
 @contextmanager
@@ -84,17 +95,13 @@ def _without_collection() -> Iterator[None]:
 def _compile(
     source: Source, target: Target, binding: Binding | None, compiler: Compiler
 ) -> tuple[bytes, cache.Description]:
-    from gemmc.compiler import c
-    from gemmc.compiler.pipeline import lower, lower_bound
-    from gemmc.dialects import parse
-
     module = parse(source)
     entries = (
         lower(module, target)
         if binding is None
         else lower_bound(module, target, binding.function, dict(binding.shapes))
     )
-    unit = c.emit(module, target)
+    unit = emit_c(module, target)
     description = {
         "entries": {name: (unit.entries[function], signature) for name, (function, signature) in entries.items()},
         "failures": failures_to_json(unit.failures, source),
@@ -111,23 +118,3 @@ def failures_to_json(failures: Sequence[Diagnostic], source: Source) -> list[Any
 
 def failures_from_json(failures: Sequence[Any], source: Source) -> list[Diagnostic]:
     return [Diagnostic("error", text, at and Place(at[0] or source.name, *at[1:])) for text, at in failures]
-
-
-def on_card(source: Source, target: Target, binding: Binding | None) -> Program:
-    from gemmc.compiler import cuda_backends
-
-    return cuda_backends.on_card(source)
-
-
-def simulated(source: Source, target: Target, binding: Binding | None, hazards: str = "error") -> Program:
-    from gemmc.compiler import cuda_backends
-
-    return cuda_backends.simulated(source, hazards)
-
-
-BACKENDS: dict[str, Callable[..., Program]] = {
-    "c": native,
-    "interp": interpreted,
-    "cuda": on_card,
-    "cuda-sim": simulated,
-}

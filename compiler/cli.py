@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["importlib.metadata", "shlex", "tempfile", "traceback"]
+
 import atexit
 import gc
 import re
+import shlex
 import sys
+import tempfile
+import traceback
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.metadata import version
 from io import TextIOWrapper
 
 from gemmc.compiler.files import read_input
@@ -76,17 +82,11 @@ def _top_level() -> ArgumentParser:
 
 
 def _version() -> str:
-    from importlib.metadata import version
-
     return f"gemmc {version('gemmc')}"
 
 
 def _save_reproducer(words: Sequence[str], source: Source) -> str:
     """Write the input, then as comments the command line and the traceback. Return where they went."""
-    import shlex
-    import tempfile
-    import traceback
-
     report = f"{shlex.join(['gemmc', *words])}\n{_version()}, Python {sys.version}\n{traceback.format_exc()}"
     comments = "".join(f"// {line}\n" for line in report.splitlines())
     try:

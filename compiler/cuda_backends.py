@@ -2,29 +2,40 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = [
+    "gemmc.compiler.pipeline",
+    "gemmc.dialects.gemmc",
+    "gemmc.dialects.ir",
+    "gemmc.runtime.cuda.simulated_device",
+    "gemmc.runtime.cuda.simulator",
+]
+
 import os
 from base64 import b64decode, b64encode
+from collections.abc import Callable
 from typing import Any
 
 from gemmc.compiler.backends import Program, failures_from_json, failures_to_json
+from gemmc.compiler.pipeline import lower_for_gpu
+from gemmc.dialects.gemmc import ON_DEVICE
+from gemmc.dialects.ir import has
 from gemmc.errors import Error, Source
+from gemmc.forks import delaying_forks
 from gemmc.runtime import cache
 from gemmc.runtime.cuda import card, nvrtc
 from gemmc.runtime.cuda.kernel import Device, GpuKernel
+from gemmc.runtime.cuda.simulated_device import OnSimulator
+from gemmc.runtime.cuda.simulator import Simulator
 from gemmc.runtime.signature import Signature
 from gemmc.runtime.toolchain import Compiler
 from gemmc.target import ARCHITECTURES, architecture
 
 
 def _emit(source: Source, arch: str) -> tuple[Any, cache.Description]:
-    from gemmc.compiler.pipeline import lower_for_gpu
-    from gemmc.dialects import ir
-    from gemmc.dialects.gemmc import ON_DEVICE
-
     unit, entries = lower_for_gpu(source, arch)
     return unit, {
         "entries": {
-            name: (unit.entries[function], signature, ir.has(function, ON_DEVICE))
+            name: (unit.entries[function], signature, has(function, ON_DEVICE))
             for name, (function, signature) in entries.items()
         },
         "failures": failures_to_json(unit.failures, source),
@@ -33,19 +44,21 @@ def _emit(source: Source, arch: str) -> tuple[Any, cache.Description]:
     }
 
 
-def _program(device: Device, description: cache.Description, source: Source) -> Program:
+def _program(
+    device: Device,
+    description: cache.Description,
+    source: Source,
+    for_card: Callable[[int | None], Program] | None = None,
+) -> Program:
     failures, program = failures_from_json(description["failures"], source), Program()
     for name, (symbol, fields, on_device) in description["entries"].items():
         signature = Signature.from_json(fields)
-        kernel = GpuKernel(device, symbol, signature, on_device, failures, description["prints"], source)
+        kernel = GpuKernel(device, symbol, signature, on_device, failures, description["prints"], source, for_card)
         program[name] = signature, kernel
     return program
 
 
 def simulated(source: Source, hazards: str) -> Program:
-    from gemmc.runtime.cuda.simulated_device import OnSimulator
-    from gemmc.runtime.cuda.simulator import Simulator
-
     unit, description = _emit(source, architecture())
     places = [None, *(failure.place for failure in unit.failures)]
     simulator = Simulator(unit.text, places, hazards, stateful=unit.stateful)
@@ -53,8 +66,8 @@ def simulated(source: Source, hazards: str) -> Program:
     return _program(OnSimulator(simulator), description, source)
 
 
-def card_architecture() -> str:
-    machine = card.card().machine
+def card_architecture(number: int | None) -> str:
+    machine = card.card(number).machine
     arch = architecture(os.environ.get("GEMMC_ARCH") or (machine if machine in ARCHITECTURES else "sm_80"))
     if arch not in (machine, "sm_80"):
         raise Error(f"this GPU is an {machine}, which cannot run code for {arch}; unset GEMMC_ARCH")
@@ -62,7 +75,21 @@ def card_architecture() -> str:
 
 
 def on_card(source: Source) -> Program:
-    machine, compiler, arch = card.card().machine, Compiler.find(), card_architecture()
+    """For the current card. A call on the arrays of another kind of card builds the module for that too."""
+    programs: dict[str, Program] = {}
+
+    def program(number: int | None) -> Program:
+        if (machine := card.card(number).machine) not in programs:
+            with source.quoted_in_errors(), delaying_forks():
+                device, description = _build(source, machine, card_architecture(number))
+            programs[machine] = _program(device, description, source, program)
+        return programs[machine]
+
+    return program(None)
+
+
+def _build(source: Source, machine: str, arch: str) -> tuple[Device, cache.Description]:
+    compiler = Compiler.find()
 
     def build() -> tuple[bytes, cache.Description]:
         unit, description = _emit(source, arch)
@@ -71,4 +98,4 @@ def on_card(source: Source) -> Program:
         return library, description | {"cubin": b64encode(cubin).decode(), "kernels": list(unit.kernels)}
 
     library, description = cache.load((source.text, arch, machine, nvrtc.version(), compiler.identity), build)
-    return _program(card.OnCards(library, b64decode(description["cubin"]), description["kernels"]), description, source)
+    return card.OnCards(library, b64decode(description["cubin"]), description["kernels"]), description

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["gemmc.compiler.pipeline"]
+
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from gemmc import target
 from gemmc.compiler.files import write_output
+from gemmc.compiler.pipeline import emit_c, lower_for_gpu
 from gemmc.errors import Source
 
 
@@ -32,8 +35,6 @@ def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
 
 
 def main(arguments: Namespace, source: Source) -> int:
-    from gemmc.compiler.pipeline import emit_c, lower_for_gpu
-
     if arguments.target == "cuda":
         text = lower_for_gpu(source, target.architecture(arguments.arch))[0].text
     else:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["gemmc.compiler.tools.explain"]
+
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from gemmc import target
 from gemmc.compiler.files import write_output
+from gemmc.compiler.tools.explain import explain
 from gemmc.compiler.tools.inputs import add_inputs
 from gemmc.errors import Source
 
@@ -25,8 +28,6 @@ def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
 
 
 def main(arguments: Namespace, source: Source) -> int:
-    from gemmc.compiler.tools.explain import explain
-
     options = {name: getattr(arguments, name) for name in ("function", "target", "arch", "threads")}
     explanation = explain(source, arguments.input, **options)
     if arguments.output:

@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = [
+    "gemmc.compiler.cuda_backends",
+    "gemmc.dialects",
+    "gemmc.runtime.cuda.resident",
+    "xdsl.dialects.builtin",
+]
+
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from gemmc import target as targets
-from gemmc.compiler.backends import BACKENDS, Binding, Program
+from xdsl.dialects.builtin import ModuleOp
+
+from gemmc.compiler.backends import BACKENDS, Binding, Program, interpreted, native
+from gemmc.compiler.cuda_backends import on_card, simulated
+from gemmc.dialects import to_text
 from gemmc.errors import Error, Source
+from gemmc.forks import delaying_forks
 from gemmc.runtime import arguments
+from gemmc.runtime.cuda.resident import taking_gpu_arrays
 from gemmc.runtime.dispatch import Dispatcher
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.native import Kernel
 from gemmc.runtime.signature import Signature
-
-if TYPE_CHECKING:
-    from xdsl.dialects.builtin import ModuleOp
+from gemmc.target import check_threads
 
 type Compilable = "str | os.PathLike[str] | Source | ModuleOp"
 
@@ -35,6 +45,8 @@ def compile(
         raise Error(f"unknown back end {backend!r}; choose {' or '.join(BACKENDS)}")
     if hazards != "error" and backend != "cuda-sim":
         raise Error(f"only the back end 'cuda-sim' looks for hazards, so {backend!r} takes no mode {hazards!r}")
+    if threads is not None:
+        check_threads(threads)
     return Module(Recipe(as_source(source), backend, threads, hazards))
 
 
@@ -49,8 +61,6 @@ def as_source(source: object) -> Source:
         return Source(source.removeprefix("\ufeff"))
     if getattr(source, "name", None) != "builtin.module":
         raise Error(f"cannot compile a {type(source).__name__}; pass MLIR text, a Path or an xDSL ModuleOp")
-    from gemmc.dialects import to_text
-
     return Source(to_text(source), "<module>")  # type: ignore[arg-type]
 
 
@@ -64,9 +74,16 @@ class Recipe:
     hazards: str = "error"
 
     def build(self, binding: Binding | None = None) -> Program:
-        options = {} if self.hazards == "error" else {"hazards": self.hazards}
-        with self.source.quoted_in_errors():
-            return BACKENDS[self.backend](self.source, targets.select(threads=self.threads), binding, **options)
+        with self.source.quoted_in_errors(), delaying_forks():
+            match self.backend:
+                case "c":
+                    return native(self.source, self.threads, binding)
+                case "cuda":
+                    return on_card(self.source)
+                case "cuda-sim":
+                    return simulated(self.source, self.hazards)
+                case _:
+                    return interpreted(self.source)
 
 
 class Module(Mapping[str, "Function"]):
@@ -143,12 +160,10 @@ class Function(partial[Any]):
 
         dispatcher = Dispatcher(general, isinstance(kernel, Kernel))
         if recipe.backend == "cuda":
-            from gemmc.runtime.cuda.resident import taking_gpu_arrays
-
             dispatcher = Dispatcher(taking_gpu_arrays(general, kernel, fixed), native=False)
         if isinstance(kernel, Kernel):
             dispatcher.add(kernel, fixed)
-        self = super().__new__(cls, dispatcher.call_for_partial)
+        self = super().__new__(cls, dispatcher.call)
         self._bound, self._recipe, self._whole, self.backend, self.signature = bound, recipe, whole, backend, signature
         return self
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["gemmc.compiler.cuda", "gemmc.passes.gpu"]
+
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation
 
+import gemmc.compiler.cuda as cuda
 from gemmc.compiler import c
 from gemmc.compiler.signatures import signature_of
 from gemmc.dialects import ir, parse
@@ -15,6 +17,7 @@ from gemmc.passes.bind import specialize, split_bound
 from gemmc.passes.bufferize import bufferize
 from gemmc.passes.canonicalize import canonicalize
 from gemmc.passes.cse import cse
+from gemmc.passes.gpu import lower_to_gpu
 from gemmc.passes.guard import guard
 from gemmc.passes.lower_affine import STATEMENTS, lower_affine
 from gemmc.passes.lower_vector import lower_vector
@@ -24,9 +27,6 @@ from gemmc.passes.transform import apply_own_schedule
 from gemmc.passes.watch import finished
 from gemmc.runtime.signature import Signature
 from gemmc.target import Target
-
-if TYPE_CHECKING:
-    from gemmc.compiler import cuda
 
 Entries = dict[str, tuple[Operation, Signature]]
 
@@ -90,9 +90,6 @@ def emit_c(source: Source, target: Target) -> c.Unit:
 
 
 def lower_for_gpu(source: Source, arch: str) -> tuple[cuda.Unit, Entries]:
-    from gemmc.compiler import cuda
-    from gemmc.passes.gpu import lower_to_gpu
-
     with source.quoted_in_errors():
         entries = entry_points(module := parse(source))
         _check(module)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["gemmc.compiler.tools.verify"]
+
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from gemmc.compiler.files import read_input, write_output
 from gemmc.compiler.tools.inputs import add_inputs
+from gemmc.compiler.tools.verify import verify
 from gemmc.errors import Source
 
 
@@ -20,8 +23,6 @@ def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
 
 
 def main(arguments: Namespace, source: Source) -> int:
-    from gemmc.compiler.tools.verify import verify
-
     other = None if arguments.against is None else read_input(arguments.against)
     write_output("-", f"{verify(source, arguments.input, against=other, function=arguments.function)}\n")
     return 0

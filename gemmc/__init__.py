@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from gemmc.errors import Error
+from gemmc.forks import delaying_forks
 
 if TYPE_CHECKING:
     from gemmc.compiler.front.gemm import gemm
@@ -32,7 +33,8 @@ _HOMES = {
 
 def __getattr__(name: str) -> object:
     if name in _HOMES:
-        return globals().setdefault(name, getattr(import_module(f"gemmc.compiler.{_HOMES[name]}"), name))
+        with delaying_forks():
+            return globals().setdefault(name, getattr(import_module(f"gemmc.compiler.{_HOMES[name]}"), name))
     if name in ("dialects", "passes"):
         return import_module(f"gemmc.{name}")
     raise AttributeError(f"module 'gemmc' has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""The one exception that gemmc raises for bad input, and the source text that it quotes."""
+"""The exceptions that gemmc raises for bad input, and the source text that it quotes."""
 
 from __future__ import annotations
 
@@ -73,6 +73,10 @@ class Error(Exception):
 
     def __str__(self) -> str:
         return "\n".join(diagnostic.render(self.source) for diagnostic in self.diagnostics)
+
+
+class ShapeError(Error, ValueError):
+    """Arrays whose ranks or sizes do not fit. NumPy raises a ValueError for those, so this is one too."""
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path
 
+from gemmc import host
 from gemmc.errors import Error
 
 KIB = 1024
@@ -26,7 +25,7 @@ class Target:
     l1_bytes: int
     l2_bytes: int
     features: tuple[str, ...] = ()
-    """The extensions that its code uses, named as in /proc/cpuinfo less the underscores."""
+    """The extensions that its code uses, named as `host.features` does."""
     dots: tuple[str, ...] = ()
     """Its instructions that add products of narrow integers to 32 bits, by sign and width, the fastest first."""
     stride_reach: int = 2 * KIB
@@ -67,15 +66,13 @@ def select(cpu: str | None = None, threads: int | None = None) -> Target:
     if name != "native" and name not in CPUS:
         raise Error(f"unknown CPU '{name}'; choose native, {', '.join(CPUS)}")
     if threads is None:
-        threads = _default_threads()
-    if not isinstance(threads, int) or threads < 1:
-        raise Error(f"the number of threads must be a positive integer, not {threads!r}")
-    arm = os.uname().machine in ("aarch64", "arm64")
-    native = (target for target in CPUS.values() if runs_here(target) and arm == target.name.startswith("neon"))
+        threads = host.default_threads()
+    check_threads(threads)
+    native = (each for each in CPUS.values() if runs_here(each) and host.is_arm() == each.name.startswith("neon"))
     target = replace(CPUS.get(name) or next(native), threads=min(threads, MAX_THREADS))
     if cpu in CPUS:
         return target
-    caches, amd = _data_caches(), "sse4a" in _cpu_flags()
+    caches, amd = host.data_caches(), host.is_amd()
     return replace(
         target,
         l1_bytes=caches.get(1, target.l1_bytes),
@@ -83,6 +80,11 @@ def select(cpu: str | None = None, threads: int | None = None) -> Target:
         stride_reach=16 * KIB - 1 if amd else target.stride_reach,
         pairs_rows=amd and target.vector_bytes == 64,
     )
+
+
+def check_threads(threads: object) -> None:
+    if not isinstance(threads, int) or threads < 1:
+        raise Error(f"the number of threads must be a positive integer, not {threads!r}")
 
 
 def architecture(name: str | None = None) -> str:
@@ -94,36 +96,4 @@ def architecture(name: str | None = None) -> str:
 
 
 def runs_here(target: Target) -> bool:
-    return set(target.features) <= _cpu_flags()
-
-
-def _default_threads() -> int:
-    if setting := os.environ.get("GEMMC_NUM_THREADS", "").strip():
-        if not setting.isdecimal() or int(setting) < 1:
-            raise Error(f"GEMMC_NUM_THREADS must be a positive integer, not '{setting}'")
-        return int(setting)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def _cpu_flags() -> set[str]:
-    try:
-        with open("/proc/cpuinfo") as lines:
-            return next(
-                (set(line.replace("_", "").split()) for line in lines if line.startswith(("flags", "Features"))), set()
-            )
-    except OSError:
-        return set()
-
-
-@cache
-def _data_caches() -> dict[int, int]:
-    """Bytes by cache level, as far as Linux reports them."""
-    try:
-        return {
-            int((folder / "level").read_text()): int((folder / "size").read_text().strip().removesuffix("K")) * KIB
-            for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")
-            if (folder / "type").read_text().strip() != "Instruction"
-        }
-    except (OSError, ValueError):
-        return {}
+    return set(target.features) <= host.features()

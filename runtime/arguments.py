@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import reprlib
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from gemmc.errors import Error
+from gemmc.errors import Error, ShapeError
 from gemmc.runtime.dtypes import Array, dtype, element_of
 from gemmc.runtime.signature import Signature, Spec
 
@@ -36,10 +38,12 @@ def call(signature: Signature, backend: Backend, given: Sequence[object], out: o
         for array, spec in zip(arrays, specs, strict=True)
     ]
     offers = [_offer(array, [*passed, *outs[:at], *outs[at + 1 :]]) for at, array in enumerate(outs)]
+    for value in (*(given[at] for at in written), *(out if isinstance(out, tuple) else [out])):
+        mark_written(value)
     results = list(backend(passed, offers))
     for result, target in zip(results, outs, strict=True):
         if target is not None and target.shape != result.shape:
-            raise Error(f"out is {describe(target)}, but {name} gives {describe(result)}")
+            raise ShapeError(f"out is {describe(target)}, but {name} gives {describe(result)}")
     for at, array in written.items():
         if passed[at] is not array:
             array[...] = passed[at]
@@ -49,6 +53,12 @@ def call(signature: Signature, backend: Backend, given: Sequence[object], out: o
                 target[...] = results[at]
             results[at] = out[at] if isinstance(out, tuple) else out
     return results[0] if len(results) == 1 else tuple(results) or None
+
+
+def mark_written(value: object) -> None:
+    """PyTorch counts the writes to a tensor, so that autograd can refuse a saved value that has since changed."""
+    if (torch := sys.modules.get("torch")) and isinstance(value, getattr(torch, "Tensor", ())):
+        torch.autograd.graph.increment_version(value)
 
 
 def describe(array: Array) -> str:
@@ -79,10 +89,10 @@ def admit(value: object, spec: Spec, what: str) -> Array:
         raise Error(f"{what} must be {'an array of ' * (spec.kind != 'scalar')}{spec}, not {type(value).__name__}")
     array = view(value, what)
     sizes = array.ndim == len(spec.shape) and all(n in (None, m) for n, m in zip(spec.shape, array.shape, strict=True))
-    if not sizes or array.dtype.newbyteorder("=") != wanted:
-        raise Error(
-            f"{what} must be {spec}, not {describe(array)}" + f"; convert it with astype({wanted.name})" * sizes
-        )
+    if not sizes:
+        raise ShapeError(f"{what} must be {spec}, not {describe(array)}")
+    if array.dtype.newbyteorder("=") != wanted:
+        raise Error(f"{what} must be {spec}, not {describe(array)}; convert it with astype({wanted.name})")
     if spec.written and not array.flags.writeable:
         raise Error(f"{what} is written to, but the array is read-only")
     return array
@@ -96,7 +106,7 @@ def _number(value: Any, spec: Spec, what: str) -> Array:
             return array
     except (OverflowError, FloatingPointError, ValueError):
         pass
-    raise Error(f"{what} must be {spec}, which cannot hold {value!r}")
+    raise Error(f"{what} must be {spec}, which cannot hold {reprlib.repr(value)}")
 
 
 def laid_out(array: Array, spec: Spec, copy: bool = False) -> Array:

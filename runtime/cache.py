@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["tempfile"]
+
+import _ctypes
 import ctypes
 import json
 import os
+import tempfile
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -21,7 +26,10 @@ Description = dict[str, Any]
 
 
 def load(key: object, build: Callable[[], tuple[bytes, Description]]) -> tuple[ctypes.CDLL, Description]:
-    """The library for `key`, built now unless a sound copy is stored. Its description says if it is "stateful"."""
+    """The library for `key`, built now unless a sound copy is stored. Its description says if it is "stateful".
+
+    A stateful library is a copy with globals of its own, which lasts as long as the object or one of its functions.
+    """
     path = folder() / f"{sha256(ascii((key, _fingerprint())).encode()).hexdigest()[:40]}.so"
     data = _read(path)
     if not (stored := data is not None):
@@ -34,7 +42,10 @@ def load(key: object, build: Callable[[], tuple[bytes, Description]]) -> tuple[c
     if stored and not description.get("stateful"):
         with suppress(OSError):  # Another process may have evicted it, or the folder may forbid execution.
             return ctypes.CDLL(str(path)), description
-    return _load_copy(data), description
+    copy = _load_copy(data)
+    if description.get("stateful"):
+        weakref.finalize(copy, _unload, copy._handle).atexit = False
+    return copy, description
 
 
 def folder() -> Path:
@@ -70,15 +81,16 @@ def _read(path: Path) -> bytes | None:
 
 def _write(path: Path, data: bytes) -> bool:
     """Says whether it could. Code is never loaded from a folder in which others could replace it."""
-    import tempfile
-
     try:
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         if not _is_private(path.parent.stat()):
             return False
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=path.stem, suffix=".so", delete=False) as file:
+        with tempfile.NamedTemporaryFile(
+            dir=path.parent, prefix=path.stem, suffix=".so", delete_on_close=False
+        ) as file:
             file.write(data)
-        os.replace(file.name, path)
+            file.close()
+            os.replace(file.name, path)
     except OSError:
         return False
     _evict(path.parent)
@@ -97,8 +109,6 @@ def _evict(folder: Path) -> None:
 
 
 def _load_copy(data: bytes) -> ctypes.CDLL:
-    import tempfile
-
     try:
         with tempfile.NamedTemporaryFile(prefix="gemmc-", suffix=".so") as file:
             file.write(data)
@@ -106,3 +116,10 @@ def _load_copy(data: bytes) -> ctypes.CDLL:
             return ctypes.CDLL(file.name)
     except OSError as error:
         raise Error(f"cannot load the compiled kernel: {error}") from None
+
+
+def _unload(handle: int) -> None:
+    """The pool's threads never end, so a library that has started one must stay."""
+    has_workers = getattr(ctypes.CDLL(None, handle=handle), "gemmc_has_workers", None)
+    if has_workers is None or not ctypes.cast(has_workers, ctypes.POINTER(ctypes.c_int))[0]:
+        _ctypes.dlclose(handle)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["ml_dtypes"]
+
 from functools import cache
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from gemmc.errors import Error
@@ -25,8 +28,6 @@ def dtype(element: str) -> np.dtype[Any]:
     if element not in ELEMENTS:
         raise Error(f"gemmc cannot compute with {element}; use one of {', '.join(ELEMENTS)}")
     if element == "bf16":
-        import ml_dtypes
-
         type: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
         return type
     return np.dtype(_NUMPY_NAMES[element])

@@ -8,27 +8,35 @@ import sys
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from math import prod
 from typing import Any, NoReturn
 
 import numpy as np
 
 from gemmc.errors import Diagnostic, Error, Source
+from gemmc.host import LIBC
 from gemmc.runtime.arguments import describe
 from gemmc.runtime.dtypes import Array, dtype
 from gemmc.runtime.signature import Signature, Spec
 
-_LIBC = ctypes.CDLL(None)
 _POOL_BYTES = 1024
-_LIBC.aligned_alloc.restype = ctypes.c_void_p
-POOL = ctypes.c_void_p(ctypes.memset(_LIBC.aligned_alloc(64, _POOL_BYTES), 0, _POOL_BYTES))
-"""The `gemmc_pool` of threads.h that all kernels share. It is never freed, as its threads outlive the interpreter."""
-os.register_at_fork(after_in_child=lambda: ctypes.memset(POOL, 0, _POOL_BYTES))
+
+
+@cache
+def pool() -> ctypes.c_void_p:
+    """The `gemmc_pool` of threads.h that all kernels share. It is never freed: its threads outlive the interpreter."""
+    allocate = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)(("aligned_alloc", LIBC))
+    memory = ctypes.c_void_p(allocate(64, _POOL_BYTES))
+    clear = partial(ctypes.memset, memory, 0, _POOL_BYTES)
+    clear()
+    os.register_at_fork(after_in_child=clear)
+    return memory
 
 
 def flush() -> None:
     """Write out what native code has printed."""
-    _LIBC.fflush(None)
+    LIBC.fflush(None)
 
 
 def word_count(spec: Spec) -> int:
@@ -60,7 +68,7 @@ class Kernel:
         frame = np.frombuffer(bytearray(b"".join(map(words, specs, (*arguments, *offers))) + bytes(8)), np.int64)
         if self.prints:
             sys.stdout.flush()
-        failure = self.entry(ctypes.c_void_p(frame.ctypes.data), self.threads, POOL)
+        failure = self.entry(ctypes.c_void_p(frame.ctypes.data), self.threads, pool())
         if self.prints:
             flush()
         if failure:
@@ -98,5 +106,5 @@ def result(spec: Spec, words: Array, offer: Array | None) -> Any:
     array = np.asarray(memory).view(type)
     if not allocated:  # It is an argument's, a global's or another result's.
         return array.copy()
-    weakref.finalize(memory, _LIBC.free, ctypes.c_void_p(allocated)).atexit = False
+    weakref.finalize(memory, LIBC.free, ctypes.c_void_p(allocated)).atexit = False
     return array

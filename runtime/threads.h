@@ -87,10 +87,13 @@ static void *gemmc_work(void *argument) {
   return NULL;
 }
 
+/* Whether a thread runs this file's `gemmc_work`. Its library must then stay loaded. */
+__attribute__((weak)) int gemmc_has_workers;
+
 static void gemmc_share(gemmc_pool *pool, gemmc_job *job) {
   if (!pool->workers) pthread_mutex_init(&pool->lock, NULL), pthread_cond_init(&pool->wake, NULL);
   for (pthread_t worker; pool->workers < job->threads - 1 && !pthread_create(&worker, NULL, gemmc_work, pool); pool->workers++)
-    pthread_detach(worker);
+    pthread_detach(worker), gemmc_has_workers = 1;
   pool->job = job;
   const uint64_t number = (__atomic_load_n(&pool->state, __ATOMIC_RELAXED) >> 32) + 1;
   __atomic_store_n(&pool->state, number << 32 | (uint64_t)job->threads << 16, __ATOMIC_SEQ_CST);

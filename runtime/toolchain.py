@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["subprocess", "tempfile"]
+
 import os
 import shlex
 import shutil
-from collections.abc import Sequence
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from subprocess import PIPE, STDOUT, Popen
 
+from gemmc import host
 from gemmc.errors import Error
 
 FLAGS = (
@@ -30,6 +37,8 @@ class Compiler:
 
     @staticmethod
     def find() -> Compiler:
+        if sys.platform == "win32":
+            raise Error("compiled code needs Linux or macOS; on Windows use WSL, or the back end 'interp'")
         try:
             chosen = shlex.split(os.environ.get("CC", ""))
         except ValueError as error:
@@ -45,33 +54,49 @@ class Compiler:
 
     @property
     def identity(self) -> object:
-        """Changes when the compiler does, without the cost of running it."""
+        """Changes when the compiler does, without the cost of running it. It names the CPU, which CC may target."""
         status = os.stat(self.command[0])
-        return self.command, status.st_size, status.st_mtime_ns
+        return self.command, status.st_size, status.st_mtime_ns, sorted(host.features())
 
     def build(self, text: str | Sequence[str], flags: Sequence[str] = ()) -> bytes:
         """A shared library. Several texts are compiled side by side."""
-        import tempfile
-        from concurrent.futures import ThreadPoolExecutor
-
         texts = [text] if isinstance(text, str) else text
-        with tempfile.TemporaryDirectory(prefix="gemmc-") as folder, ThreadPoolExecutor(len(texts)) as pool:
-            paths = [Path(folder, f"kernel{number or ''}.c") for number in range(len(texts))]
-            for path, each in zip(paths, texts, strict=True):
-                path.write_text(each)
-            if len(paths) > 1:
-                paths = [*pool.map(lambda path: self._make(path.with_suffix(".o"), *flags, "-c", path), paths)]
-            return self._make(Path(folder, "kernel.so"), "-shared", *flags, *paths, "-lm", "-pthread").read_bytes()
-
-    def _make(self, output: Path, *arguments: str | Path) -> Path:
-        import subprocess
-
-        command = [*self.command, *FLAGS, *arguments, "-o", output]
+        flags = [*FLAGS, *self._for_zig(flags)] if self._is_zig else [*FLAGS, *flags]
         try:
-            finished = subprocess.run(command, capture_output=True, text=True, errors="replace")
+            with tempfile.TemporaryDirectory(prefix="gemmc-") as folder:
+                paths = [Path(folder, f"kernel{number or ''}.c") for number in range(len(texts))]
+                for path, each in zip(paths, texts, strict=True):
+                    path.write_text(each, "utf-8")
+                if len(paths) > 1:
+                    paths = self._make({path.with_suffix(".o"): [*flags, "-c", path] for path in paths})
+                (library,) = self._make({Path(folder, "kernel.so"): ["-shared", *flags, *paths, "-lm", "-pthread"]})
+                return library.read_bytes()
+        except OSError as error:
+            raise Error(f"cannot write the C compiler's temporary files: {error.strerror}; set TMPDIR") from None
+
+    @property
+    def _is_zig(self) -> bool:
+        return any(Path(word).name.startswith("zig") for word in self.command)
+
+    @staticmethod
+    def _for_zig(flags: Sequence[str]) -> list[str]:
+        """Unless it is given a CPU, zig builds for this machine's. It takes Arm's extensions as part of that name."""
+        extensions = [flag.partition("+")[2] for flag in flags if flag.startswith("-march=")]
+        return ["+".join(["-mcpu=baseline", *extensions]), *(flag for flag in flags if not flag.startswith("-march="))]
+
+    def _make(self, jobs: Mapping[Path, Sequence[str | Path]]) -> list[Path]:
+        """Run the compiler for each output, with its arguments, all at once."""
+        with ExitStack() as running:
+            processes = [running.enter_context(self._start(*arguments, "-o", to)) for to, arguments in jobs.items()]
+            messages = [process.communicate()[0] for process in processes]
+        for output, process, message in zip(jobs, processes, messages, strict=True):
+            if process.returncode or not output.exists():
+                problem = f"the C compiler {self.command[0]} failed with status {process.returncode}"
+                raise Error(f"{problem}; gemmc needs a working GCC or Clang\n{message[:2000]}".rstrip())
+        return list(jobs)
+
+    def _start(self, *arguments: str | Path) -> Popen[str]:
+        try:
+            return Popen([*self.command, *arguments], stdout=PIPE, stderr=STDOUT, text=True, errors="replace")
         except OSError as error:
             raise Error(f"cannot run the C compiler {self.command[0]}: {error.strerror}") from None
-        if finished.returncode == 0 and output.exists():
-            return output
-        problem = f"the C compiler {self.command[0]} failed with status {finished.returncode}"
-        raise Error(f"{problem}; gemmc needs a working GCC or Clang\n{finished.stderr[:2000]}".rstrip())

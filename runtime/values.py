@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["lark"]
+
 import math
 import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal, InvalidOperation
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from lark import Lark, UnexpectedInput
 
 from gemmc.errors import Error
 from gemmc.limits import MAX_RANK
 from gemmc.runtime import dtypes
 from gemmc.runtime.dtypes import Array
-
-if TYPE_CHECKING:
-    from lark import Lark
 
 MAX_ELEMENTS = 1 << 30
 _EXAMPLE = "write a value like 2x3xf32=[1 2 3][4 5 6], 2x3xf32=1, 7 or @file.npy"
@@ -57,8 +57,6 @@ def _excerpt(text: str) -> str:
 
 @cache
 def _parser() -> Lark:
-    from lark import Lark
-
     return Lark(Path(__file__).with_suffix(".lark").read_text("utf-8"), start="value", parser="lalr")
 
 
@@ -67,8 +65,6 @@ def _column(token: Any) -> str:
 
 
 def _read(text: str, element: str | None) -> Array:
-    from lark import UnexpectedInput
-
     try:
         items: list[Any] = _parser().parse(text).children
     except UnexpectedInput as error:

@@ -37,8 +37,8 @@ class Driver:
     """Each `cu` method takes the C function's arguments as 64-bit words, and returns its error code or None."""
 
     def __init__(self, folder: Path) -> None:
-        self.texts: dict[bytes, str] = {}
-        """The CUDA text of each cubin."""
+        self.texts: dict[bytes, tuple[str, str]] = {}
+        """The CUDA text of each cubin, and the machine that it was built for."""
         self.memory = Simulator("")
         self.handles: list[Any] = [None]
         self.allowed: dict[int, int] = {}
@@ -47,7 +47,8 @@ class Driver:
         self.streams: set[int] = set()
         self.refusals: dict[str, int] = {}
         self.faults: list[BaseException] = []
-        self.depth = 0
+        self.contexts: list[int] = []
+        """The stack of contexts, by their cards. Card 0 is an H100 and card 1 an A100."""
         (path := folder / "libcuda.so.1").write_bytes(Compiler.find().build(LOADER, ["-Wl,-soname,libcuda.so.1"]))
         self._functions = {name: self._callback(name) for name in dir(self) if name.startswith("cu")}
         self._lookup = ctypes.CFUNCTYPE(c_void_p, c_char_p)(self._address)
@@ -72,7 +73,7 @@ class Driver:
         return ctypes.CFUNCTYPE(c_int, *[c_uint64] * (method.__code__.co_argcount - 1))(run)
 
     def _on(self, stream: int) -> None:
-        assert self.depth, "no context is current"
+        assert self.contexts, "no context is current"
         self.streams.add(stream)
 
     def _handle(self, address: int, thing: Any) -> None:
@@ -86,10 +87,10 @@ class Driver:
         put(device, number, c_int)
 
     def cuDeviceGetAttribute(self, value: int, attribute: int, device: int) -> None:
-        put(value, {16: 132, 75: 9, 76: 0, 97: SHARED_BYTES}[attribute & 0xFFFF], c_int)
+        put(value, {16: 132, 75: 9 - device % 2, 76: 0, 97: SHARED_BYTES}[attribute & 0xFFFF], c_int)
 
     def cuDevicePrimaryCtxRetain(self, context: int, device: int) -> None:
-        put(context, CONTEXT)
+        put(context, CONTEXT + device % 2)
 
     def cuDeviceGetDefaultMemPool(self, pool: int, device: int) -> None:
         self._handle(pool, {})
@@ -101,21 +102,20 @@ class Driver:
         assert (attribute & 0xFFFF, c_uint64.from_address(value).value) == (4, 1 << 30)
 
     def cuCtxGetCurrent(self, context: int) -> None:
-        put(context, CONTEXT * bool(self.depth))
+        put(context, CONTEXT + self.contexts[-1] if self.contexts else 0)
 
     def cuCtxGetDevice(self, device: int) -> None:
-        assert self.depth
-        put(device, 0, c_int)
+        put(device, self.contexts[-1], c_int)
 
     def cuCtxPushCurrent(self, context: int) -> None:
-        assert context == CONTEXT
-        self.depth += 1
+        self.contexts.append((CONTEXT, CONTEXT + 1).index(context))
 
     def cuCtxPopCurrent(self, context: int) -> None:
-        self.depth -= 1
+        self.contexts.pop()
 
     def cuModuleLoadData(self, module: int, image: int) -> None:
-        (text,) = {text for cubin, text in self.texts.items() if _holds(image, cubin)}
+        ((text, machine),) = {built for cubin, built in self.texts.items() if _holds(image, cubin)}
+        assert machine == ("sm_90a", "sm_80")[self.contexts[-1]]
         self._handle(module, Simulator(text))
 
     def cuModuleGetFunction(self, function: int, module: int, name: int) -> None:
@@ -203,7 +203,7 @@ def libraries(driver: Driver) -> dict[str, Any]:
         T = property(lambda self: type(self)(self.array.T))
 
     class Tensor(OnDevice):
-        is_cuda, requires_grad, layout = True, False, "strided"
+        is_cuda, requires_grad, layout, card, _version = True, False, "strided", 0, 0
         dtype = property(lambda self: f"torch.{self.array.dtype.name}")
 
         def is_neg(self) -> bool:
@@ -216,7 +216,15 @@ def libraries(driver: Driver) -> dict[str, Any]:
             return tuple(stride // self.array.itemsize for stride in self.array.strides)
 
         def get_device(self) -> int:
-            return 0
+            return self.card
+
+    def empty(shape: Any, dtype: Any, device: int) -> Tensor:
+        tensor = Tensor.empty(shape, getattr(torch, str(dtype).removeprefix("torch.")))
+        tensor.card = device
+        return tensor
+
+    def increment_version(tensor: Tensor) -> None:
+        tensor._version += 1
 
     class ndarray(OnDevice):
         dtype, strides = property(lambda self: self.array.dtype), property(lambda self: self.array.strides)
@@ -226,7 +234,8 @@ def libraries(driver: Driver) -> dict[str, Any]:
     vars(torch).update(
         Tensor=Tensor,
         strided="strided",
-        empty=lambda shape, dtype, device: Tensor.empty(shape, getattr(torch, str(dtype).removeprefix("torch."))),
+        empty=empty,
+        autograd=SimpleNamespace(graph=SimpleNamespace(increment_version=increment_version)),
         _C=None,
         cuda=SimpleNamespace(current_stream=lambda card: SimpleNamespace(cuda_stream=STREAM)),
         **{type.name: type for type in (*map(dtype, ELEMENTS), np.dtype(np.uint8))},

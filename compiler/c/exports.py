@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from math import prod
 
 from gemmc.compiler.c.types import descriptor, storage, string
 from gemmc.errors import Diagnostic
+from gemmc.host import LIBC
 from gemmc.runtime.signature import Signature, Spec
 
 _KEYWORDS = """alignas alignof and asm auto bool break case catch char class const continue default delete do double
@@ -65,7 +65,7 @@ def export(exports: Sequence[Export], text: str, failures: Sequence[Diagnostic],
         declarations.append(f"\n/* {string('@' + each.signature.name)} */")
         functions = [_interface(each.signature, stem, call, declarations)]
         if all(None not in spec.shape and spec.strides is None for spec in _specs(each.signature)):
-            reserved = not stem[:1].isalpha() or stem.startswith("gemmc_") or hasattr(ctypes.CDLL(None), stem)
+            reserved = not stem[:1].isalpha() or stem.startswith("gemmc_") or hasattr(LIBC, stem)
             name = _unique(f"run_{stem}" if reserved or stem in taken else stem, taken)
             functions.append(_plain(each.signature, name, call))
         for head, lines in functions:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gemmc.compiler.front.gemm import prepare_gemm
+from gemmc.compiler.front.gemm import number_as_c, prepare_gemm
 from gemmc.compiler.front.matmul import prepare_matmul
-from gemmc.compiler.front.products import Prepared, is_lazy, promote, signless
+from gemmc.compiler.front.products import Epilogue, Prepared, is_lazy, promote, signless
 from gemmc.errors import Error
 from gemmc.runtime.arguments import view
 from gemmc.runtime.dtypes import Array, dtype
@@ -27,18 +27,18 @@ def matmul(wanted: np.dtype[Any] | None, a: Any, b: Any, out: Any, backend: str)
     return _sums(a, b, whole, backend).astype(whole.type)
 
 
-def gemm(activation: str | None, given: Sequence[Any], scalars: Sequence[float], out: Any, backend: str) -> Any:
-    (a, b, *c), whole = _admit(prepare := partial(prepare_gemm, activation), given, out)
+def gemm(epilogue: Epilogue, given: Sequence[Any], scalars: Sequence[float], out: Any, backend: str) -> Any:
+    (a, b, *c), whole = _admit(prepare := partial(prepare_gemm, epilogue), given, out)
     if _is_one_step(a, b):
         return _blocks(prepare, (a, b, *c), scalars, whole, backend)
     sums = _sums(a, b, whole, backend)
     alpha, beta = map(sums.dtype.type, scalars)
     if alpha != 1:
         sums = alpha * sums
-    if c:
+    if c and epilogue.reads_c:
         sums = sums + beta * c[0].astype(whole.type).astype(sums.dtype)
-    if activation:
-        sums = sums.map_blocks(partial(_activate, prepare, backend), meta=np.empty((0, 0), sums.dtype))
+    if epilogue.activation:
+        sums = sums.map_blocks(partial(_activate, epilogue.activation, backend), meta=np.empty((0, 0), sums.dtype))
     return sums.astype(whole.type)
 
 
@@ -49,7 +49,7 @@ def _admit(prepare: Prepare, given: Sequence[Any], out: Any) -> tuple[list[Any],
     arrays: list[Any] = []
     for name, each in zip("abc", given, strict=False):
         if name == "c" and type(each) in (int, float):
-            each = np.asarray(each, promote(*(array.dtype for array in arrays)))
+            each = number_as_c(each, promote(*(array.dtype for array in arrays)))
         arrays.append(each if is_lazy(each) else dask.from_array(view(each, name), chunks=-1, name=False))
         if np.isnan(arrays[-1].shape).any():
             raise Error(f"the sizes of {name} are unknown; call its compute_chunk_sizes first")
@@ -92,8 +92,9 @@ def _multiply(prepare: Prepare, scalars: Sequence[float], backend: str, in_parts
     return result[..., None] if in_parts else result
 
 
-def _activate(prepare: Prepare, backend: str, sums: Array) -> Array:
+def _activate(activation: str, backend: str, sums: Array) -> Array:
     """As the gemm that adds `sums` to an empty product."""
+    prepare = partial(prepare_gemm, Epilogue(activation))
     return _multiply(prepare, (1.0, 1.0), backend, False, sums[:, :0], sums[:0], sums)
 
 

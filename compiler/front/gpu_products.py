@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from gemmc.compiler.cuda_backends import card_architecture
+from gemmc.compiler.front.outs import check_out, single_out
 from gemmc.compiler.front.products import Prepared, Product, signless
 from gemmc.compiler.module import compile
 from gemmc.dialects import parse, to_text
@@ -23,7 +24,9 @@ from gemmc.passes.gpu.place import place_on_gpu
 from gemmc.passes.gpu_plan import Plan
 from gemmc.runtime.cuda import resident
 from gemmc.runtime.cuda.arrays import GpuArray, Strided, on_gpu, stand_in
+from gemmc.runtime.cuda.card import card
 from gemmc.runtime.cuda.replay import Replays
+from gemmc.runtime.dtypes import Array
 
 Layout = tuple[Any, ...]
 """A `Strided` less its address."""
@@ -37,39 +40,42 @@ def _chain(product: Product) -> Chain:
 
 
 @cache
-def _kernel(product: Product, arch: str, plan: Plan) -> Any:
-    print_gpu_schedule(module := parse(Source(product.text())), arch, lambda *_: plan)
-    return compile(to_text(module), "cuda")["product"].backend
+def _kernel(product: Product, number: int, plan: Plan) -> Any:
+    print_gpu_schedule(module := parse(Source(product.text())), card_architecture(number), lambda *_: plan)
+    with card(number):
+        return compile(to_text(module), "cuda")["product"].backend
 
 
 @lru_cache(1024)
-def _plan(prepare: Callable[..., Prepared], option: Hashable, *layouts: Layout) -> tuple[Any, list[Layout], Any, Any]:
-    product, arrays, shape, type = prepare(option, *(stand_in(Strided(0, *layout)) for layout in layouts))
-    views = [(x.shape, tuple(stride // x.itemsize for stride in x.strides), signless(x).dtype) for x in arrays]
-    chain, arch = _chain(product), card_architecture()
+def _plan(prepare: Callable[..., Prepared], option: Hashable, number: int, *layouts: Layout) -> tuple[Any, Prepared]:
+    """The kernel for the card of that number, and the product of arrays that stand in for the operands."""
+    product, arrays, *_ = prepared = prepare(option, *(stand_in(Strided(0, *layout)) for layout in layouts))
+    chain = _chain(product)
     sizes = [arrays[at].shape[dim] for loop in chain.anchor.loops for at, dim in chain.anchor.sources(loop)[:1]]
-    return _kernel(product, arch, choose_plan(chain, arch, sizes)), views, shape, type
+    return _kernel(product, number, choose_plan(chain, card_architecture(number), sizes)), prepared
 
 
 def multiply(
     prepare: Callable[..., Prepared], option: Hashable, given: Sequence[object], scalars: Sequence[float], out: object
 ) -> Any:
     """`prepare(option, *arrays)` checks the operands and describes their product, and must read no element."""
+    out = single_out(out)
     key, replayed = _REPLAYS.attempt((prepare, option), (*given, *scalars), out)
     if replayed:
         return replayed[0]
     arrays = [array for array in map(on_gpu, given) if array]
     if len(arrays) < len(given):
         raise Error("some operands are on a GPU and some are not; move them all to one side")
-    kernel, views, shape, type = _plan(prepare, option, *(array.elements[1:] for array in arrays))
     first, target = arrays[0], on_gpu(out)
-    if out is not None and (target is None or target.elements.shape != shape):
-        problem = f"has shape {target.elements.shape}" if target else "is not on the GPU"
-        raise Error(f"out {problem}, but the result is an array of shape {shape} on the GPU")
-    if target and target.elements.dtype != type and not np.can_cast(type, target.elements.dtype, "same_kind"):
-        raise Error(f"cannot store a result of {type} in an out of {target.elements.dtype}")
-    result = target if target and target.elements.dtype == type else first.library.empty(shape, type, first.card)
-    operands = [_viewed(array, view) for array, view in zip(arrays, views, strict=True)]
+    kernel, prepared = _plan(prepare, option, first.card, *(array.elements[1:] for array in arrays))
+    shape, type = prepared.shape, prepared.type
+    if target:
+        check_out(target.elements.shape, target.elements.dtype, prepared)
+    elif out is not None:
+        raise Error(f"out is not on the GPU, but the result is an array of shape {shape} on the GPU")
+    is_direct = target and (target.elements.shape, target.elements.dtype) == (shape, type)
+    result = target if target and is_direct else first.library.empty(shape, type, first.card)
+    operands = [_viewed(array, _layout(view)) for array, view in zip(arrays, prepared.arrays, strict=True)]
     bits = _viewed(result, (*result.elements[1:3], np.dtype(f"i{type.itemsize}"))) if type.kind == "u" else result
     _, replay = resident.call(kernel, [*operands, *scalars], [bits])
     if target and result is not target:
@@ -77,6 +83,10 @@ def multiply(
     else:
         _REPLAYS.remember(key, replay)
     return (target or result).owner
+
+
+def _layout(array: Array) -> Layout:
+    return array.shape, tuple(stride // array.itemsize for stride in array.strides), signless(array).dtype
 
 
 def _viewed(array: GpuArray, layout: Layout) -> GpuArray:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["gemmc.runtime.cuda.card"]
+
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -12,9 +14,10 @@ from gemmc.compiler.front.notation import Access, Program
 from gemmc.compiler.front.notation_ir import Lowering
 from gemmc.compiler.front.notation_types import Type, check_range, number_type
 from gemmc.compiler.module import Function, compile
-from gemmc.errors import Error, Source
+from gemmc.errors import Error, ShapeError, Source
 from gemmc.runtime.arguments import view
 from gemmc.runtime.cuda.arrays import is_on_gpu, on_gpu, stand_in
+from gemmc.runtime.cuda.card import card
 from gemmc.runtime.dtypes import ELEMENTS, element_of
 
 
@@ -56,7 +59,7 @@ class Notation:
         function, narrowed = found
         try:
             for (name, _, place), element in narrowed:
-                check_range(values[name], element, f"{name}={values[name]}", place)
+                check_range(values[name], element, name, place)
             return function(*[values[name] for name in self.inputs], out=out)
         except Error as error:
             self._admit(_stand_ins(values))  # The compiled code checks ranks and sizes too, but knows no names.
@@ -77,7 +80,8 @@ class Notation:
         values = self._admit(_stand_ins(given))
         if (key := (None, *(getattr(value, "dtype", type(value)) for value in values.values()))) not in self._compiled:
             lowering = self._lower(values)
-            self._compiled[key] = compile(lowering.text, "cuda")["kernel"], lowering.narrowed
+            with card(next(array.card for array in map(on_gpu, given.values()) if array)):
+                self._compiled[key] = compile(lowering.text, "cuda")["kernel"], lowering.narrowed
         return self._compiled[key]
 
     def _lower(self, values: Mapping[str, Any]) -> Lowering:
@@ -100,7 +104,7 @@ class Notation:
                     if size != sizes[0]:
                         one, other = (f"in {each.array} (dimension {each.dim})" for each in (index.uses[0], use))
                         problem = f"the index {index.name} has size {sizes[0]} {one}, but {size} {other}"
-                        raise Error(f"{problem}; make them equal", use.place)
+                        raise ShapeError(f"{problem}; make them equal", use.place)
         return values
 
     @contextmanager
@@ -126,5 +130,5 @@ def _value(access: Access, given: Mapping[str, object]) -> Any:
     if isinstance(value, np.ndarray) and element_of(value.dtype) not in ELEMENTS:
         raise Error(f"{name} holds {value.dtype}; convert it to floats or signed integers with astype", place)
     if np.ndim(value) != len(indices):
-        raise Error(f"{name} has {len(indices)} index(es), but its value has shape {np.shape(value)}", place)
+        raise ShapeError(f"{name} has {len(indices)} index(es), but its value has shape {np.shape(value)}", place)
     return value

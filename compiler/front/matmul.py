@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from gemmc.compiler.front.outs import deliver
 from gemmc.compiler.front.products import (
     Operand,
     Prepared,
     Product,
     Router,
-    deliver,
     element,
     is_lazy,
     products_on,
     promote,
     signless,
 )
-from gemmc.errors import Error
+from gemmc.errors import Error, ShapeError
 from gemmc.runtime.arguments import view
 from gemmc.runtime.cuda.arrays import is_on_gpu
 from gemmc.runtime.dtypes import Array
@@ -54,11 +54,11 @@ def _route(dtype: Any, backend: str | None) -> Callable[..., Any]:
             return products_on("dask").matmul(wanted, a, b, out, backend or "c")
         if a.__class__ is not np.ndarray or b.__class__ is not np.ndarray:  # Their views may take the short way.
             return router.call(view(a, "a"), view(b, "b"), out=out)
-        product, (a, b), shape, type = prepare_matmul(wanted, a, b)
+        product, (a, b), _, type = prepared = prepare_matmul(wanted, a, b)
         function = product.function("c" if backend is None else backend)
         if type.kind != "u":
             router.learn(product, function)
-        return deliver(lambda to: function(signless(a), signless(b), out=to), shape, type, out)
+        return deliver(lambda to: function(signless(a), signless(b), out=to), prepared, out)
 
     router = Router(general, native=backend in (None, "c"))
     return _CALLS.setdefault(backend, {}).setdefault(dtype, router.call)
@@ -69,22 +69,24 @@ def prepare_matmul(wanted: np.dtype[Any] | None, a: Array, b: Array) -> Prepared
     for operand in (a, b):
         if not np.can_cast(operand.dtype, type, "same_kind"):
             raise Error(f"cannot compute a product of {operand.dtype} in {type}; convert it with astype first")
-    batch = _batch(a, b)
+    batch, a, b = _broadcast(a, b)
     loops = [f"b{at}" for at in range(len(batch))]
-    a, b = (np.broadcast_to(x, (*batch[len(batch) + 2 - x.ndim :], *x.shape[-2:])) if x.ndim > 2 else x for x in (a, b))
     left = Operand.of(a, [*loops, "m", "k"][-a.ndim :])
     right = Operand.of(b, [*loops, "k", "n"][-b.ndim :] if b.ndim > 1 else ["k"])
     product = Product(left, right, (*loops, *["m"] * (a.ndim > 1), *["n"] * (b.ndim > 1)), element(type))
     return Prepared(product, (a, b), (*batch, *a.shape[-2:-1], *b.shape[1:][-1:]), type)
 
 
-def _batch(a: Any, b: Any) -> tuple[int, ...]:
+def _broadcast(a: Array, b: Array) -> tuple[tuple[int, ...], Array, Array]:
+    """The shape of the batch, and the operands with those of its sizes for which they have a dimension."""
     shapes = f"a has shape {a.shape} and b has shape {b.shape}"
     if not (a.ndim and b.ndim):
-        raise Error(f"matmul needs arrays of at least one dimension, but {shapes}; multiply by a scalar with *")
+        raise ShapeError(f"matmul needs arrays of at least one dimension, but {shapes}; multiply by a scalar with *")
     if (columns := a.shape[-1]) != (rows := b.shape[-2:][0]):
-        raise Error(f"mismatched shapes: k is {columns} in a but {rows} in b, as {shapes}")
+        raise ShapeError(f"mismatched shapes: k is {columns} in a but {rows} in b, as {shapes}")
     try:
-        return np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        a, b = (np.broadcast_to(x, (*batch[2 - x.ndim :], *x.shape[-2:])) if x.ndim > 2 else x for x in (a, b))
     except ValueError:
-        raise Error(f"the batch dimensions do not broadcast: {shapes}") from None
+        raise ShapeError(f"the batch dimensions do not broadcast to a shape that an array can have: {shapes}") from None
+    return batch, a, b

@@ -112,7 +112,7 @@ class Lowering:
         type = self._types.of(node)
         block = self._top if type.weak else body
         if isinstance(node, Number):
-            check_range(node.value, element, "this number", node.place)
+            check_range(node.value, element, None, node.place)
             return block.constant(node.value, element)
         if isinstance(node, Reduce):
             value = body.read(self._reduce(node, node.function))

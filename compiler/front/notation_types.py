@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -78,7 +79,8 @@ def _promote(one: str, other: str) -> str:
     return max(real, f"f{min(64, 2 * bits(whole))}", key=bits)
 
 
-def check_range(number: float, element: str, what: str, place: Place) -> None:
+def check_range(number: float, element: str, name: str | None, place: Place) -> None:
     limits: Any = np.finfo(dtype(element)) if "f" in element else np.iinfo(dtype(element))
     if not np.asarray(limits.min).item() <= number <= np.asarray(limits.max).item():
+        what = f"{name}={reprlib.repr(number)}" if name else "this number"
         raise Error(f"{what} is out of range for {element}; cast the other operand to a wider type", place)

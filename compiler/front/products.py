@@ -15,7 +15,7 @@ from gemmc.compiler.front.generics import Tensor, argument, generic
 from gemmc.compiler.front.scalars import ACTIVATIONS, Body, Scalar
 from gemmc.compiler.module import Function, compile
 from gemmc.errors import Error
-from gemmc.runtime.arguments import view
+from gemmc.forks import delaying_forks
 from gemmc.runtime.dispatch import Dispatcher
 from gemmc.runtime.dtypes import ELEMENTS, Array, element_of
 from gemmc.runtime.native import Kernel
@@ -37,6 +37,11 @@ class Operand(NamedTuple):
             dim for dim in dims if array.strides[dim] == array.itemsize or array.shape[dim] < 2 or not array.size
         )
         return Operand(element(array.dtype), array.dtype.kind != "u", tuple(loops), next(adjacent, None))
+
+    @property
+    def not_unit(self) -> range:
+        """The dimensions that `of` has passed over. It would pick one of them if its elements were adjacent."""
+        return range(len(self.loops))[-2:] if self.unit is None else range(self.unit + 1, len(self.loops))
 
     @property
     def memref(self) -> str:
@@ -64,17 +69,22 @@ def promote(*types: Any) -> np.dtype[Any]:
         raise Error(f"{names} have no common type; convert one with astype") from None
 
 
+class Epilogue(NamedTuple):
+    activation: str | None = None
+    reads_c: bool = True
+    """Not when beta is 0. The kernel then takes c for its type and shape alone, so that NaN in it cannot spread."""
+
+
 @dataclass(frozen=True)
 class Product:
-    """`result[loops] = activation(alpha * sum over k of a * b + beta * c)`; without `scaled`, the bare sum."""
+    """`result[loops] = activation(alpha * sum over k of a * b + beta * c)`; without `epilogue`, the bare sum."""
 
     a: Operand
     b: Operand
     loops: Loops
     result: str
-    scaled: bool = False
+    epilogue: Epilogue | None = None
     c: Operand | None = None
-    activation: str | None = None
 
     @property
     def operands(self) -> dict[str, Operand]:
@@ -121,12 +131,13 @@ class Product:
         ]
         if narrows := total != self.result:
             lines.append(f"%room = {empty} : {room.type}")
-        if self.scaled or narrows:
+        if self.epilogue or narrows:
+            addends = tensors[2:] if self.epilogue and self.epilogue.reads_c else []
             output = room if narrows else room._replace(name="%empty")
-            lines.append("%result = " + generic([sums, *tensors[2:]], output, [], *self._finish()))
-        lines.append(f"return {'%result' if self.scaled or narrows else '%sums'} : {room.type}")
+            lines.append("%result = " + generic([sums, *addends], output, [], *self._finish()))
+        lines.append(f"return {'%result' if self.epilogue or narrows else '%sums'} : {room.type}")
         parameters = [f"%{name}_view: {operand.memref}" for name, operand in operands.items()]
-        parameters += [f"%{name}: {total}" for name in ("alpha", "beta") if self.scaled]
+        parameters += [f"%{name}: {total}" for name in ("alpha", "beta") if self.epilogue]
         body = indent("\n".join(lines), "  ")
         return f"func.func @product({', '.join(parameters)}) -> {room.type} {{\n{body}\n}}\n"
 
@@ -143,12 +154,12 @@ class Product:
 
     def _finish(self) -> tuple[Body, Scalar]:
         body, value = Body(), argument(0, self.accumulator)
-        if self.scaled:
+        if epilogue := self.epilogue:
             value = body.multiply(Scalar("%alpha", value.element), value)
-        if self.c:
-            value = body.add(value, body.multiply(Scalar("%beta", value.element), self._widen(body, 1, self.c)))
-        if self.activation:
-            value = ACTIVATIONS[self.activation](body, value)
+            if self.c and epilogue.reads_c:
+                value = body.add(value, body.multiply(Scalar("%beta", value.element), self._widen(body, 1, self.c)))
+            if epilogue.activation:
+                value = ACTIVATIONS[epilogue.activation](body, value)
         return body, body.convert(value, self.result)
 
 
@@ -172,39 +183,28 @@ def is_lazy(array: object) -> bool:
 @cache
 def products_on(kind: Literal["gpu", "dask"]) -> Any:
     """The module for such arrays. It is loaded on first use, which spares other programs the time."""
-    return import_module(f"gemmc.compiler.front.{kind}_products")
-
-
-def deliver(compute: Callable[[Array | None], Array], shape: tuple[int, ...], type: np.dtype[Any], out: object) -> Any:
-    """The result in `out`, if it is given, with NumPy's casting rule. `compute` takes signless memory to write to."""
-    if out is None:
-        return compute(None).view(type)[()] if not shape else compute(None).view(type)
-    target = view(out, "out")
-    if not hasattr(out, "shape") or target.shape != shape or not target.flags.writeable:
-        problem = f"has shape {target.shape}" if target.shape != shape else "is not a writable array"
-        raise Error(f"out {problem}, but the result is an array of shape {shape}")
-    if target.dtype == type:
-        compute(signless(target))
-    elif np.can_cast(type, target.dtype, "same_kind"):
-        np.copyto(target, compute(None).view(type), "same_kind")
-    else:
-        raise Error(f"cannot store a result of {type} in an out of {target.dtype}")
-    return out
+    with delaying_forks():
+        return import_module(f"gemmc.compiler.front.{kind}_products")
 
 
 class Router(Dispatcher):
-    """Remembers the kernels that its general function has used, so that the next such call goes straight to one."""
+    """Remembers the kernels that its general function has used, so that the next such call goes straight to one.
+
+    A kernel serves only the calls for which the general function would pick it. One for another layout may accept the
+    same arrays, but it adds in another order, so the bits of a result would depend on which calls came before.
+    """
 
     def __init__(self, general: Callable[..., Any], native: bool) -> None:
         super().__init__(general, native)
         self._known: set[Product] = set()
 
     def learn(self, product: Product, function: Function) -> None:
-        plain = all(operand.signed and operand.unit is not None for operand in product.operands.values())
+        plain = all(operand.signed for operand in product.operands.values())
         if product in self._known or not (plain and product.loops and isinstance(kernel := function.backend, Kernel)):
             return
         self._known.add(product)
         # Sizes that differ are no error yet: they may broadcast.
         specs = zip(kernel.signature.arguments, (*product.shared_sizes(), (), ()), strict=False)
         signature = kernel.signature._replace(arguments=[spec._replace(like=like) for spec, like in specs])
-        self.add(replace(kernel, signature=signature), {})
+        not_unit = [(at, dim) for at, operand in enumerate(product.operands.values()) for dim in operand.not_unit]
+        self.add(replace(kernel, signature=signature), {}, not_unit)

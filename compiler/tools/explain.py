@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["gemmc.compiler.tools.page", "rich", "rich.console", "rich.table"]
+
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout, suppress
@@ -10,6 +12,9 @@ from functools import partial
 from io import StringIO
 from math import prod
 
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
 from xdsl.ir import Operation
 
 from gemmc import target as targets
@@ -28,6 +33,7 @@ from gemmc.compiler.tools.bottleneck import (
 )
 from gemmc.compiler.tools.inputs import make_inputs
 from gemmc.compiler.tools.nest import Level, dimensions, nest_of
+from gemmc.compiler.tools.page import render
 from gemmc.compiler.tools.point import Point, Unknown
 from gemmc.compiler.tools.stages import Stage, payload_of, record
 from gemmc.dialects import ir
@@ -66,15 +72,9 @@ class Explanation:
         return f"@{self.function}({', '.join(map(describe, self.inputs))})"
 
     def html(self) -> str:
-        from gemmc.compiler.tools.page import render
-
-        return render(self)
+        return render(self, COLUMNS)
 
     def __str__(self) -> str:
-        from rich import box
-        from rich.console import Console
-        from rich.table import Column, Table
-
         sides = [Column(name, justify="right", no_wrap=True) for name in COLUMNS[1:]]
         nest, facts = (
             Table(Column(COLUMNS[0], overflow="fold"), *sides, box=box.SIMPLE_HEAD),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["resource"]
+
 import faulthandler
 import os
 import pickle

@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = [
+    "gemmc.compiler.pipeline",
+    "gemmc.dialects",
+    "gemmc.dialects.structured",
+    "gemmc.runtime.interpreter",
+    "xdsl.ir",
+]
+
 import timeit
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from xdsl.ir import Operation
 
 from gemmc.compiler.module import compile
+from gemmc.compiler.pipeline import entry_points
+from gemmc.dialects import ir
+from gemmc.dialects.structured import CASTS, Structured
+from gemmc.runtime.arguments import laid_out
 from gemmc.runtime.dtypes import Array, dtype
+from gemmc.runtime.interpreter import Interpreter
 from gemmc.target import select
-
-if TYPE_CHECKING:
-    from xdsl.ir import Operation
-
-    from gemmc.dialects.structured import Structured
 
 _SUMS, _ROUNDS, _PAGE = 12, 100_000, 4096
 LEAST_BYTES = 1 << 20
@@ -79,12 +88,6 @@ class Work(NamedTuple):
 
 def work_of(module: Operation, name: str, inputs: Sequence[Array]) -> Work:
     """Interprets the function, on copies of the inputs and without any schedule that the module holds."""
-    from gemmc.compiler.pipeline import entry_points
-    from gemmc.dialects import ir
-    from gemmc.dialects.structured import CASTS
-    from gemmc.runtime.arguments import laid_out
-    from gemmc.runtime.interpreter import Interpreter
-
     counts, sizes = Counter[str](), dict["Operation", Sequence[int]]()
 
     def count(view: Structured, trips: Sequence[int]) -> None:

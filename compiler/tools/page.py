@@ -7,30 +7,32 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
 from math import ceil, floor, log10
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gemmc.compiler.tools.bottleneck import Roofline
-from gemmc.compiler.tools.explain import COLUMNS, Explanation
 from gemmc.compiler.tools.nest import dimensions
 from gemmc.compiler.tools.stages import Stage
 from gemmc.compiler.tools.tiles import Tiling, last_tiling
 from gemmc.passes.gpu.matrix import PATTERN_BYTES, ROW_BYTES, UNIT
+
+if TYPE_CHECKING:
+    from gemmc.compiler.tools.explain import Explanation
 
 _SIDE, _LEAST_SIDE = 340, 28
 _PLOT = 520, 240
 _MOST_LINES = 300
 
 
-def render(explanation: Explanation) -> str:
+def render(explanation: Explanation, columns: Sequence[str]) -> str:
     loader, roof = PackageLoader(__package__, "."), explanation.roofline
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     return environment.get_template("page.html").render(
         it=explanation,
-        columns=COLUMNS,
+        columns=columns,
         figures=list(_figures(explanation)),
         plot=_plot(roof) if roof and roof.operations else None,
         swizzle=_swizzle(explanation.swizzle),

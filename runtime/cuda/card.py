@@ -6,7 +6,7 @@ import ctypes
 import re
 from collections.abc import Sequence
 from ctypes import c_int, c_void_p
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from gemmc.errors import Error
@@ -55,9 +55,13 @@ class Card:
         if major < 8:
             raise Error(f"GPU {number} has compute capability {major}.{minor}, but gemmc needs 8.0; {NO_CARD}")
         self.machine = "sm_90a" if (major, minor) == (9, 0) else f"sm_{major}{minor}"
-        self.context = call(driver.cuDevicePrimaryCtxRetain, self._device)
-        with self:
-            self._keep_freed_memory()
+
+    @cached_property
+    def context(self) -> Any:
+        """It takes memory on the card, so only a card that is used gets one."""
+        context = call(_driver().cuDevicePrimaryCtxRetain, self._device)
+        self._keep_freed_memory()
+        return context
 
     def __enter__(self) -> None:
         call(_driver().cuCtxPushCurrent, self.context)

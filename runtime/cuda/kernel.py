@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -81,8 +81,16 @@ class GpuKernel:
     failures: Sequence[Diagnostic]
     prints: bool
     source: Source
+    module_for_card: Callable[[int | None], Mapping[str, tuple[Signature, Any]]] | None
+
+    def for_card(self, number: int | None) -> GpuKernel:
+        """This function as it is built for a card, by default the current one."""
+        return self.module_for_card(number)[self.signature.name][1] if self.module_for_card else self
 
     def __call__(self, arguments: Sequence[Array], offers: Sequence[Array | None]) -> list[Any]:
+        return self.for_card(None)._call_with_copies(arguments, offers)
+
+    def _call_with_copies(self, arguments: Sequence[Array], offers: Sequence[Array | None]) -> list[Any]:
         with self.device.queue() as queue, ExitStack() as cleanup:
             moved = [
                 upload(queue, array, cleanup) if self.on_device and spec.is_array else array

@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import Any
 
 from gemmc.runtime import native
+from gemmc.runtime.arguments import mark_written
 from gemmc.runtime.cuda.arrays import ALIGNMENT, GpuArray, Strided, library_of
 from gemmc.runtime.cuda.kernel import GpuKernel
 from gemmc.runtime.dtypes import Array
@@ -33,16 +34,20 @@ class Replay:
         self._slots = [(starts[at] + 1, specs[at].offset * value.dtype.itemsize) for at, value in arrays]
         self._make = offer and like.library.maker(offer.owner)
         reaches = [value._replace(address=0).span for _, value in arrays]
-        written = [number for number, (at, _) in enumerate(arrays) if specs[at].written or at == len(arguments)]
+        self._written = [number for number, (at, _) in enumerate(arrays) if specs[at].written or at == len(arguments)]
         self._clashes = [
             (one, other, low - reaches[one][1], high - reaches[one][0])
-            for one in written
+            for one in self._written
             for other, (low, high) in enumerate(reaches)
             if other != one
         ]
         """Two arrays overlap if the first one's address less the other's lies strictly between these bounds."""
 
-    def run(self, addresses: list[int], out: object) -> tuple[object] | None:
+    def run(self, arrays: list[object], addresses: list[int], out: object) -> tuple[object] | None:
+        """`arrays` and `addresses` end with `out`, if there is one."""
+        for number in self._written:
+            if number < len(arrays):
+                mark_written(arrays[number])
         if self._make and out is None:
             out, address = self._make()
             addresses.append(address)
@@ -61,17 +66,18 @@ class Replay:
 class Replays(dict[Hashable, Replay]):
     def attempt(self, option: Hashable, given: Sequence[Any], out: object) -> tuple[Hashable, tuple[Any] | None]:
         """The call's key, if it has one, and its result in a tuple, if it could be replayed."""
-        parts, addresses = [option, len(given)], []
+        parts, arrays, addresses = [option, len(given)], [], []
         for value in given if out is None else (*given, out):
             if type(value) in (float, int, bool):
                 parts.append(repr(value))
             elif (library := library_of(value)) and (found := library.glance(value)):
                 parts += (found[0], found[1] % ALIGNMENT)
+                arrays.append(value)
                 addresses.append(found[1])
             else:
                 return None, None
         replay = self.get(key := tuple(parts))
-        return key, replay.run(addresses, out) if replay else None
+        return key, replay.run(arrays, addresses, out) if replay else None
 
     def remember(self, key: Hashable, replay: Replay | None) -> None:
         if len(self) >= _MOST:

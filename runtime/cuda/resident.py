@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from gemmc.errors import Error
+from gemmc.errors import Error, ShapeError
 from gemmc.runtime import arguments
 from gemmc.runtime.cuda.arrays import ALIGNMENT, GpuArray, Strided, on_gpu
 from gemmc.runtime.cuda.kernel import GpuKernel, Queue, upload
@@ -46,6 +46,7 @@ def call(kernel: GpuKernel, given: Sequence[object], outs: Sequence[object]) -> 
     """
     signature, name = kernel.signature, f"@{kernel.signature.name}"
     first, *others = (value for value in (*given, *outs) if isinstance(value, GpuArray))
+    kernel = kernel.for_card(first.card)
     if not kernel.on_device:
         raise Error(f"{name} works on the host's memory; pass it arrays of the host")
     if any(other.card != first.card or other.library is not first.library for other in others):
@@ -66,13 +67,16 @@ def call(kernel: GpuKernel, given: Sequence[object], outs: Sequence[object]) -> 
         ]
         found = kernel.run(queue, moved, [offer and offer.elements for offer in offers], cleanup)
         results = [_owned(queue, result, offer, first, name) for result, offer in zip(found, offers, strict=True)]
+    for value in (*(value for spec, value in zip(specs, values, strict=True) if spec.written), *outs):
+        if isinstance(value, GpuArray):
+            arguments.mark_written(value.owner)
     offer = offers[0] if offers else None
     in_place = all(copy is value for spec, copy, value in zip(specs, passed, given, strict=True) if spec.is_array)
     direct = not results or (offer and len(results) == 1 and results[0] is offer.owner and (outs[0] or offer) is offer)
     replay = Replay(kernel, moved, offer, first) if in_place and direct else None
     for result, out in zip(results, outs, strict=True):
         if isinstance(out, GpuArray) and (shape := tuple(result.shape)) != out.elements.shape:
-            raise Error(f"out has the shape {out.elements.shape}, but {name} gives {shape}")
+            raise ShapeError(f"out has the shape {out.elements.shape}, but {name} gives {shape}")
     for spec, value, copy in zip(specs, values, passed, strict=True):
         if spec.written and copy is not value:
             value.owner[...] = copy.owner

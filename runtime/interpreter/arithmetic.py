@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gemmc.host import LIBC
 from gemmc.runtime.interpreter.code import Kernel
 from gemmc.runtime.interpreter.storage import DType, Fault
 from gemmc.runtime.values import rounded, rounded_to_odd
@@ -113,7 +114,7 @@ def _round_half_away(x: Any) -> Any:
 
 @cache
 def _c_fma() -> Kernel:
-    return ctypes.CFUNCTYPE(*[ctypes.c_double] * 4)(("fma", ctypes.CDLL(None)))
+    return ctypes.CFUNCTYPE(*[ctypes.c_double] * 4)(("fma", LIBC))
 
 
 def fused_multiply_add(a: Any, b: Any, c: Any) -> Any:

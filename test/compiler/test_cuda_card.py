@@ -61,7 +61,7 @@ def driver(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Any]:
     _MOCKS.setdefault("driver", mock)
 
     def remembering(text: str, machine: str) -> nvrtc.Built:
-        mock.texts[(built := build(text, machine)).cubin] = text
+        mock.texts[(built := build(text, machine)).cubin] = text, machine
         return built
 
     with pytest.MonkeyPatch.context() as patch:
@@ -83,7 +83,7 @@ def tidy(driver: Any) -> Iterator[None]:
     yield
     if driver:
         faults, driver.faults, driver.refusals = driver.faults, [], {}
-        assert (faults, driver.live, driver.depth) == ([], set(), 0)
+        assert (faults, driver.live, driver.contexts) == ([], set(), [])
 
 
 @pytest.fixture(scope="module")
@@ -193,6 +193,40 @@ def test_a_repeated_call_follows_its_new_arrays(module: Any, gpu: Arrays) -> Non
         module["add"](array[:12], array[start : start + 12])
         wanted[start : start + 12] += wanted[:12].copy()
         np.testing.assert_array_equal(gpu.down(array), wanted)
+
+
+def test_out_follows_numpy_s_rules_and_beta_blas_s(gpu: Arrays) -> None:
+    x, out = gpu.up(a := numbers(3, 3)), gpu.up(numbers(2, 3, 3))
+    assert gemmc.matmul(x, x, out=(out,)) is out
+    np.testing.assert_array_equal(gpu.down(out), [a @ a] * 2)
+    with pytest.raises(ValueError, match="out has shape"):
+        gemmc.matmul(x, x, out=gpu.up(numbers(3, 4)))
+    np.testing.assert_array_equal(gpu.down(gemmc.gemm(x, x, gpu.up(a * np.nan), beta=0)), a @ a)
+
+
+def test_a_write_raises_a_tensor_s_version(module: Any, driver: Any) -> None:
+    x, y, out = map(Arrays("torch").up, (numbers(3, 3), numbers(3), numbers(3, 3)))
+    z = Arrays("torch").up(numbers(3))
+    for _ in range(2):  # The second round replays the first.
+        before = [tensor._version for tensor in (x, y, z, out)]
+        gemmc.matmul(x, x, out=out)
+        module["add"](y, z)
+        changed = [tensor._version > version for tensor, version in zip((x, y, z, out), before, strict=True)]
+        assert changed == [False, False, True, True]
+
+
+@mock_only
+def test_kernels_are_built_for_the_card_that_holds_the_arrays(driver: Any) -> None:
+    module = gemmc.compile(MODULE.partition("func.func @ranks")[0], backend="cuda")
+    (a, b, c), wanted = operands()
+    for card in (1, 0, 1):
+        x, y, z = tensors = [*map(Arrays("torch").up, (a, b, c))]
+        for tensor in tensors:
+            tensor.card = card
+        results = module["product"](x, y, z), gemmc.matmul(x, y), gemmc.kernel("y[i, j] = -x[i, j]")(x=z)
+        for result, want in zip(results, (wanted, a @ b, -c), strict=True):
+            assert result.card == card
+            np.testing.assert_array_equal(result.array, want)
 
 
 def test_unsigned_products_wrap(gpu: Arrays) -> None:

@@ -47,6 +47,13 @@ def test_gemm_applies_its_epilogue_to_the_whole_sum(c, k_chunk):
     np.testing.assert_array_equal(lazy.compute(), want, strict=True)
 
 
+@pytest.mark.parametrize("k_chunk", [4, -1])
+def test_a_beta_of_zero_keeps_c_out_of_the_result(k_chunk):
+    a, b = numbers((7, 11)), numbers((11, 5))
+    lazy = gemmc.gemm(da.from_array(a, (3, k_chunk)), b, np.full(5, np.nan, "f4"), beta=0, backend="interp")
+    np.testing.assert_array_equal(lazy.compute(), a @ b, strict=True)
+
+
 def test_sums_of_halves_stay_wide_between_blocks():
     a = np.array([[256, 1, 1, 1, 1, -256]], dtype("bf16"))
     assert gemmc.matmul(da.from_array(a, 1), np.ones((6, 1), a.dtype), backend="interp").compute() == 4

@@ -13,7 +13,7 @@ from command import EXAMPLES, Cli
 from test_verify import matmul, schedule
 
 import gemmc
-from gemmc import target
+from gemmc import host, target
 from gemmc.compiler.tools import machine
 
 CONTINUOUS = EXAMPLES / "continuous_tiling.mlir"
@@ -25,7 +25,7 @@ HOIST = "transform.loop.hoist_loop_invariant_subsets %k : !op"
 def fixed_machine(monkeypatch: pytest.MonkeyPatch) -> None:
     """16 registers of 16 bytes, 32 KiB and 256 KiB of cache, and 10 operations a byte."""
     monkeypatch.setenv("GEMMC_CPU", "generic")
-    monkeypatch.setattr(target, "_data_caches", dict)
+    monkeypatch.setattr(host, "data_caches", dict)
     monkeypatch.setattr(machine, "peak", lambda element, threads: 100e9)
     monkeypatch.setattr(machine, "bandwidth", lambda footprint, threads: 10e9)
     monkeypatch.setattr(machine, "seconds", lambda call: 1e-3)

@@ -10,6 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gemmc
+from gemmc.compiler.front import gemm as gemm_module
+from gemmc.compiler.front import matmul as matmul_module
 from gemmc.runtime.toolchain import Compiler
 
 rng = np.random.default_rng(0)
@@ -118,6 +120,86 @@ def test_out_may_overlap_be_strided_or_be_wider():
         np.testing.assert_array_equal(out, want)
 
 
+@pytest.mark.parametrize("backend", ["c", "interp"])
+@pytest.mark.parametrize(
+    ("a", "b", "out"),
+    [
+        ((3, 4), (4, 5), (3, 5)),
+        ((3, 4), (4, 5), (2, 3, 5)),
+        ((3, 4), (4, 5), (0, 3, 5)),
+        ((1, 3, 4), (4, 5), (3, 5)),
+        ((1, 3, 4), (4, 5), (2, 6, 3, 5)),
+        ((3, 4), (4,), (2, 3)),
+        ((4,), (4,), (2,)),
+        ((4,), (4,), ()),
+    ],
+)
+def test_out_may_be_in_a_tuple_and_the_batch_broadcasts_to_it(a, b, out, backend):
+    a, b, out = ints(*a), ints(*b), np.full(out, np.nan, np.float32)
+    assert gemmc.matmul(a, b, out=(out,), backend=backend) is out
+    np.testing.assert_array_equal(out, np.matmul(a, b, out=np.empty_like(out)))
+    np.testing.assert_array_equal(gemmc.matmul(a, b, out=(None,), backend=backend), a @ b, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "out"),
+    [
+        ((), (2,), None),
+        ((2, 3), (4, 2), None),
+        ((2, 2, 2), (3, 2, 2), None),
+        ((1, 3), (3, 3), (2, 3)),
+        ((3, 3), (3,), (3, 1)),
+        ((2, 3, 3), (3, 3), (1, 3, 3)),
+        ((2, 3, 3), (3, 3), (3, 3)),
+        ((1, 3), (3, 1), ()),
+        ((2**40, 1, 0, 0), (2**40, 0, 0), None),
+    ],
+)
+def test_what_numpy_calls_a_value_error_is_one_here_too(a, b, out):
+    a, b, out = (None if shape is None else np.zeros(shape, np.float32) for shape in (a, b, out))
+    for matmul in (np.matmul, gemmc.matmul):
+        with pytest.raises(ValueError) as raised:
+            matmul(a, b, out=out)
+    assert isinstance(raised.value, gemmc.Error)
+
+
+def test_the_other_front_ends_raise_value_errors_for_shapes():
+    with pytest.raises(ValueError, match="k must be equal"):
+        gemmc.gemm(ints(2, 3), ints(2, 3))
+    with pytest.raises(ValueError, match="has size 2 in x"):
+        gemmc.kernel("z[i] = x[i] * y[i]", "interp")(x=ints(2), y=ints(3))
+
+
+@pytest.mark.parametrize("backend", ["c", "interp"])
+@pytest.mark.parametrize("sizes", [(0, 2**50, 0), (2**50, 0, 0), (0, 0, 2**50)], ids=str)
+def test_an_empty_product_takes_no_time_or_memory(sizes, backend):
+    m, k, n = sizes
+    a, b = np.zeros((m, k), np.float32), np.zeros((k, n), np.float32)
+    for multiply in (gemmc.matmul, gemmc.gemm):
+        multiply(ints(2, 2), ints(2, 2), backend=backend)
+        assert multiply(a, b, backend=backend).shape == (m, n)
+        assert multiply(a, b, out=np.zeros((m, n), np.float32), backend=backend).shape == (m, n)
+
+
+@pytest.mark.parametrize("multiply", [gemmc.matmul, gemmc.gemm], ids=["matmul", "gemm"])
+def test_the_bits_of_a_result_do_not_depend_on_earlier_calls(multiply):
+    """A single row or column, or a sliding window, has the layout of a transposed matrix too."""
+
+    def forget():
+        matmul_module._CALLS.clear(), gemm_module._calls.cache_clear()
+
+    x = rng.random((999, 999), np.float32) - 0.5
+    windows = np.lib.stride_tricks.sliding_window_view(x[0], 500)
+    pairs = [(x[:1], x[:, :3]), (x[:9], x[:, :1]), (x[:1], x[:, :1]), (windows, windows), (x[:1], x.T[:, :3])]
+    for a, b in pairs:
+        forget()
+        first = multiply(a, b)
+        forget()
+        for earlier in [(x.T, x), (x, x.T)]:
+            multiply(*earlier)
+            np.testing.assert_array_equal(multiply(a, b), first)
+
+
 def test_lists_and_dlpack():
     assert gemmc.matmul([[1, 2]], [[3], [4]], backend="interp").tolist() == [[11]]
     a = ints(3, 3)
@@ -150,6 +232,23 @@ def test_gemm_broadcasts_c(shape):
     a, b, c = ints(6, 5), ints(7, 6), ints(*shape)
     got = gemmc.gemm(a, b, c, 2, np.float32(-0.5), a_transpose=True, b_transpose=True, backend="interp")
     np.testing.assert_array_equal(got, 2 * a.T @ b.T - c / 2, strict=True)
+
+
+@pytest.mark.parametrize("backend", ["c", "interp", "cuda-sim"])
+@pytest.mark.parametrize("shape", [(), (7,), (5, 7)], ids=str)
+def test_a_beta_of_zero_keeps_c_out_of_the_result(shape, backend):
+    a, b, c = ints(5, 6), ints(6, 7), np.full(shape, np.nan, np.float32)
+    for beta in (0, 1.0, -0.0, 0.0):
+        want = np.maximum(2 * a @ b + (c if beta else 0), 0)
+        np.testing.assert_array_equal(gemmc.gemm(a, b, c, 2, beta, activation="relu", backend=backend), want)
+
+
+def test_with_a_beta_of_zero_c_still_has_a_type_and_a_shape():
+    a, c = ints(4, 4), np.full(4, np.inf)
+    np.testing.assert_array_equal(gemmc.gemm(a, a, c, beta=0), (a @ a).astype(float), strict=True)
+    np.testing.assert_array_equal(gemm_module.bound_gemm("bc", a, a, c, beta=0), a @ a)
+    with pytest.raises(gemmc.Error, match="does not broadcast"):
+        gemmc.gemm(a, a, c[:3], beta=0)
 
 
 def test_a_column_is_not_mistaken_for_a_row():
@@ -194,6 +293,12 @@ def test_vector_math_is_within_two_ulp(name, exact):
         ({"c": ints(2)}, "does not broadcast"),
         ({"c": ints(1, 2, 4)}, "does not broadcast"),
         ({"alpha": "2"}, "alpha must be a real number"),
+        ({"alpha": 10**400}, "alpha is 1000.*, which no float can hold"),
+        ({"beta": -(10**5000)}, "which no float can hold"),
+        ({"c": 10**400}, "c must be f32, which cannot hold"),
+        ({"c": 10**5000, "a": ints(2, 3, dtype=ml_dtypes.bfloat16), "b": ints(3, 4, dtype="i1")}, "cannot hold"),
+        ({"c": math.nan, "a": ints(2, 3, dtype=int), "b": ints(3, 4, dtype=int)}, "takes floats"),
+        ({"out": (ints(2, 4), ints(2, 4))}, "a tuple of 2"),
         ({"beta": 1j}, "beta must be a real number"),
         ({"activation": "swish"}, "unknown activation"),
         ({"a": ints(2, 3, dtype=int), "b": ints(3, 4, dtype=int)}, "takes floats"),
