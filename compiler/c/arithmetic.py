@@ -8,8 +8,8 @@ from xdsl.ir import Operation, SSAValue
 
 from gemmc.compiler.c import helpers
 from gemmc.compiler.c.emitter import Emitter
-from gemmc.compiler.c.types import HALVES, Type, register, storage
-from gemmc.compiler.c.values import Lanes
+from gemmc.compiler.c.types import HALVES, Type, literal, register, storage
+from gemmc.compiler.c.values import Lanes, splat
 from gemmc.dialects import ir
 from gemmc.dialects.structured import CASTS
 
@@ -51,7 +51,9 @@ class Arithmetic:
     def load(self, stored: str) -> str:
         if self.element in HALVES:
             return helpers.call(self.e.shared, f"from_{self.element}", self.type, stored)
-        return self.fit(self.convert(stored, self.type)) if self.element == "i1" else stored
+        if self.element == "i1":  # Any byte but zero is true.
+            return self.mask(f"({self.convert(stored, self.type)} != 0)")
+        return stored
 
     def store(self, value: str) -> str:
         if self.element in HALVES:
@@ -91,10 +93,17 @@ class Arithmetic:
             return self.choose(self.compare(_EXTREMES[name], left, right), left, right)
         if name in FLOAT_EXTREMES:
             return helpers.call(self.e.shared, name, self.type, left, right)
-        distance = f"({self.unsigned(right)} & {self.type.bits - 1})"  # Any greater one gives poison.
+        return self._shift(name, left, right)
+
+    def _shift(self, name: str, value: str, distance: str) -> str:
+        """A distance of the width or more shifts every bit out. C leaves that undefined, so it never sees one."""
+        last = 0 if self.element == "i1" else self.type.bits - 1
+        distance, signed = self.unsigned(distance), self.e.shared.type(self.type.signed)
+        too_far = f"{'-' * (self.type.width == 1)}({signed})({distance} > {last})"
         if name == "shrsi":
-            return self.fit(f"({self.type}){left} >> ({self.type}){distance}")
-        return self.fit(f"{self.unsigned(left)} {'<<' if name == 'shli' else '>>'} {distance}")
+            return self.fit(f"({self.type}){value} >> ((({signed}){distance} | {too_far}) & {last})")
+        shifted = f"{self.unsigned(value)} {'<<' if name == 'shli' else '>>'} ({distance} & {last})"
+        return self.fit(f"({signed})({shifted}) & ~{too_far}")
 
 
 def apply(e: Emitter, element: str, render: Callable[..., str], *operands: Lanes, scalar: bool = False) -> Lanes:
@@ -128,8 +137,35 @@ def select(e: Emitter, element: str, condition: Lanes, first: Lanes, second: Lan
     return e.map(render, element, (condition, "i1"), (first, element), (second, element))
 
 
+def compare(e: Emitter, predicate: str, element: str, left: Lanes, right: Lanes) -> Lanes:
+    def render(width: int, *values: str) -> str:
+        math = Arithmetic(e, element, width)
+        return math.mask(math.compare(predicate, *values))
+
+    return e.map(render, "i1", (left, element), (right, element))
+
+
 def convert(e: Emitter, lanes: Lanes, source: str, result: str, signed: bool = True, scalar: bool = False) -> Lanes:
     """Convert numbers. Unless `signed`, the integer side is unsigned."""
+    if register(source).is_float and not register(result).is_float:
+        return _saturate(e, lanes, register(source).scalar, result, signed)
+    return _convert(e, lanes, source, result, signed, scalar)
+
+
+def _saturate(e: Emitter, floats: Lanes, source: str, result: str, signed: bool) -> Lanes:
+    """Floats beyond the integer's range give its nearest end, and NaN gives 0. C converts only those within it."""
+    bits = 1 if result == "i1" else register(result).bits
+    start = -(1 << bits - 1) if signed else 0
+    end = start + (1 << bits)
+    floats = select(e, source, compare(e, "ord", source, floats, floats), floats, splat(literal(0, source)))
+    least, beyond = splat(literal(start, source)), splat(literal(end, source))
+    floats = select(e, source, compare(e, "olt", source, floats, least), least, floats)
+    too_large = compare(e, "oge", source, floats, beyond)
+    integers = _convert(e, select(e, source, too_large, least, floats), source, result, signed, scalar=False)
+    return select(e, result, too_large, splat(literal(end - 1, result)), integers)
+
+
+def _convert(e: Emitter, lanes: Lanes, source: str, result: str, signed: bool, scalar: bool) -> Lanes:
     if source == result or (source in HALVES and result == "f32"):
         return lanes
     if result in HALVES and source in ("f64", "i32", "i64", "index"):

@@ -14,6 +14,7 @@ from gemmc.compiler.c.arithmetic import (
     Arithmetic,
     apply,
     binary,
+    compare,
     convert,
     is_spread,
     multiply_add,
@@ -73,10 +74,12 @@ def _float_extreme(e: Emitter, op: Operation) -> Lanes:
     element, largest = element_name(op.results[0]), "max" in op.name
 
     def clamp(math: Arithmetic, value: str, bound: str) -> str:
+        if op.name.endswith("numf"):
+            return math.choose(f"{value} {'>' if largest else '<'} {bound}", value, bound)
         return math.choose(f"{value} {'<=' if largest else '>='} {bound}", bound, value)
 
     for value, bound in (op.operands, op.operands[::-1]):
-        if op.name.endswith("imumf") and _wins_ties(bound, largest):
+        if _wins_ties(bound, largest):
             return apply(e, element, clamp, e.lanes(value), e.lanes(bound))
     return binary(e, op.name, element, *map(e.lanes, op.operands))
 
@@ -94,7 +97,7 @@ def _wins_ties(bound: SSAValue, largest: bool) -> bool:
 def _add_with_carry(e: Emitter, op: Operation) -> list[Lanes]:
     element, (left, right) = element_name(op.results[0]), map(e.lanes, op.operands)
     total = binary(e, "addi", element, left, right)
-    return [total, _compare(e, "ult", element, total, left)]
+    return [total, compare(e, "ult", element, total, left)]
 
 
 @renders("arith.mulsi_extended", "arith.mului_extended")
@@ -111,7 +114,7 @@ def _multiply_extended(e: Emitter, op: Operation) -> list[Lanes]:
 @renders(*(f"arith.{name}" for name in _DIVISIONS))
 def _division(e: Emitter, op: Operation) -> Lanes:
     def render(math: Arithmetic, dividend: str, divisor: str) -> str:
-        if divisor.isidentifier() or divisor == "0":
+        if divisor == "0" or not divisor.strip("(-)").isdecimal():
             e.fail_if(f"!{divisor}", op, f"{op.name} divides by zero")
         if divisor == "0":
             return "0"
@@ -209,15 +212,7 @@ def _integer_power(e: Emitter, op: Operation) -> Lanes:
 @renders("arith.cmpi", "arith.cmpf")
 def _comparison(e: Emitter, op: Operation) -> Lanes:
     predicate = (FLOAT_PREDICATES if op.name == "arith.cmpf" else INTEGER_PREDICATES)[ir.integer(op, "predicate")]
-    return _compare(e, predicate, element_name(op.operands[0]), *map(e.lanes, op.operands))
-
-
-def _compare(e: Emitter, predicate: str, element: str, left: Lanes, right: Lanes) -> Lanes:
-    def render(width: int, *values: str) -> str:
-        math = Arithmetic(e, element, width)
-        return math.mask(math.compare(predicate, *values))
-
-    return e.map(render, "i1", (left, element), (right, element))
+    return compare(e, predicate, element_name(op.operands[0]), *map(e.lanes, op.operands))
 
 
 @renders(*(CASTS - {"arith.bitcast"}))

@@ -14,8 +14,8 @@ _FUNCTIONS = {
     "select": ("$F", "$I mask, $F a, $F b", "return ($F)((mask & ($I)a) | (~mask & ($I)b));"),
     "maximumf": ("$F", "$F a, $F b", "return ($F)(($I)$select((a > b) | (a != a), a, b) & (($I)a | (a != b)));"),
     "minimumf": ("$F", "$F a, $F b", "return ($F)(($I)$select((a < b) | (a != a), a, b) | (($I)a & (a == b)));"),
-    "maxnumf": ("$F", "$F a, $F b", "return $select((a > b) | (b != b), a, b);"),
-    "minnumf": ("$F", "$F a, $F b", "return $select((a < b) | (b != b), a, b);"),
+    "maxnumf": ("$F", "$F a, $F b", "return ($F)(($I)$select((a > b) | (b != b), a, b) & (($I)a | (a != b)));"),
+    "minnumf": ("$F", "$F a, $F b", "return ($F)(($I)$select((a < b) | (b != b), a, b) | (($I)a & (a == b)));"),
     **{name: ("$F", "$F x", body) for name, body in transcendentals.BODIES.items()},
     "from_bf16": ("$F", "$H x", "return ($F)($widen(x) << 16);"),
     "to_bf16": (

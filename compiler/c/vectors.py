@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 from gemmc.compiler.c import words
 from gemmc.compiler.c.arithmetic import binary, convert, multiply_add, select
 from gemmc.compiler.c.emitter import Emitter, renders
-from gemmc.compiler.c.types import element_name, register
+from gemmc.compiler.c.types import element_name, literal, register
 from gemmc.compiler.c.values import Integer, Lane, Lanes, lanes_of, row_axis, splat
 from gemmc.dialects import ir
 from gemmc.dialects.rules_vector import iteration_shape
@@ -41,7 +41,10 @@ def _transpose(e: Emitter, op: Operation) -> Lanes:
 
 @renders("vector.shuffle")
 def _shuffle(e: Emitter, op: Operation) -> Lanes:
-    return np.concatenate([np.atleast_1d(e.lanes(operand)) for operand in op.operands])[list(ir.ints(op, "mask"))]
+    """The poison position, -1, picks the zeros at the end."""
+    zeros = splat(literal(0, element_name(op.results[0])), (1, *ir.shape(op.results[0])[1:]))
+    rows = np.concatenate([*(np.atleast_1d(e.lanes(operand)) for operand in op.operands), zeros])
+    return rows[list(ir.ints(op, "mask"))]
 
 
 @renders("vector.from_elements")
@@ -81,6 +84,8 @@ def _mask(e: Emitter, op: Operation) -> Lanes:
 @renders("vector.extract", "vector.insert")
 def _position(e: Emitter, op: Operation) -> Lanes:
     """A position that is only known at run time selects among all that it could be."""
+    if -1 in ir.ints(op, "static_position"):  # The poison position.
+        return splat(literal(0, element_name(op.results[0])), ir.shape(op.results[0]))
     inserts = op.name == "vector.insert"
     (whole, element), position = e.typed(op.operands[inserts]), []
     for index, size in zip(

@@ -34,8 +34,8 @@ _BUILTINS = {  # Those that are not in math.h, or are ambiguous there: result, p
 _EXTREMES = {  # Of two zeros, the sum is -0 only if both are.
     "maximumf": "return a == 0 && b == 0 ? a + b : a > b || a != a ? a : b;",
     "minimumf": "return a == 0 && b == 0 ? -(-a - b) : a < b || a != a ? a : b;",
-    "maxnumf": "return a > b || b != b ? a : b;",
-    "minnumf": "return a < b || b != b ? a : b;",
+    "maxnumf": "return a == 0 && b == 0 ? a + b : a > b || b != b ? a : b;",
+    "minnumf": "return a == 0 && b == 0 ? -(-a - b) : a < b || b != b ? a : b;",
 }
 
 

@@ -39,6 +39,15 @@ def to_float(integer: Any, dtype: DType) -> Any:
     return rounded(integer.astype(np.float64), dtype)
 
 
+def saturated(number: Any, dtype: DType, is_signed: bool) -> Any:
+    """A float as an integer, rounded towards zero. Beyond its range that is its nearest end, and NaN gives 0."""
+    bits = 1 if dtype.kind == "b" else 8 * dtype.itemsize
+    start, wide = (-(1 << bits - 1), np.int64) if is_signed else (0, np.uint64)
+    end = start + (1 << bits)
+    number = np.maximum(np.nan_to_num(number.astype(np.float64)), float(start))
+    return wrapped(where(number < float(end), number.astype(wide), wide(end - 1)), dtype)
+
+
 def where(condition: Any, first: Any, second: Any) -> Any:
     if type(condition) is np.ndarray:
         return np.where(condition, first, second)
@@ -207,8 +216,8 @@ CASTS: dict[str, Kernel] = {
     "arith.truncf": rounded,
     "arith.sitofp": lambda x, to: to_float(signed(x), to),
     "arith.uitofp": lambda x, to: to_float(unsigned(x), to),
-    "arith.fptosi": lambda x, to: wrapped(x.astype(np.float64).astype(np.int64), to),
-    "arith.fptoui": lambda x, to: wrapped(x.astype(np.float64).astype(np.uint64), to),
+    "arith.fptosi": lambda x, to: saturated(x, to, is_signed=True),
+    "arith.fptoui": lambda x, to: saturated(x, to, is_signed=False),
     "arith.bitcast": lambda x, to: np.asarray(x).view(to)[()],
 }
 """Each takes a value and the type to give."""

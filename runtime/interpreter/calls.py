@@ -15,7 +15,7 @@ from gemmc.dialects.structured import Structured
 from gemmc.runtime.interpreter import ownership
 from gemmc.runtime.interpreter.code import Code, Frame, Step, located, step
 from gemmc.runtime.interpreter.printing import call_utility
-from gemmc.runtime.interpreter.storage import Fault, MemRef, MemRefType, constant, overlap, readable
+from gemmc.runtime.interpreter.storage import Fault, MemRef, MemRefType, constant, dtype_of, overlap, readable
 
 Function = Callable[[Sequence[Any]], Sequence[Any]]
 
@@ -70,7 +70,7 @@ class Interpreter:
             type, initial = op.properties["type"], op.properties.get("initial_value")
             if initial is None:
                 raise Fault(f"names @{ir.word(op, 'sym_name')}, which has no contents; define it in this module")
-            contents = None if isinstance(initial, UnitAttr) else constant(initial, type)
+            contents = np.zeros((), dtype_of(type)) if isinstance(initial, UnitAttr) else constant(initial, type)
             memref = self._globals[op] = MemRefType(type).allocate(ir.shape(type), contents=contents)
             if ir.has(op, "constant"):
                 ownership.freeze((memref.array, memref.buffer.bytes))

@@ -50,14 +50,18 @@ def _transpose(op: Operation) -> Kernel:
     return lambda vector: vector.transpose(order)
 
 
+def _zeros(op: Operation) -> Kernel:
+    return lambda *operands: allocate(ir.shape(op.results[0]), dtype_of(op.results[0]), 0)[()]
+
+
 @kernel("vector.extract")
 def _extract(op: Operation) -> Kernel:
-    position, sizes = filler(ir.ints(op, "static_position")), ir.shape(op.results[0])
+    position = filler(ir.ints(op, "static_position"))
+    if _POISON_POSITION in ir.ints(op, "static_position"):
+        return _zeros(op)
 
     def run(vector: Any, *dynamic: Any) -> Any:
-        if _POISON_POSITION in (indices := tuple(position(dynamic))):
-            return allocate(sizes, vector.dtype)[()]
-        check_indices(indices, vector.shape)
+        check_indices(indices := tuple(position(dynamic)), vector.shape)
         return np.asarray(vector)[indices]
 
     return run
@@ -66,11 +70,11 @@ def _extract(op: Operation) -> Kernel:
 @kernel("vector.insert")
 def _insert(op: Operation) -> Kernel:
     position = filler(ir.ints(op, "static_position"))
+    if _POISON_POSITION in ir.ints(op, "static_position"):
+        return _zeros(op)
 
     def run(value: Any, vector: Any, *dynamic: Any) -> Array:
-        if _POISON_POSITION in (indices := tuple(position(dynamic))):
-            return allocate(vector.shape, vector.dtype)
-        check_indices(indices, vector.shape)
+        check_indices(indices := tuple(position(dynamic)), vector.shape)
         (result := np.array(vector))[indices] = value
         return result
 
@@ -79,8 +83,8 @@ def _insert(op: Operation) -> Kernel:
 
 @kernel("vector.shuffle")
 def _shuffle(op: Operation) -> Kernel:
-    picks, poison = list(ir.ints(op, "mask")), allocate((1, *ir.shape(op.results[0])[1:]), dtype_of(op.results[0]))
-    return lambda first, second: np.concatenate([np.atleast_1d(first), np.atleast_1d(second), poison])[picks]
+    picks, zero = list(ir.ints(op, "mask")), allocate((1, *ir.shape(op.results[0])[1:]), dtype_of(op.results[0]), 0)
+    return lambda first, second: np.concatenate([np.atleast_1d(first), np.atleast_1d(second), zero])[picks]
 
 
 @kernel("vector.step")

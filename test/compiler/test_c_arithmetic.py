@@ -14,6 +14,7 @@ from gemmc.dialects.builder import FLOAT_PREDICATES, INTEGER_PREDICATES
 from gemmc.runtime.dtypes import dtype
 
 LANES = 7
+EXTREMES = ("minimumf", "maximumf", "minnumf", "maxnumf")
 EXACT_MATH = ("absf", "ceil", "floor", "round", "roundeven", "trunc", "sqrt")
 ROUNDED_MATH = (
     *("acos", "acosh", "asin", "asinh", "atan", "atanh", "cbrt", "cos", "cosh", "erf", "exp", "exp2", "expm1"),
@@ -32,11 +33,12 @@ def edges(element: str) -> Any:
         limits = np.iinfo(dtype(element))
         # Each of these lies just above a tie of a half, and falls on the tie if it is rounded twice.
         near_ties = [2**30 + 2**22 + 1, 2**62 + 2**54 + 1, -(2**62 + 2**54 + 1), 2049, 257]
-        values = [0, 1, -1, 2, -2, 3, 7, -7, 100, limits.min, limits.min + 1, limits.max, *near_ties]
+        values = [0, 1, -1, 2, -2, 3, 7, -7, 8, 16, 31, 32, 64, 100, limits.min, limits.min + 1, limits.max, *near_ties]
         return np.array([value for value in values if limits.min <= value <= limits.max], dtype(element))
     info = ml_dtypes.finfo(dtype(element))
     sizes = [0, 0.5, 1, 1 + float(info.eps), 1.5, 2.5, 100.7, info.smallest_subnormal, info.tiny, info.max, np.inf]
     near_ties = [1 + 2**-11 + 2**-40, 1 + 2**-8 + 2**-40, 2**-25, 1.5 * 2**-24, 65519.9]
+    sizes += [2.0**n for n in (7, 8, 31, 32, 63, 64)]
     with np.errstate(over="ignore"):
         return np.array([np.nan, *near_ties, *(sign * float(n) for n in sizes for sign in (1, -1))]).astype(info.dtype)
 
@@ -101,10 +103,8 @@ def float_cases(element: str) -> Iterator[Case]:
         """Libraries differ in the last bit, which is all that a subnormal result has."""
         return np.all([(value == 0) | ~(abs(value) <= ml_dtypes.finfo(value.dtype).tiny) for value in values], axis=0)
 
-    for name in ("addf", "subf", "mulf", "divf", "remf", "minimumf", "maximumf"):
+    for name in ("addf", "subf", "mulf", "divf", "remf", *EXTREMES):
         yield uniform(f"arith.{name}", element, 2)
-    for name in ("minnumf", "maxnumf"):
-        yield uniform(f"arith.{name}", element, 2, defined=lambda a, b: (a != 0) | (b != 0))
     yield uniform("arith.negf", element, 1)
     yield uniform("math.copysign", element, 2)
     yield uniform("math.fma", element, 3)
@@ -121,7 +121,7 @@ def integer_cases(element: str) -> Iterator[Case]:
     for name in ("divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui"):
         yield uniform(f"arith.{name}", element, 2, defined=lambda a, b: b != 0)
     for name in ("shli", "shrsi", "shrui"):
-        yield uniform(f"arith.{name}", element, 2, defined=lambda a, b: (b >= 0) & (b < bits(element)))
+        yield uniform(f"arith.{name}", element, 2)
     yield from (uniform(f"math.{name}", element, 1) for name in ("absi", "ctlz", "cttz", "ctpop"))
     yield from (Case(f"arith.cmpi {name}, %x0, %x1 : X0", [element] * 2, ["i1"]) for name in INTEGER_PREDICATES)
     if element != "index":
@@ -134,15 +134,12 @@ def integer_cases(element: str) -> Iterator[Case]:
 def cast_cases(source: str) -> Iterator[Case]:
     for result in (*FLOATS, *INTEGERS):
         growth, floats = bits(result) - bits(source), (source in FLOATS, result in FLOATS)
-        ranges: dict[str, Callable[..., Any]] = {}
         if "index" in (source, result):
             names = ["index_cast", "index_castui"] if source != result and not any(floats) else []
         elif all(floats):
             names = ["extf"] if growth > 0 else ["truncf"] if growth < 0 else []
         elif floats[0]:
-            top, names = 2.0 ** bits(result), ["fptosi", "fptoui"]
-            ranges["fptosi"] = lambda x, top=top: (x.astype(float) >= -top / 2) & (x.astype(float) < top / 2)
-            ranges["fptoui"] = lambda x, top=top: (x.astype(float) > -1) & (x.astype(float) < top)
+            names = ["fptosi", "fptoui"]
         elif floats[1]:
             names = ["sitofp", "uitofp"]
         else:
@@ -150,7 +147,7 @@ def cast_cases(source: str) -> Iterator[Case]:
         if not growth and source != result and "index" not in (source, result):
             names.append("bitcast")
         for name in names:
-            yield Case(f"arith.{name} %x0 : X0 to R0", [source], [result], ranges.get(name, lambda x: True))
+            yield Case(f"arith.{name} %x0 : X0 to R0", [source], [result])
 
 
 @pytest.mark.parametrize("element", [*FLOATS, *INTEGERS])
@@ -193,7 +190,7 @@ def test_constants_keep_their_values() -> None:
 
 def test_extremes_against_constants() -> None:
     count, functions = len(edges("f32")), []
-    for at, (name, bound) in enumerate(product(("minimumf", "maximumf"), ("0.0", "-0.0", "1.5", "0x7FC00000"))):
+    for at, (name, bound) in enumerate(product(EXTREMES, ("0.0", "-0.0", "1.5", "0x7FC00000"))):
         type = f"vector<{count}xf32>"
         functions.append(f"""func.func @f{at}(%x: {type}) -> ({type}, {type}) {{
             %c = arith.constant {bound} : f32
