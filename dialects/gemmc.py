@@ -1,10 +1,10 @@
-"""The little that upstream's GPU dialects cannot say. These ops print in generic form; docs/gpu.md describes them."""
+"""The little that upstream cannot say. These ops print in generic form; docs/gpu.md and docs/ir.md describe them."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import Operation
 
 from gemmc.dialects.nvgpu import NVGPU_KINDS
@@ -32,5 +32,6 @@ OPS = [
     _op("stmatrix", "fragments:vector tile:memref indices:index*", transpose=FLAG),
     _op("tma_prefetch", "map:map coordinates:index*"),
     _op("follow", ""),
+    _op("assert_live", "memref:any", msg=StringAttr),
     _op("multiprocessors", "-> count:index"),
 ]

@@ -5,3 +5,5 @@ MAX_RANK = 32
 """As many dimensions as every function of NumPy takes."""
 MAX_LANES = 1 << 16
 """Of one vector."""
+MAX_SIZE = 1 << 56
+"""Of a dimension that indices are computed from: more than any memory holds, and small enough to add to."""

@@ -33,6 +33,12 @@ def needed(choices: Sequence[Index], least: bool = True) -> list[Index]:
 
 
 class Build(Builder):
+    @classmethod
+    def ahead_of(cls, op: Operation) -> Self:
+        """In front of the op, or of its parent if that may hold nothing else."""
+        parent = op.parent_op()
+        return cls.before(parent if parent and parent.name in ("vector.mask", "scf.forall.in_parallel") else op)
+
     def index(self, number: Number) -> Mixed:
         form = Index.leaf(number)
         if (static := Index.of(form).static) is not None:

@@ -8,12 +8,12 @@ It runs before any schedule: one check of the whole op then covers all of its ti
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import reduce
 from math import prod
 
 from xdsl.dialects.builtin import i1
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineExpr
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
@@ -21,24 +21,31 @@ from gemmc.dialects import ir, structured, views
 from gemmc.dialects.structured import Structured, plain_dims
 from gemmc.dialects.vector import kind_attribute
 from gemmc.dialects.views import Layout, Slice, Transfer
+from gemmc.limits import MAX_SIZE
 from gemmc.passes.analysis.bounds import Range, at_most, equal
 from gemmc.passes.analysis.boxes import is_masked, mask_limits, promised_ends
-from gemmc.passes.analysis.effects import ALLOCATIONS, VIEWS, accesses, aliases, root, symbol
+from gemmc.passes.analysis.effects import ALLOCATIONS, VIEWS, accesses, root, symbol
 from gemmc.passes.analysis.flow import MATERIALIZE
 from gemmc.passes.analysis.index import OPERATORS, Index, Number, product_of
+from gemmc.passes.analysis.overlap import may_overlap
 from gemmc.passes.bufferize.decompose import listed_size
 from gemmc.passes.build import Build
 from gemmc.passes.cut import extent
+from gemmc.passes.liveness import guard_liveness
+from gemmc.passes.wrapping import mark_wrapping
 
 _WRITERS = structured.NAMES | {"memref.store", "memref.copy", "vector.transfer_write"}
-_NEED_A_LIVE_BUFFER = _WRITERS | {"memref.load", "vector.transfer_read", "memref.dealloc", "func.return"}
-_REPEATING = (*views.LOOPS, "scf.while", "scf.parallel")
-_WIDEST_PADDING = 1 << 56
-"""More than any memory holds, and little enough that a sum of widths cannot overflow."""
 
 
-def guard(scope: Operation) -> None:
+_ELEMENTS = ("tensor.extract", "tensor.insert", "memref.load", "memref.store")
+
+
+def guard(scope: Operation, but: Collection[Operation] = ()) -> None:
+    mark_wrapping(scope)
+    guard_liveness(scope)
     for op in ir.walk(scope):
+        if op in but:
+            continue
         if op.name in _WRITERS:
             _writable(_Checks(op), op)
         if rule := _RULES.get(op.name):
@@ -47,11 +54,21 @@ def guard(scope: Operation) -> None:
             _elementwise(_Checks(op), op)
 
 
+def gathers(scope: Operation) -> set[Operation]:
+    """The reads of single elements in the bodies of structured ops. A check there would keep those from being tiled."""
+    return {read for op in ir.walk(scope, *structured.NAMES) for read in ir.walk(op, "tensor.extract", "memref.load")}
+
+
+def guard_elements(scope: Operation) -> None:
+    """Check each access to a single element, wherever a schedule has moved it."""
+    mark_wrapping(scope)
+    for op in ir.walk(scope, *_ELEMENTS):
+        _element(_Checks(op), op)
+
+
 class _Checks:
     def __init__(self, op: Operation) -> None:
-        parent = op.parent_op()
-        self.op = op
-        self.b = Build.before(parent if parent and parent.name in ("vector.mask", "scf.forall.in_parallel") else op)
+        self.op, self.b = op, Build.ahead_of(op)
 
     def require(
         self, predicate: str, left: Number, right: Number, problem: str, unless_empty: Sequence[Number]
@@ -109,35 +126,6 @@ def _writable(check: _Checks, op: Operation) -> None:
             check.at_most(1, 0, problem, Index.sizes(memref))
 
 
-def _dealloc(check: _Checks, op: Operation) -> None:
-    """A flag tells the uses that may follow. A buffer that passes through a call or out of a region is not followed."""
-    buffer = root(op.operands[0])
-    home = buffer.owner if isinstance(buffer.owner, Block) else buffer.owner.parent
-    users = (user for alias in aliases(buffer) if root(alias) is buffer for user in ir.users(alias))
-    later = [user for user in users if user.name in _NEED_A_LIVE_BUFFER and _may_follow(user, op, home)]
-    if not (later and home and home.first_op):
-        return
-    b = Build.before(home.first_op)
-    flag = b.value("memref.alloca", views.memref_type((), i1), (), ())
-    b.op("memref.store", b.constant(1, i1), flag, ())
-    for user in dict.fromkeys(later):
-        b = _Checks(user).b
-        live = b.value("memref.load", i1, flag, ())
-        b.op("cf.assert", live, msg=f"{user.name} uses a buffer after its dealloc; free it later")
-    check.b.op("memref.store", check.b.constant(0, i1), flag, ())
-
-
-def _may_follow(late: Operation, early: Operation, home: Block | None) -> bool:
-    """Whether one op may run after another, in one run of a block that holds both."""
-    for step in (early, *ir.ancestors(early)):
-        around = step.parent and step.parent.find_ancestor_op_in_block(late)
-        if around and (step.is_before_in_block(around) or (around is step and step.name in _REPEATING)):
-            return True
-        if step.parent is home:
-            break
-    return False
-
-
 def _structured(check: _Checks, op: Operation) -> None:
     view = Structured.of(op)
     for loop, name in enumerate(view.loop_names):
@@ -149,19 +137,22 @@ def _structured(check: _Checks, op: Operation) -> None:
     counts = [extent(view, loop) for loop in view.loops]
     for operand, map in zip(view.operands, view.maps, strict=True):
         for dim in (dim for dim, loop in enumerate(plain_dims(map)) if loop is None):
-            for index in _extremes(check.b, map.results[dim], counts):
+            for index in _extremes(check, map.results[dim], counts):
                 check.inside(index, operand, dim, counts)
 
 
-def _extremes(b: Build, expr: AffineExpr, counts: Sequence[Index]) -> list[Index]:
+def _extremes(check: _Checks, expr: AffineExpr, counts: Sequence[Index]) -> list[Index]:
     """The least and the greatest value of an index over the loops, or bounds on them."""
     if not isinstance(expr, AffineBinaryOpExpr):
         return [Index.affine(expr, corner) for corner in ([Index(0)] * len(counts), [n - 1 for n in counts])]
-    (low, high), (right_low, right_high) = _extremes(b, expr.lhs, counts), _extremes(b, expr.rhs, counts)
+    (low, high), (right_low, right_high) = _extremes(check, expr.lhs, counts), _extremes(check, expr.rhs, counts)
     if expr.kind == Kind.Add:
         return [low + right_low, high + right_high]
     if expr.kind == Kind.Mod:
-        return [Index(0), Index.leaf(b.minimum(high, right_low - 1)) if at_most(0, low) else right_low - 1]
+        return [Index(0), Index.leaf(check.b.minimum(high, right_low - 1)) if at_most(0, low) else right_low - 1]
+    if expr.kind == Kind.Mul and (factor := abs(right_low.static or 0)) > 1:
+        for end in (high, -low):
+            check.at_most(end, MAX_SIZE // factor, "is out of bounds: an index overflows", counts)
     ends = [OPERATORS[expr.kind](end, right_low) for end in (low, high)]
     return ends if at_most(0, right_low) else ends[::-1]
 
@@ -284,6 +275,17 @@ def _copy(check: _Checks, op: Operation) -> None:
     source, target = op.operands
     if ir.is_array(source) and ir.is_array(target):
         check.same_shape(source, Index.sizes(target))
+        if op.name == "memref.copy" and source is not target and may_overlap(source, target):
+            _copy_through_buffer(check.b, op)
+
+
+def _copy_through_buffer(b: Build, op: Operation) -> None:
+    """The target gets what the source held before the copy began."""
+    source = op.operands[0]
+    sizes = [b.ssa(Index.size(source, dim)) for dim, size in enumerate(ir.shape(source)) if size == ir.DYNAMIC]
+    op.operands[0] = buffer = b.value("memref.alloc", views.memref_type(ir.shape(source), source), sizes, ())
+    b.op("memref.copy", source, buffer)
+    Build.after(op).op("memref.dealloc", buffer)
 
 
 def _elementwise(check: _Checks, op: Operation) -> None:
@@ -301,8 +303,8 @@ def _sizes(check: _Checks, op: Operation) -> None:
 def _pad(check: _Checks, op: Operation) -> None:
     low, high = views.padding_widths(op)
     for width in (*low, *high):
-        if not (at_most(0, width) and at_most(width, _WIDEST_PADDING)):
-            check.require("ule", width, _WIDEST_PADDING, "is given a negative or huge width", ())
+        if not (at_most(0, width) and at_most(width, MAX_SIZE)):
+            check.require("ule", width, MAX_SIZE, "is given a negative or huge width", ())
     sizes = zip(Index.sizes(op.operands[0]), low, high, strict=True)
     check.stated_shape(op.results[0], [size + below + above for size, below, above in sizes])
 
@@ -351,7 +353,7 @@ def _loop(check: _Checks, op: Operation) -> None:
 _RULES: dict[str, Callable[[_Checks, Operation], None]] = {
     **dict.fromkeys(structured.NAMES, _structured),
     **dict.fromkeys((*views.EXTRACTS, *views.INSERTS), _slice),
-    **dict.fromkeys(("tensor.extract", "tensor.insert", "memref.load", "memref.store"), _element),
+    **dict.fromkeys(_ELEMENTS, _element),
     **dict.fromkeys(views.TRANSFERS, _transfer),
     **dict.fromkeys(("tensor.cast", "memref.cast"), _cast),
     **dict.fromkeys(("memref.copy", MATERIALIZE), _copy),
@@ -361,7 +363,6 @@ _RULES: dict[str, Callable[[_Checks, Operation], None]] = {
     **dict.fromkeys(views.LOOPS, _loop),
     "tensor.concat": _concat,
     "tensor.pad": _pad,
-    "memref.dealloc": _dealloc,
     "tensor.reshape": _reshape,
     "memref.reinterpret_cast": _reinterpret,
 }

@@ -25,8 +25,8 @@ GEMMC_INLINE int64_t gemmc_times(int64_t a, int64_t b) {
 }
 
 /* One call from outside: its threads, its first failure, and the blocks that it has allocated and not freed. */
-typedef struct gemmc_block { struct gemmc_block *next; void *data; size_t bytes; } gemmc_block;
-typedef struct { int threads, failure; char lock; gemmc_block *blocks; struct gemmc_pool *pool; } gemmc_call;
+typedef struct gemmc_block { struct gemmc_block *next; void *data; size_t bytes; int64_t serial; } gemmc_block;
+typedef struct { int threads, failure; char lock; gemmc_block *blocks; struct gemmc_pool *pool; int64_t serials; } gemmc_call;
 
 GEMMC_INLINE void gemmc_fail(gemmc_call *call, int number) { __atomic_store_n(&call->failure, number, __ATOMIC_RELAXED); }
 GEMMC_INLINE int gemmc_failed(gemmc_call *call) { return __atomic_load_n(&call->failure, __ATOMIC_RELAXED); }
@@ -38,17 +38,32 @@ static void *gemmc_alloc(gemmc_call *call, int64_t bytes) {
   block->bytes = bytes;
   while (__atomic_test_and_set(&call->lock, __ATOMIC_ACQUIRE)) {}
   block->next = call->blocks;
+  block->serial = ++call->serials;
   call->blocks = block;
   __atomic_clear(&call->lock, __ATOMIC_RELEASE);
   return block->data;
 }
 
+/* The link to the allocation around an address, or to nothing. The caller holds the lock. */
+static gemmc_block **gemmc_find(gemmc_call *call, const void *data) {
+  gemmc_block **link = &call->blocks;
+  while (*link && (uintptr_t)data - (uintptr_t)(*link)->data > (*link)->bytes) link = &(*link)->next;
+  return link;
+}
+
+/* The number of the allocation around an address, or 0. */
+static int64_t gemmc_serial(gemmc_call *call, const void *data) {
+  while (__atomic_test_and_set(&call->lock, __ATOMIC_ACQUIRE)) {}
+  const gemmc_block *block = *gemmc_find(call, data);
+  const int64_t serial = block ? block->serial : 0;
+  __atomic_clear(&call->lock, __ATOMIC_RELEASE);
+  return serial;
+}
+
 /* Takes the allocation around an address out of the call's care. Returns what to free(), or NULL if there is none. */
 static void *gemmc_release(gemmc_call *call, const void *data) {
   while (__atomic_test_and_set(&call->lock, __ATOMIC_ACQUIRE)) {}
-  gemmc_block **link = &call->blocks;
-  while (*link && (uintptr_t)data - (uintptr_t)(*link)->data > (*link)->bytes) link = &(*link)->next;
-  gemmc_block *block = *link;
+  gemmc_block **link = gemmc_find(call, data), *block = *link;
   if (block) *link = block->next;
   __atomic_clear(&call->lock, __ATOMIC_RELEASE);
   return block;

@@ -14,12 +14,20 @@ from gemmc.compiler.c.values import Integer, splat
 from gemmc.compiler.c.variables import Variables
 from gemmc.dialects import ir
 from gemmc.dialects.views import Loop
+from gemmc.passes.analysis.bounds import Range, is_moderate
+
+
+def _ends_early(variable: SSAValue) -> bool:
+    """Whether a loop certainly ends far below the largest index, as one over an array does."""
+    if variable.type != ir.INDEX or (counter := Range.of(variable)) is None:
+        return ir.bits(variable) < 64
+    return is_moderate(counter.upper)
 
 
 def _header(e: Emitter, variable: SSAValue, lower: Integer, upper: Integer, step: Integer) -> tuple[str, Value]:
     e.types[name := e.name(variable.name_hint or "i")] = "int64_t"
     advance = f"{name}++" if step == 1 else f"{name} += {step}"
-    if isinstance(step, str) or step >= 1 << 32:  # The last step could overflow.
+    if isinstance(step, str) or step >= 1 << 32 or (step > 1 and not _ends_early(variable)):  # It could overflow.
         advance = f"{name} = (uint64_t){upper} - {name} > (uint64_t){step} ? {name} + {step} : {upper}"
     return f"for (int64_t {name} = {lower}; {name} < {upper}; {advance})", splat(name)
 

@@ -55,6 +55,8 @@ class Shared:
     failures: list[Diagnostic] = field(default_factory=list)
     tasks: list[str] = field(default_factory=list)
     """The functions that threads run."""
+    has_serials: bool = False
+    """Whether buffers carry their serial numbers, which only gemmc.assert_live needs."""
 
     def type(self, type: Type) -> Type:
         if type.width > 1 and str(type) not in self.definitions:

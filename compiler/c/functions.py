@@ -72,12 +72,23 @@ def returned_memrefs(function: Operation) -> list[str]:
     return [f"frame->{member}" for member, type in _members(function)[1].items() if ir.is_memref(type)]
 
 
+def run_body(shared: Shared, function: Operation) -> list[str]:
+    """Between functions, a descriptor's `allocated` holds the serial number. That must not cross the boundary."""
+
+    def clear(members: dict[str, Attribute]) -> list[str]:
+        memrefs = (member for member, type in members.items() if shared.has_serials and ir.is_memref(type))
+        return [f"frame->{member}.allocated = NULL;" for member in memrefs]
+
+    arguments, results = _members(function)
+    return [*clear(arguments), f"{shared.names[function]}(&call, frame, 0);", *clear(results)]
+
+
 def entry(shared: Shared, function: Operation, exported: str) -> str:
     """What is called from outside. It returns 0, or the number of what failed."""
     name, returned = shared.names[function], returned_memrefs(function)
     lines = [
         "gemmc_call call = {threads, 0, 0, NULL, pool};",
-        f"{name}(&call, frame, 0);",
+        *run_body(shared, function),
         *(f"if (!call.failure && call.blocks) {m}.allocated = gemmc_release(&call, {m}.aligned);" for m in returned),
         "return gemmc_finish(&call);",
     ]
@@ -101,10 +112,11 @@ def _get(e: Emitter, member: str, type: Attribute) -> Value:
 
     pointer = f"{storage(element)} *"
     base, sizes = e.variable(pointer, f"{member}.aligned"), numbers("size", ir.shape(type))
+    serial = e.variable("int64_t", f"(intptr_t){member}.allocated", "serial") if e.shared.has_serials else "0"
     if views.has_identity_layout(type):
-        return Buffer(element, base, base, sizes, row_major(e, sizes))
+        return Buffer(element, base, base, sizes, row_major(e, sizes), serial)
     first = e.variable(pointer, f"{base} + {member}.offset")
-    return Buffer(element, base, first, sizes, numbers("stride", views.layout(type)[0]))
+    return Buffer(element, base, first, sizes, numbers("stride", views.layout(type)[0]), serial)
 
 
 def _put(e: Emitter, member: str, type: Attribute, value: Value) -> None:
@@ -112,7 +124,8 @@ def _put(e: Emitter, member: str, type: Attribute, value: Value) -> None:
         base = value.pointer if views.has_identity_layout(type) else value.base
         lists = "".join(f", {{{', '.join(map(str, numbers))}}}" for numbers in (value.sizes, value.strides) if numbers)
         offset = 0 if base == value.pointer else f"{value.pointer} - {base}"
-        e.line(f"{member} = (memref{len(value.sizes)}){{NULL, {base}, {offset}{lists}}};")
+        allocated = "NULL" if value.serial == "0" else f"(void *)(intptr_t){value.serial}"
+        e.line(f"{member} = (memref{len(value.sizes)}){{{allocated}, {base}, {offset}{lists}}};")
     else:
         for at, lane in enumerate(value.flat):
             e.line(f"{member}[{at}] = {Arithmetic(e, element_name(type), 1).store(str(lane))};")

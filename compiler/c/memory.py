@@ -16,7 +16,7 @@ from gemmc.compiler.c.types import element_name, storage
 from gemmc.compiler.c.values import Buffer, Integer, Lanes, multiply, splat
 from gemmc.compiler.c.views import cast
 from gemmc.dialects import ir, views
-from gemmc.passes.analysis.effects import ALLOCATIONS, escapes, symbol
+from gemmc.passes.analysis.effects import ALLOCATIONS, aliases, escapes, symbol
 
 _STACK_BYTES = 32 * 1024
 _FRAME_BYTES = 256 * 1024
@@ -38,6 +38,9 @@ def _bytes(allocation: Operation) -> int:
 
 
 def dealloc_of(op: Operation) -> Operation | None:
+    """The one op that ends an allocation, if nothing can tell whether it has run."""
+    if any(user.name == "gemmc.assert_live" for alias in aliases(op.results[0]) for user in ir.users(alias)):
+        return None
     frees = [user for user in ir.users(op.results[0]) if user.name == "memref.dealloc"]
     return frees[0] if len(frees) == 1 and frees[0].parent is op.parent else None
 
@@ -61,7 +64,9 @@ def _allocate(e: Emitter, op: Operation, sizes: Sequence[Integer]) -> Buffer:
             f"{storage(element)} *", offered(op, sizes, f"gemmc_alloc(call, {byte_count(element, sizes)})")
         )
         e.fail_if(f"!{name}", op, f"out of memory for {result.type}")
-    return Buffer(element, name, name, sizes, row_major(e, sizes))
+    is_numbered = e.shared.has_serials and op not in e.on_stack
+    serial = e.variable("int64_t", f"gemmc_serial(call, {name})", "serial") if is_numbered else "0"
+    return Buffer(element, name, name, sizes, row_major(e, sizes), serial)
 
 
 def offered(op: Operation, sizes: Sequence[Integer], memory: str) -> str:
@@ -90,6 +95,14 @@ def _offer(op: Operation) -> str | None:
 @renders("memref.dealloc")
 def _dealloc(e: Emitter, op: Operation) -> None:
     e.fail_if(f"!gemmc_free(call, {e.buffer(op.operands[0]).base})", op, "memref.dealloc needs a live memref.alloc")
+
+
+@renders("gemmc.assert_live")
+def _assert_live(e: Emitter, op: Operation) -> None:
+    buffer = e.buffer(op.operands[0])
+    if buffer.serial != "0":
+        freed = f"{buffer.serial} && gemmc_serial(call, {buffer.base}) != {buffer.serial}"
+        e.fail_if(freed, op, ir.word(op, "msg"))
 
 
 @renders("memref.get_global")

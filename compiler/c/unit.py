@@ -49,7 +49,7 @@ def emit(module: Operation, target: Target, exported: Mapping[Operation, Signatu
 
     With `exported` it is for a C program: these functions get an interface, and nothing else is visible to the linker.
     """
-    shared, namer = Shared(target), Writer()
+    shared, namer = Shared(target, has_serials=bool(ir.walk(module, "gemmc.assert_live"))), Writer()
     defined, globals = ir.functions(module), ir.walk(module, "memref.global")
     for op in (*globals, *defined):
         shared.names[op] = namer.name(ir.word(op, "sym_name")) + ("_data" if op in globals else "_body")

@@ -107,6 +107,8 @@ class Buffer:
     pointer: str
     sizes: Sequence[Integer]
     strides: Sequence[Integer]
+    serial: str = "0"
+    """Tells its allocation from all others of the call, even one at the same address. 0 if it cannot be freed."""
 
     def offset(self, indices: Iterable[Integer]) -> Integer:
         return add(*map(multiply, indices, self.strides))

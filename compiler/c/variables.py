@@ -42,7 +42,8 @@ class Variables:
         if ir.is_memref(value):
             base, pointer = (variable(f"{storage(element)} *") for _ in range(2))
             numbers: list[Integer] = [variable("int64_t") if n == ir.DYNAMIC else n for n in _static(value)]
-            return Buffer(element, base, pointer, numbers[: ir.rank(value)], numbers[ir.rank(value) :])
+            serial = variable("int64_t") if e.shared.has_serials else "0"
+            return Buffer(element, base, pointer, numbers[: ir.rank(value)], numbers[ir.rank(value) :], serial)
         return filled(shape, e.registers(shape, element), lambda held: variable(e.type(element, held.width)))
 
     def _parts(self, values: Sequence[Value]) -> list[str]:
@@ -52,6 +53,8 @@ class Variables:
                 numbers = zip((*value.sizes, *value.strides), _static(like), strict=True)
                 parts += [value.base, value.pointer]
                 parts += (str(number) for number, static in numbers if static == ir.DYNAMIC)
+                if e.shared.has_serials:
+                    parts.append(value.serial)
             else:
                 element, flat = element_name(e.held(like)), value.ravel()
                 for places, width in e.registers(value.shape, element):

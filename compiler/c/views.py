@@ -68,7 +68,7 @@ def _view(e: Emitter, op: Operation) -> Buffer:
         misaligned = f"(uintptr_t)({raw.address([shift])}) % {width}"
         e.fail_if(misaligned, op, f"memref.view needs an address that is a multiple of {width}; change its shift")
     pointer = e.let(f"{storage(element)} *", f"(void *)({raw.address([shift])})")
-    return Buffer(element, pointer, pointer, sizes, row_major(e, sizes))
+    return Buffer(element, pointer, pointer, sizes, row_major(e, sizes), raw.serial)
 
 
 @renders("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")

@@ -67,7 +67,7 @@ def _join(*sections: str) -> str:
 
 def emit(module: Operation, arch: str) -> Unit:
     """CUDA C++ for a module that has been lowered to launches, loops, memrefs and vectors."""
-    host = Shared(target.CPUS["generic"])
+    host = Shared(target.CPUS["generic"], has_serials=bool(ir.walk(module, "gemmc.assert_live")))
     file = File(arch, host, device := Shared(host.target, host.names, failures=host.failures, in_kernels=True))
     defined, globals, namer = ir.functions(module), ir.walk(module, "memref.global"), Writer()
     for op in (*globals, *defined):
@@ -118,7 +118,7 @@ def _entry(shared: Shared, function: Operation, exported: str) -> str:
     lines = [
         f'extern "C" int {exported}({name}_frame *frame, gpu::Stream stream, int *code) {{',
         "gemmc_call call = {stream};",
-        f"{name}(&call, frame, 0);",
+        *functions.run_body(shared, function),
         *(f"if (!call.failure) {memref}.allocated = gemmc_release(&call, {memref}.aligned);" for memref in returned),
         "return gemmc_finish(&call, code);",
     ]

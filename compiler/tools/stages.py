@@ -47,6 +47,8 @@ def record(source: Source, emit: Callable[[], str]) -> tuple[list[Stage], str]:
     stages = [payload_of(source)]
 
     def keep(root: Operation, step: Operation | str) -> None:
+        if step == "start_over":
+            del stages[1:]
         erase_schedule(module := [root, *ir.ancestors(root)][-1].clone())
         if (text := to_text(module)) == stages[-1].text:
             return

@@ -1,6 +1,7 @@
 """Proves facts about indices from the ranges of loops and the arguments of min and max.
 
-It reasons about whole numbers: a fact holds where its values are defined, unless computing them overflows.
+It reasons about whole numbers: a fact holds where its values are defined. passes/wrapping.py hides from it the
+arithmetic that may overflow.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
 from gemmc.dialects import ir, views
 from gemmc.dialects.views import Loop
+from gemmc.limits import MAX_SIZE
 from gemmc.passes.analysis.index import Atom, Index, Number, Size, Term, map_results
 
 _STEPS = 200
@@ -84,6 +86,14 @@ def all_equal(first: Sequence[Number], second: Sequence[Number]) -> bool:
 
 def divides(factor: int, value: Number) -> bool:
     return _Prover().divisor(Index.of(value)) % factor == 0
+
+
+def is_moderate(value: Number) -> bool:
+    """Whether it is bounded, or computed from nothing but sizes of arrays and constants."""
+    prover, form = _Prover(), Index.of(value)
+    atoms = set(form.terms).union(*map(prover.below, form.terms))
+    is_from_sizes = all(isinstance(atom, Size) or prover.below(atom) for atom in atoms)
+    return (is_from_sizes and form.constant <= MAX_SIZE) or at_most(value, MAX_SIZE)
 
 
 def possible(value: Number) -> set[int] | None:

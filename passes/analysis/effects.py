@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from gemmc.dialects import ir, structured
 from gemmc.dialects.structured import Structured
+from gemmc.dialects.views import Loop
 
 VIEWS = frozenset(
     f"memref.{name}"
@@ -102,28 +104,64 @@ def symbol(user: Operation, key: str) -> Operation:
 
 def may_alias(first: SSAValue | None, second: SSAValue) -> bool:
     """Callers from outside the module keep a function's arguments apart."""
-    if first is None or (first := root(first)) is (second := root(second)):
+    if first is None:
         return True
-    if not (_is_base(first) and _is_base(second)):
-        return True
-    if ir.definer(first, *ALLOCATIONS) or ir.definer(second, *ALLOCATIONS):
-        return False
-    globals = [ir.word(op, "name") for value in (first, second) if (op := ir.definer(value))]
-    if len(globals) == 2:
-        return globals[0] == globals[1]
-    arguments = [value for value in (first, second) if isinstance(value, BlockArgument)]
-    for call in _calls(arguments[0]):
-        passed = [root(call.operands[argument.index]) for argument in arguments]
-        if len(set(passed)) < len(passed) or not any(ir.definer(value, *ALLOCATIONS) for value in passed):
-            return True
-        if not all(map(_is_base, passed)):
-            return True
+    seen, pending = set[tuple[SSAValue, SSAValue]](), [(first, second)]
+    while pending:
+        left, right = pending.pop()
+        for pair in set(product(_origins(left), _origins(right))) - seen:
+            seen.add(pair)
+            if pair[0] is pair[1] or not all(map(_is_base, pair)):
+                return True
+            if any(ir.definer(value, *ALLOCATIONS) for value in pair):
+                continue
+            arguments = [value for value in pair if isinstance(value, BlockArgument)]
+            if arguments:
+                pending += ((_passed(pair[0], call), _passed(pair[1], call)) for call in _calls(arguments[0]))
+            elif len({ir.word(op, "name") for op in map(ir.definer, pair) if op}) == 1:
+                return True
     return False
+
+
+def _origins(memref: SSAValue) -> set[SSAValue]:
+    """The buffers that it may be a view of, found through selects, branches and loops."""
+    found, seen, pending = set[SSAValue](), set[SSAValue](), [memref]
+    while pending:
+        if (value := root(pending.pop())) not in seen:
+            seen.add(value)
+            if choices := _choices(value):
+                pending += choices
+            else:
+                found.add(value)
+    return found
+
+
+def _choices(value: SSAValue) -> Sequence[SSAValue]:
+    """The values that a select, a branch or a loop passes on as this one."""
+    if isinstance(value, BlockArgument) and (loop := value.block.parent_op()) and loop.name == "scf.for":
+        value = loop.results[value.index - 1]
+    if not isinstance(value, OpResult):
+        return ()
+    op, number = value.op, value.index
+    match op.name:
+        case "arith.select":
+            return op.operands[1:]
+        case "scf.if":
+            return [ir.terminator(op, region).operands[number] for region in range(2)]
+        case "scf.for":
+            return Loop.of(op).inits[number], ir.terminator(op).operands[number]
+    return ()
+
+
+def _passed(base: SSAValue, call: Operation) -> SSAValue:
+    """What an argument of the callee, or a global, is to the caller."""
+    return call.operands[base.index] if isinstance(base, BlockArgument) else base
 
 
 def _is_base(memref: SSAValue) -> bool:
     if isinstance(memref, BlockArgument):
-        return (parent := memref.block.parent_op()) is not None and parent.name == "func.func"
+        parent = memref.block.parent_op()
+        return parent is not None and parent.name == "func.func" and memref.block is parent.regions[0].first_block
     return ir.definer(memref, "memref.get_global", *ALLOCATIONS) is not None
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from gemmc.dialects import ir, structured, views
 from gemmc.dialects.views import Loop
 
 MATERIALIZE = "bufferization.materialize_in_destination"
+REPEATING = (*views.LOOPS, "scf.while", "scf.parallel", "affine.for", *structured.NAMES)
 _SECOND = ("tensor.insert_slice", "tensor.insert", "vector.transfer_write", "linalg.pack", "linalg.unpack", MATERIALIZE)
 
 
@@ -73,3 +74,20 @@ def _entering(value: SSAValue, op: Operation) -> SSAValue | None:
 
 def is_undefined(tensor: SSAValue) -> bool:
     return ir.definer(ir.through(tensor, "tensor.extract_slice", "tensor.cast"), "tensor.empty") is not None
+
+
+def home(value: SSAValue) -> Block:
+    block = value.owner if isinstance(value.owner, Block) else value.owner.parent
+    assert block is not None
+    return block
+
+
+def may_follow(late: Operation, early: Operation, block: Block | None) -> bool:
+    """Whether one op may run after another, in one run of a block that holds both."""
+    for step in (early, *ir.ancestors(early)):
+        around = step.parent and step.parent.find_ancestor_op_in_block(late)
+        if around and (step.is_before_in_block(around) or (around is step and step.name in REPEATING)):
+            return True
+        if step.parent is block:
+            break
+    return False

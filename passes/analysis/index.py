@@ -15,6 +15,8 @@ from gemmc.dialects import ir, views
 from gemmc.dialects.views import Slice
 from gemmc.passes.analysis.flow import versions
 
+MAY_WRAP = "gemmc.may_wrap"
+"""Marks arithmetic on indices that may overflow. Its result stays an atom."""
 _LOOK_THROUGH = 64
 """How many ops one reading may open. What lies beyond stays an atom."""
 _VERSIONS = 128
@@ -185,7 +187,7 @@ class _Reader:
 
     def _value(self, value: SSAValue) -> Index:
         op = ir.definer(value, "affine.apply", "tensor.dim", "memref.dim", *_ARITH)
-        if op is None or self.budget <= 0 or value.type != ir.INDEX:
+        if op is None or self.budget <= 0 or value.type != ir.INDEX or MAY_WRAP in op.attributes:
             return Index.leaf(value)
         self.budget -= 1
         if op.name == "affine.apply" or op.name in _ARITH:

@@ -12,6 +12,7 @@ from __future__ import annotations
 from xdsl.ir import Operation
 
 from gemmc.dialects import ir
+from gemmc.passes.bufferize.borrowing import drop_broken_promises
 from gemmc.passes.bufferize.conflicts import insert_copies
 from gemmc.passes.bufferize.convert import convert, convert_signature
 from gemmc.passes.bufferize.decompose import decompose
@@ -31,6 +32,7 @@ def bufferize(root: Operation) -> None:
             if any(map(ir.is_tensor, values)):
                 raise ir.error(function, "cannot bufferize a function of several blocks; use scf ops to branch")
         elif function.regions[0].first_block:
+            drop_broken_promises(function)
             decompose(function)
             owned = convert(function, insert_copies(function), constants)
             hoist_scratch(owned)

@@ -17,14 +17,21 @@ from gemmc.dialects.structured import Structured, projected_dims
 from gemmc.dialects.views import Loop, Slice
 from gemmc.passes.analysis.boxes import same_box
 from gemmc.passes.analysis.cover import Cover
-from gemmc.passes.analysis.flow import MATERIALIZE, destinations, is_undefined, previous, updates_in_turn
+from gemmc.passes.analysis.flow import (
+    MATERIALIZE,
+    REPEATING,
+    destinations,
+    home,
+    is_undefined,
+    previous,
+    updates_in_turn,
+)
 from gemmc.passes.analysis.reading import TENSOR_VIEWS, reads
 from gemmc.passes.bufferize.decompose import private_copy, unknown
 from gemmc.passes.build import Build
 
 _BRANCHES = ("scf.if", "scf.index_switch", "scf.execute_region", "vector.mask")
 _PARALLEL = ("scf.forall", "scf.parallel")
-_REPEATING = ("scf.for", "scf.while", "affine.for", *_PARALLEL, *structured.NAMES)
 
 
 @dataclass(eq=False)
@@ -51,12 +58,6 @@ class _Place:
 
     def equals(self, other: _Place) -> bool:
         return len(self.path) == len(other.path) and self.within(other)
-
-
-def _home(value: SSAValue) -> Block:
-    block = value.owner if isinstance(value.owner, Block) else value.owner.parent
-    assert block is not None
-    return block
 
 
 def _same_step(first: Operation, second: Operation) -> bool:
@@ -88,7 +89,7 @@ class _Analysis:
 
     def start(self, value: SSAValue, writable: bool = True, owned: bool = False) -> None:
         if ir.is_tensor(value):
-            self.put(value, _Place(_Buffer(_home(value), writable, owned)))
+            self.put(value, _Place(_Buffer(home(value), writable, owned)))
 
     def receive(self, value: SSAValue) -> None:
         self.start(value, owned=isinstance(value, OpResult))
@@ -254,7 +255,7 @@ class _Analysis:
             return False
         for tensor in (tensor for tensor in self._alive(buffer) if not is_undefined(tensor)):
             # If the write repeats while the tensor stays, every use in that loop comes after it.
-            loops = [up for up in ir.ancestors(op) if up.name in _REPEATING and not ir.defined_in(tensor, up)]
+            loops = [up for up in ir.ancestors(op) if up.name in REPEATING and not ir.defined_in(tensor, up)]
             for use in tensor.uses:
                 if loops:
                     matters = self.order[use.operation] > self.order[loops[-1]]
@@ -268,7 +269,7 @@ class _Analysis:
         """Forgets the tensors that nothing from here on can use, so that a long chain of updates takes linear time."""
 
         def is_alive(tensor: SSAValue) -> bool:
-            around = _home(tensor).find_ancestor_op_in_block(self.current)
+            around = home(tensor).find_ancestor_op_in_block(self.current)
             return around is not None and any(self.order[user] >= self.order[around] for user in ir.users(tensor))
 
         buffer.tensors = list(filter(is_alive, buffer.tensors))

@@ -16,9 +16,13 @@ MAIN = "__transform_main"
 _STEPS = control.STEPS | loops.STEPS | structured.STEPS
 
 
+def has_schedule(root: Operation) -> bool:
+    return bool(_sequences(root))
+
+
 def apply_own_schedule(root: Operation) -> None:
     """Apply the module's schedule, if it has one."""
-    if _sequences(root):
+    if has_schedule(root):
         apply_schedule(root)
 
 

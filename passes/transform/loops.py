@@ -23,8 +23,9 @@ def _innermost_first(state: State, step: Operation) -> list[Operation]:
 def _peel(state: State, step: Operation) -> Results:
     peeled = {}
     for loop in _innermost_first(state, step):
-        peeled[loop] = peel(loop, ir.flag(step, "peel_front"))
-        if peeled[loop][1] is None and ir.flag(step, "fail_if_already_divisible"):
+        parts = peel(loop, front := ir.flag(step, "peel_front"))
+        peeled[loop] = parts[::-1] if front else parts  # The main loop comes first.
+        if None in parts and ir.flag(step, "fail_if_already_divisible"):
             raise ir.error(loop, "the loop has no short iteration to peel; drop fail_if_already_divisible")
     return columns((peeled[loop] for loop in state.targets(step)), 2)
 

@@ -8,8 +8,8 @@
 GEMMC_INLINE int64_t gemmc_times(int64_t a, int64_t b) { return a < 0 || b < 0 || (a && b > INT64_MAX / a) ? -1 : a * b; }
 
 // One call from outside: its stream, its first failure, and the blocks that it has allocated and not freed.
-struct gemmc_block { gemmc_block *next; void *data; size_t bytes; bool on_device; };
-struct gemmc_call { gpu::Stream stream; int failure, code; gemmc_block *blocks; };
+struct gemmc_block { gemmc_block *next; void *data; size_t bytes; bool on_device; int64_t serial; };
+struct gemmc_call { gpu::Stream stream; int failure, code; gemmc_block *blocks; int64_t serials; };
 
 GEMMC_INLINE int gemmc_failed(gemmc_call *call) { return call->failure; }
 GEMMC_INLINE void gemmc_fail(gemmc_call *call, int site) { call->failure = call->failure ? call->failure : site; }
@@ -22,7 +22,7 @@ GEMMC_INLINE void *gemmc_alloc(gemmc_call *call, int64_t bytes) {
   void *memory = bytes < 0 || bytes > INT64_MAX / 2 ? NULL : malloc(sizeof(gemmc_block) + 63 + bytes);
   gemmc_block *block = (gemmc_block *)memory;
   if (!block) return NULL;
-  *block = {call->blocks, (void *)(((uintptr_t)(block + 1) + 63) & -(uintptr_t)64), size_t(bytes), false};
+  *block = {call->blocks, (void *)(((uintptr_t)(block + 1) + 63) & -(uintptr_t)64), size_t(bytes), false, ++call->serials};
   return (call->blocks = block)->data;
 }
 
@@ -46,6 +46,12 @@ GEMMC_INLINE gemmc_block **gemmc_find(gemmc_call *call, const void *data) {
   link = &call->blocks;
   while (*link && (uintptr_t)data - (uintptr_t)(*link)->data >= (*link)->bytes) link = &(*link)->next;
   return link;
+}
+
+// The number of the allocation around an address, or 0.
+GEMMC_INLINE int64_t gemmc_serial(gemmc_call *call, const void *data) {
+  const gemmc_block *block = *gemmc_find(call, data);
+  return block ? block->serial : 0;
 }
 
 // Takes an allocation out of the call's care. Returns what to free() or cudaFreeAsync(), or NULL if there is none.

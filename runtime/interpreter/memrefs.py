@@ -48,6 +48,11 @@ def _dealloc(op: Operation) -> Kernel:
     return run
 
 
+@kernel("gemmc.assert_live")
+def _assert_live(op: Operation) -> Kernel:
+    return readable
+
+
 def _store(value: Any, memref: MemRef, *indices: Any) -> None:
     check_indices(indices, (array := writable(memref)).shape)
     array[indices] = value

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -20,7 +19,6 @@ from gemmc.runtime.dtypes import Array
 from gemmc.runtime.values import rounded
 
 DType = np.dtype[Any]
-_MEMORY_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 _OVERLAP_WORK = 10_000
 
 
@@ -77,9 +75,13 @@ def _poison(dtype: DType) -> Any:
 def allocate(sizes: Sequence[int], dtype: DType, value: Any = None) -> Array:
     """An array full of `value`, or else of one that stands out if a program reads it by mistake."""
     check_sizes(sizes)
-    if (count := prod(sizes) * dtype.itemsize) > _MEMORY_BYTES:
-        raise Fault(f"needs {count} bytes for {shape_text(sizes)} elements, which is more memory than there is")
-    return np.full(sizes, _poison(dtype) if value is None else value, dtype)
+    try:
+        return np.full(sizes, _poison(dtype) if value is None else value, dtype)
+    except MemoryError:
+        count = prod(sizes) * dtype.itemsize
+        raise Fault(
+            f"needs {count} bytes for {shape_text(sizes)} elements, which is more memory than there is"
+        ) from None
 
 
 def constant(attribute: Attribute, type: Attribute) -> Any:

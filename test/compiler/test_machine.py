@@ -137,7 +137,7 @@ print(target.select().name)"""
 def test_on_windows_all_but_compiled_code_works():
     code = f"""import ctypes, shutil, subprocess, tempfile, random, logging
 libc, ctypes.CDLL = ctypes.CDLL(None), lambda name: {{"ucrtbase": libc}}[name]
-for name in ("fork", "register_at_fork", "uname", "geteuid", "sched_getaffinity"):
+for name in ("fork", "register_at_fork", "uname", "geteuid", "sched_getaffinity", "sysconf"):
     delattr(os, name)
 sys.modules["resource"] = sys.modules["fcntl"] = None
 sys.platform = "win32"
