@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from xdsl.ir import Attribute, Operation
 
 from gemmc.dialects import ir, views
+from gemmc.limits import MAX_SIZE
 from gemmc.passes.analysis.effects import accesses, root
 from gemmc.passes.analysis.index import Index, Size
 from gemmc.runtime.signature import Signature, Spec
@@ -12,6 +15,9 @@ from gemmc.runtime.signature import Signature, Spec
 
 def signature_of(function: Operation) -> Signature:
     (inputs, outputs), arguments = ir.signature(function), ir.body(function).args
+    for type in (*inputs, *outputs):
+        if prod(size for size in ir.shape(type) if size > 0) * ir.element_bytes(type) > MAX_SIZE:
+            raise ir.error(function, f"{type} is larger than any memory; use smaller sizes")
     written = _written(function) if any(map(ir.is_memref, inputs)) else set()
     results = []
     for value, type in zip(ir.terminator(function).operands, outputs, strict=True):

@@ -124,6 +124,11 @@ def place_in(location: Attribute) -> Place | None:
     return next(filter(None, map(place_in, nested)), None)
 
 
+def written_name(op: Operation) -> str:
+    """The name in the source. xDSL gives all unregistered ops one `name`."""
+    return op.op_name.data if isinstance(op, builtin.UnregisteredOp) else op.name
+
+
 def error(op: Operation, message: str) -> Error:
     return Error(message, place(op))
 

@@ -27,6 +27,7 @@ from gemmc.dialects.verifier import reason, verify
 from gemmc.errors import Error, Place, Source
 
 MAX_NESTING = 64
+MAX_AFFINE_DEPTH = 200
 MAX_CONSTANT_ELEMENTS = 1 << 26
 _SHAPED_TYPE = re.compile(r'(?:tensor|memref|vector)<[^<>"(/]*(?:<[^<>"(/]*>)?>')
 _STRING = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
@@ -59,10 +60,17 @@ class _Lexer(MLIRLexer):
         return super()._lex_string_literal(start_pos)
 
 
+def _depth(expr: AffineExpr) -> int:
+    return 1 + max(_depth(expr.lhs), _depth(expr.rhs)) if isinstance(expr, AffineBinaryOpExpr) else 0
+
+
 class _SemiAffineParser(AffineParser):
     """Also takes a product or quotient with a symbolic right side."""
 
     def _create_binop_expr(self, lhs: AffineExpr, rhs: AffineExpr, binop: MLIRToken) -> AffineExpr:
+        if max(_depth(lhs), _depth(rhs)) >= MAX_AFFINE_DEPTH:
+            problem = f"this affine expression chains more than {MAX_AFFINE_DEPTH} operations"
+            raise ParseError(binop.span, f"{problem}; split it into several affine.apply ops")
         kind = next((kind for kind in AffineBinaryOpKind if kind.get_token() == binop.text), AffineBinaryOpKind.Add)
         if kind == AffineBinaryOpKind.Add:
             return super()._create_binop_expr(lhs, rhs, binop)
@@ -221,6 +229,14 @@ class _Parser(Parser):
         if type and spelling:
             self.types[spelling[0]] = type
         return type
+
+    def parse_ranked_shape(self) -> tuple[list[int], Attribute]:
+        """xDSL takes no space after the last `x`."""
+        sizes = []
+        while self._current_token.kind in (MLIRTokenKind.INTEGER_LIT, MLIRTokenKind.QUESTION):
+            sizes.append(self.parse_shape_dimension())
+            self.parse_shape_delimiter()
+        return sizes, self.expect(self.parse_optional_type, "expected an element type")
 
     def parse_optional_str_literal(self) -> str | None:
         """xDSL takes a string with escaped non-ASCII characters for raw bytes."""

@@ -177,9 +177,16 @@ def write_elements(printer: Printer, dense: DenseIntOrFPElementsAttr[Any]) -> No
     """Print `dense<...>`. xDSL's own takes 0.0 and -0.0 for a splat, and gives long i1 lists a wrong encoding."""
     data, type = dense.data.data, dense.get_element_type()
 
+    def number(value: Any, type: Any) -> None:
+        if isinstance(value, tuple):  # A complex one.
+            with printer.in_parens():
+                printer.print_list(value, lambda part: number(part, type.element_type), ",")
+        else:
+            (printer.print_float if isinstance(value, float) else printer.print_int)(value, type)
+
     def nested(values: Sequence[Any], shape: Sequence[int]) -> None:
         if not shape:
-            (printer.print_float if isinstance(values[0], float) else printer.print_int)(values[0], type)
+            number(values[0], type)
             return
         step = len(values) // shape[0]
         with printer.in_square_brackets():

@@ -122,3 +122,5 @@ class Source:
         except Error as error:
             error.source = error.source or self
             raise
+        except RecursionError:
+            raise Error(f"an expression in {self.name} is too long or too deeply nested; split it up") from None

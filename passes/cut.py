@@ -18,7 +18,9 @@ from gemmc.dialects.structured import SHAPING, Structured, plain_dims
 from gemmc.errors import Error
 from gemmc.passes.analysis.effects import only_reads
 from gemmc.passes.analysis.index import Index
+from gemmc.passes.analysis.overlap import overlap
 from gemmc.passes.build import Build
+from gemmc.passes.generalize import allow_reordering
 from gemmc.passes.rewriting import wrap
 
 
@@ -88,11 +90,25 @@ def is_reorderable(view: Structured) -> bool:
     return all(view.combiner(output) for output in range(len(view.outputs)))
 
 
+def overlap_refusal(view: Structured) -> Error | None:
+    if shared := overlap(view):
+        return ir.error(view.op, f"{shared}, so this step could change the result; write to a buffer of its own")
+    return None
+
+
+def order_refusal(view: Structured) -> Error | None:
+    """Why even the iterations of parallel loops have to keep their order, if they have to."""
+    if not all(map(only_reads, view.body.ops)):
+        problem = f"the body of {view.op.name} has side effects, whose order would change"
+        return ir.error(view.op, f"{problem}; move them out of it")
+    return overlap_refusal(view)
+
+
 def cut_refusal(view: Structured, loops: Collection[int]) -> Error | None:
     """Why cutting these loops could change the result, if it could."""
     op = view.op
-    if loops and not all(map(only_reads, view.body.ops)):
-        return ir.error(op, f"the body of {op.name} has side effects, whose order would change; move them out of it")
+    if loops and (refusal := order_refusal(view)):
+        return refusal
     for loop in loops:
         name = view.loop_names[loop]
         if loop in view.reductions[1:] and not is_reorderable(view):
@@ -116,6 +132,8 @@ def cut(b: Build, view: Structured, window: Window, outputs: Sequence[SSAValue] 
     boxes = [box(b, view, window, operand, map) for operand, map in zip(operands, view.maps, strict=True)]
     slices = [b.slice(operand, *part) if part else operand for operand, part in zip(operands, boxes, strict=True)]
     op = with_operands(b, view, slices)
+    if window.keys() & view.reductions[1:]:
+        allow_reordering(Structured.of(op), view)
     shift_indices(op, window)
     return Piece(op, boxes[len(view.inputs) :])
 

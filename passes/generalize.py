@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from xdsl.dialects.arith import FastMathFlagsAttr, IntegerOverflowAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 
@@ -41,7 +42,17 @@ def generic_like(
     b.inside(block).op("linalg.yield", copy_body(b.inside(block), view.body, arguments))
     generic = b.generic(inputs, outputs, maps, block, reductions)
     generic.attributes.update(view.op.attributes)
+    allow_reordering(Structured.of(generic), view)
     return generic
+
+
+def allow_reordering(copy: Structured, original: Structured) -> None:
+    """A promise that a sum does not overflow holds for its written order alone, so a copy makes none."""
+    for output in range(len(copy.outputs)) if original.reductions else ():
+        if combiner := copy.combiner(output):
+            for name, none in (("overflowFlags", IntegerOverflowAttr("none")), ("fastmath", FastMathFlagsAttr("none"))):
+                if name in combiner.op.properties:
+                    combiner.op.properties[name] = none
 
 
 def renumbered_maps(maps: Sequence[AffineMap], old_loops: Sequence[AffineExpr], count: int) -> list[AffineMap]:

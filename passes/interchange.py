@@ -12,9 +12,8 @@ from xdsl.ir.affine import AffineDimExpr
 
 from gemmc.dialects import ir
 from gemmc.dialects.structured import Structured
-from gemmc.passes.analysis.effects import only_reads
 from gemmc.passes.build import Build
-from gemmc.passes.cut import describe_loops, is_reorderable
+from gemmc.passes.cut import describe_loops, is_reorderable, order_refusal
 from gemmc.passes.generalize import generic_like, renumber_indices, renumbered_maps
 from gemmc.passes.rewriting import replace
 
@@ -24,8 +23,8 @@ def interchange(op: Operation, order: Sequence[int]) -> Operation:
     view = Structured.of(op)
     if sorted(order) != list(view.loops):
         raise ir.error(op, f"the interchange {list(order)} is no permutation; {describe_loops(view)}")
-    if not all(map(only_reads, view.body.ops)):
-        raise ir.error(op, f"the body of {op.name} has side effects, whose order would change; move them out of it")
+    if refusal := order_refusal(view):
+        raise refusal
     reductions = [order.index(loop) for loop in view.reductions]
     if reductions != sorted(reductions) and not is_reorderable(view):
         problem = "this would reorder a reduction whose body is not a sum, product, min or max"

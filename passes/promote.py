@@ -18,7 +18,7 @@ from gemmc.passes.analysis.bounds import all_equal, at_most, highest
 from gemmc.passes.analysis.effects import is_pure
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.build import Build
-from gemmc.passes.cut import extent, with_operands
+from gemmc.passes.cut import extent, overlap_refusal, with_operands
 from gemmc.passes.rewriting import erase
 from gemmc.passes.widen import require_widen, widen
 
@@ -83,6 +83,8 @@ def _check(view: Structured, operands: Collection[int], alignment: int | None) -
         raise ir.error(op, f"cannot promote {op.name} on tensors; bufferize first, or use pad with nofold_flags")
     if not all(map(is_pure, list(view.body.ops)[:-1])):
         raise ir.error(op, f"the body of {op.name} touches memory, which a copy could hide; make that an operand")
+    if refusal := overlap_refusal(view):
+        raise refusal
     if alignment is not None and (alignment < 1 or alignment & alignment - 1):
         raise ir.error(op, f"cannot align a buffer to {alignment} bytes; give a power of two")
     memrefs = [number for number, operand in enumerate(view.operands) if ir.is_memref(operand)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
-from xdsl.dialects.builtin import FloatAttr
+from xdsl.dialects.builtin import FloatAttr, i1
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import Rewriter
 
@@ -15,6 +15,7 @@ from gemmc.errors import Error
 from gemmc.passes.analysis.effects import only_reads
 
 Mapping = dict[SSAValue, SSAValue]
+STEPPED = ("scf.for", "scf.forall", "scf.parallel")
 _OPEN = ("linalg.generic", "linalg.map", "linalg.reduce", "tensor.pad", "affine.for")
 
 
@@ -126,6 +127,21 @@ def split_loop(loop: Operation, middle: SSAValue) -> Operation:
     rest.set_operands([middle, *loop.operands[1:3], *loop.results])
     loop.operands[1] = middle
     return rest
+
+
+def mend_step(loop: Operation) -> bool:
+    """A step that has become a constant below 1 is invalid IR. The error that the loop would give takes its place."""
+    if loop.name == "scf.for":
+        positions = range(2, 3)
+    else:
+        lowers, uppers, steps, _ = map(len, ir.segments(loop))
+        positions = range(lowers + uppers, lowers + uppers + steps)
+    wrong = [at for at in positions if (step := ir.constant_int(loop.operands[at])) is not None and step < 1]
+    b = Builder.before(loop)
+    for at in wrong:
+        b.op("cf.assert", b.constant(0, i1), msg=f"{loop.name} needs a positive step")
+        loop.operands[at] = b.constant(1, loop.operands[at].type)
+    return bool(wrong)
 
 
 def free_values(op: Operation) -> list[SSAValue]:

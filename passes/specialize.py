@@ -14,8 +14,8 @@ from gemmc.dialects.builder import Property, array_of
 from gemmc.dialects.linalg import TAKES_MAPS, TypeFnAttr, named_op
 from gemmc.dialects.structured import Structured, contraction_maps, projected_dims, projection
 from gemmc.errors import Error
-from gemmc.passes.analysis.effects import only_reads
 from gemmc.passes.build import Build
+from gemmc.passes.cut import order_refusal, overlap_refusal
 from gemmc.passes.rewriting import is_valid, replace
 
 _Candidate = tuple[str, dict[str, Property]]
@@ -28,7 +28,8 @@ _LONGEST_BODY = 8
 def specialize(op: Operation) -> Operation:
     """Write a structured op as a named one, and return that."""
     if (named := try_specialize(op)) is None:
-        raise ir.error(op, "no named op has the maps and the body of this linalg.generic; leave it as it is")
+        problem = "no named op has the maps and the body of this linalg.generic; leave it as it is"
+        raise overlap_refusal(Structured.of(op)) or ir.error(op, problem)
     return named
 
 
@@ -38,7 +39,7 @@ def try_specialize(op: Operation) -> Operation | None:
         return op
     if len(view.outputs) != 1 or len(view.body.ops) > _LONGEST_BODY:
         return None
-    if not all(map(only_reads, view.body.ops)):
+    if order_refusal(view):  # A named op has its own order of loops.
         return None
     for name, attributes in _candidates(view):
         for cast in (None, TypeFnAttr("cast_unsigned")) if name in _TAKES_CAST else (None,):

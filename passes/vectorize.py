@@ -25,7 +25,7 @@ from gemmc.passes.analysis.bounds import at_most, highest
 from gemmc.passes.analysis.effects import DIVISIONS
 from gemmc.passes.analysis.index import Index, map_results
 from gemmc.passes.build import Build
-from gemmc.passes.cut import cut_refusal, describe_loops, extent, is_reorderable
+from gemmc.passes.cut import cut_refusal, describe_loops, extent, is_reorderable, overlap_refusal
 from gemmc.passes.rewriting import replace, retype
 from gemmc.passes.tile import tile_using_for
 
@@ -86,7 +86,7 @@ def vectorize_refusal(view: Structured, sizes: Sequence[int] = ()) -> Error | No
         return ir.error(op, f"vectors of {prod(lanes)} lanes are over the limit of {MAX_LANES}; tile {op.name} first")
     if not is_reorderable(view) and not all(_is_single(view, loop, lanes[loop]) for loop in view.reductions):
         return ir.error(op, f"cannot vectorize a reduction of {op.name} that is not a sum, product, min or max")
-    return body_refusal(view)
+    return overlap_refusal(view) or body_refusal(view)
 
 
 def body_refusal(view: Structured) -> Error | None:
@@ -96,6 +96,9 @@ def body_refusal(view: Structured) -> Error | None:
         moving = AffineMap(map.num_dims, 0, tuple(e for e in map.results if not isinstance(e, AffineConstantExpr)))
         if projected_dims(map if number >= len(view.inputs) else moving) is None:
             return ir.error(op, f"cannot vectorize the indexing map {map}, which does more than pick loops")
+    for value in (*view.body.args, *view.yielded):
+        if not (ir.is_float(value) or ir.is_integer(value)) or ir.is_vector(value):
+            return ir.error(op, f"cannot vectorize {op.name}, as a vector cannot hold {value.type}")
     for inner in list(view.body.ops)[:-1]:
         scalar = all(not ir.rank(value) and not ir.is_vector(value) for value in (*inner.operands, *inner.results))
         lanewise = inner.name.startswith(("arith.", "math.")) or inner.name == "linalg.index" or _is_offset(inner)

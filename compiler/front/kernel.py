@@ -114,8 +114,6 @@ class Notation:
                 yield
         except Error as error:
             raise error from None
-        except RecursionError:
-            raise Error("an expression is too long or too deeply nested; split it into statements") from None
 
 
 def _stand_ins(given: Mapping[str, object]) -> dict[str, object]:

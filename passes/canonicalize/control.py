@@ -12,9 +12,10 @@ from gemmc.passes.analysis.bounds import Range, at_most
 from gemmc.passes.analysis.effects import only_reads
 from gemmc.passes.build import Build
 from gemmc.passes.canonicalize.folds import Folds
-from gemmc.passes.rewriting import drop_carried, drop_operand, drop_result, erase, inline, replace
+from gemmc.passes.rewriting import STEPPED, drop_carried, drop_operand, drop_result, erase, inline, mend_step, replace
 
 FOLDS = Folds()
+FOLDS.on(*STEPPED)(mend_step)
 
 
 @FOLDS.on(*views.LOOPS)

@@ -6,11 +6,12 @@ import operator
 from collections.abc import Callable
 
 from xdsl.ir import Operation
+from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
 from gemmc.dialects import ir
 from gemmc.dialects.builder import INTEGER_PREDICATES, to_attribute
 from gemmc.passes.analysis.bounds import at_most, equal
-from gemmc.passes.analysis.index import Index, Size, map_results
+from gemmc.passes.analysis.index import Index, Size, Term, map_results
 from gemmc.passes.build import Build, needed
 from gemmc.passes.canonicalize.folds import Folds, become
 from gemmc.passes.rewriting import erase
@@ -52,7 +53,7 @@ def _integer(op: Operation) -> bool:
 def _comparison(op: Operation) -> bool:
     predicate, (left, right) = INTEGER_PREDICATES[ir.integer(op, "predicate")], map(Index.leaf, op.operands)
     constants = not (left.terms or right.terms)
-    # The prover assumes that no index overflows. That holds for loop bounds and sizes, not for any arithmetic.
+    # Until --guard has marked what may wrap, the prover takes all arithmetic to be exact. Loop bounds and sizes are.
     computed = any(ir.definer(operand, *_INTEGER) for operand in op.operands)
     if predicate[0] == "u" or computed or not (constants or op.operands[0].type == ir.INDEX):
         return False
@@ -97,6 +98,8 @@ def _affine(op: Operation) -> bool:
 
     written = map_results(op, [Index(0, {operand: 1}) for operand in op.operands])
     forms = needed(map_results(op, [opened(operand) for operand in op.operands]), least=op.name != "affine.max")
+    if any(_has_bad_divisor(form) for form in forms):  # That fails when it runs, and is invalid in a map.
+        return False
     b = Build.before(op)
     if len(forms) == 1 and (op.name != "affine.apply" or forms[0].atom in op.operands or not Index.of(forms[0]).terms):
         return become(op, b.ssa(forms[0]))
@@ -106,6 +109,14 @@ def _affine(op: Operation) -> bool:
     op.set_operands(operands)
     op.properties["map"] = to_attribute(map)
     return True
+
+
+def _has_bad_divisor(form: Index) -> bool:
+    for kind, left, right in (atom for atom in form.terms if isinstance(atom, Term)):
+        is_bad = kind == Kind.FloorDiv and right.static is not None and right.static < 1
+        if is_bad or _has_bad_divisor(left) or _has_bad_divisor(right):
+            return True
+    return False
 
 
 def _is_linear(apply: Operation) -> bool:

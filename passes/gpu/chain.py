@@ -16,9 +16,10 @@ from gemmc.dialects import gpu, ir, structured
 from gemmc.dialects.structured import Combiner, Structured, projected_dims, structured_ops
 from gemmc.passes.analysis.effects import is_pure, may_alias
 from gemmc.passes.analysis.index import Index
+from gemmc.passes.analysis.overlap import overlap
 from gemmc.passes.cut import extent
 from gemmc.passes.gpu.build import KernelBuild
-from gemmc.passes.scheduler.groups import output_loops, overlaps
+from gemmc.passes.scheduler.groups import output_loops
 from gemmc.passes.vectorize import neutral
 
 Point = Mapping[int, Index]
@@ -35,7 +36,7 @@ def launch_refusal(view: Structured) -> str | None:
     if not view.outputs or any(op.regions or not is_pure(op) for op in view.body.ops):
         return "its body does more than compute values"
     kept = [projected_dims(map) for map in view.output_maps]
-    if any(dims is None or set(dims) != set(view.parallels) for dims in kept) or overlaps(view):
+    if any(dims is None or set(dims) != set(view.parallels) for dims in kept) or overlap(view):
         return "one of its iterations may write what another reads"
     return None
 

@@ -10,7 +10,6 @@ from xdsl.ir import Operation, SSAValue
 from gemmc.dialects import ir, structured
 from gemmc.dialects.structured import Structured, projected_dims, structured_ops
 from gemmc.passes.analysis.bounds import all_equal, at_most, highest
-from gemmc.passes.analysis.effects import may_alias
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.cut import cut_refusal, extent
 from gemmc.passes.vectorize import body_refusal
@@ -48,19 +47,7 @@ def _can_schedule(view: Structured) -> bool:
     empty = any(at_most(extent(view, loop), 0) for loop in view.loops)
     if nested or empty or not view.loops or body_refusal(view) or cut_refusal(view, view.loops):
         return False
-    if any(set(projected_dims(map) or ()) != set(view.parallels) for map in view.output_maps):
-        return False
-    return view.on_tensors or not overlaps(view)
-
-
-def overlaps(view: Structured) -> bool:
-    """Whether one iteration may write what another reads, so that the order of the loops has to stay."""
-    pairs = list(zip(view.operands, view.maps, strict=True))
-    return any(
-        ir.is_memref(operand) and may_alias(operand, output) and (view.reductions or (operand, map) != (output, place))
-        for at, (output, place) in enumerate(pairs[len(view.inputs) :], len(view.inputs))
-        for operand, map in pairs[:at]
-    )
+    return all(set(projected_dims(map) or ()) == set(view.parallels) for map in view.output_maps)
 
 
 def _is_elementwise(view: Structured | None, next_to: Structured) -> bool:

@@ -64,7 +64,7 @@ def _match(state: State, step: Operation) -> Results:
     def matches(op: Operation) -> bool:
         types = operand_types * len(op.operands) if len(operand_types) == 1 else operand_types
         return (
-            (not ir.has(step, "ops") or op.name in names)
+            (not ir.has(step, "ops") or ir.written_name(op) in names)
             and (not ir.has(step, "interface") or op.name in _INTERFACES[ir.integer(step, "interface")])
             and all(op.get_attr_or_prop(name) == value for name, value in wanted.items())
             and (result_type is None or op.result_types == (result_type,))
@@ -112,7 +112,9 @@ def _get_parent_op(state: State, step: Operation) -> Results:
     name, nth, parents = ir.word(step, "op_name", ""), ir.integer(step, "nth_parent", 1), list[Item]()
     isolated = ("func.func", "builtin.module") if ir.flag(step, "isolated_from_above") else ()
     for op in state.targets(step):
-        fitting = [up for up in ir.ancestors(op) if name in ("", up.name) and (not isolated or up.name in isolated)]
+        fitting = [
+            up for up in ir.ancestors(op) if name in ("", ir.written_name(up)) and (not isolated or up.name in isolated)
+        ]
         if nth not in range(1, len(fitting) + 1):
             if ir.flag(step, "allow_empty_results"):
                 return [[]]

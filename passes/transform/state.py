@@ -175,9 +175,9 @@ class State:
         wanted = getattr(handle.type, "operation", None)
         for op in (item for item in items if isinstance(item, Operation)):
             self.holders[op].add(handle)
-            if wanted is not None and wanted.data != op.name:
+            if wanted is not None and wanted.data != ir.written_name(op):
                 note = Diagnostic("note", "the op is here", ir.place(op))
-                raise Error(f"a handle of type {handle.type} cannot hold {op.name}", ir.place(step), [note])
+                raise Error(f"a handle of type {handle.type} cannot hold {ir.written_name(op)}", ir.place(step), [note])
 
 
 def require_visible(number: ir.Mixed, op: Operation) -> None:

@@ -184,6 +184,27 @@ def test_loops_over_arrays_need_no_check_for_overflow_or_liveness():
     assert "+= 7)" in unit.text
 
 
+@pytest.mark.parametrize("backend", ["c", "interp", "cuda-sim"])
+@pytest.mark.parametrize("shape", [f"{2**40}x{2**40}", f"0x{2**62}x{2**62}", f"?x{2**60}"])
+def test_an_impossible_size_is_refused(shape, backend):
+    with pytest.raises(gemmc.Error, match="larger than any memory"):
+        gemmc.compile(f"func.func @f(%a: tensor<{shape}xf32>) {{ return }}", backend)
+
+
+@pytest.mark.parametrize("backend", ["c", "interp"])
+def test_a_long_affine_sum_runs_or_is_refused(backend):
+    def run(terms):
+        map = " + ".join(f"d floordiv {n + 2}" for n in range(terms))
+        text = (
+            f"func.func @f(%d: index) -> index {{ %r = affine.apply affine_map<(d) -> ({map})>(%d) return %r : index }}"
+        )
+        return gemmc.compile(text, backend)["f"](1000)
+
+    assert run(190) == sum(1000 // (n + 2) for n in range(190))
+    with pytest.raises(gemmc.Error, match="chains more than 200"):
+        run(3000)
+
+
 GATHER = """func.func @f(%table: tensor<9xf32>, %rows: tensor<?xi32>, %out: tensor<?xf32>) -> tensor<?xf32> {
   %r = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
       ins(%rows : tensor<?xi32>) outs(%out : tensor<?xf32>) {

@@ -97,3 +97,12 @@ func.func @"größe"() {
   %0 = "host.op"() {note = #host.note<1>} : () -> !host.handle
   return
 }
+
+// -----
+
+// CHECK: func.func private @spaces(memref<?xf32>, tensor<2x?x3xi8>, vector<4xf32>)
+func.func private @spaces(memref<? x f32>, tensor<2 x ? x 3 x i8>, vector<4 x f32>)
+// CHECK: dense<[(1.000000e+00,2.000000e+00), (3.000000e+00,-0.000000e+00)]> : tensor<2xcomplex<f32>>
+%listed = arith.constant dense<[(1.0, 2.0), (3.0, -0.0)]> : tensor<2xcomplex<f32>>
+// CHECK: dense<(1,-2)> : tensor<200xcomplex<i32>>
+%splat = arith.constant dense<(1, -2)> : tensor<200xcomplex<i32>>

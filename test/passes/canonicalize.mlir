@@ -67,3 +67,22 @@ func.func @first_values_remain(%t: tensor<?xf32>, %v: vector<4xf32>, %i: index, 
   %r = vector.transfer_write %x, %started[%j] : vector<4xf32>, tensor<?xf32>
   return %r : tensor<?xf32>
 }
+
+// A step or a divisor that folds to 0 stays an error of the run, and the IR stays valid.
+// CHECK-LABEL: func.func @zero_step
+// CHECK: affine.apply affine_map<(d0)[s0] -> (d0 floordiv s0)>
+// CHECK: cf.assert %false, "scf.for needs a positive step"
+// CHECK: scf.for {{.*}} step %c1
+// CHECK: cf.assert %false, "scf.parallel needs a positive step"
+func.func @zero_step(%n: index) {
+  %c1 = arith.constant 1 : index
+  %zero = arith.subi %c1, %c1 : index
+  %end = affine.apply affine_map<(d0)[s0] -> (d0 floordiv s0)>(%n)[%zero]
+  scf.for %i = %zero to %end step %zero {
+    vector.print %i : index
+  }
+  scf.parallel (%i) = (%zero) to (%n) step (%zero) {
+    vector.print %i : index
+  }
+  return
+}

@@ -24,7 +24,11 @@ module attributes {transform.with_named_sequence} {
 
 // NumPy: c + a @ b
 // CHECK-LABEL: func.func @f
-// CHECK-COUNT-2: scf.for
+// As upstream, the first handle is the main loop, although it runs second.
+// CHECK: scf.for
+// CHECK: } {rest}
+// CHECK: scf.for
+// CHECK: } {main}
 func.func @f(%a: tensor<?x?xf32>, %b: tensor<?x?xf32>, %c: tensor<?x?xf32>) -> tensor<?x?xf32> {
   %r = linalg.matmul ins(%a, %b : tensor<?x?xf32>, tensor<?x?xf32>) outs(%c : tensor<?x?xf32>) -> tensor<?x?xf32>
   return %r : tensor<?x?xf32>
@@ -36,6 +40,8 @@ module attributes {transform.with_named_sequence} {
     %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!op) -> !op
     %tile, %loops = transform.structured.tile_using_for %op tile_sizes [4] : (!op) -> (!op, !op)
     %main, %rest = transform.loop.peel %loops {peel_front = true} : (!op) -> (!op, !op)
+    transform.annotate %main "main" : !op
+    transform.annotate %rest "rest" : !op
     transform.yield
   }
 }

@@ -25,3 +25,15 @@ func.func @ordered(%a: memref<5xf32>, %b: memref<f32>) {
   linalg.reduce { arith.subf } ins(%a : memref<5xf32>) outs(%b : memref<f32>) dimensions = [0]
   return
 }
+
+// No vector holds complex numbers.
+// CHECK-LABEL: func.func @complex
+// CHECK-NEXT: linalg.generic
+func.func @complex(%a: memref<4xcomplex<f32>>, %b: memref<4xcomplex<f32>>) {
+  linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      ins(%a : memref<4xcomplex<f32>>) outs(%b : memref<4xcomplex<f32>>) {
+  ^bb0(%x: complex<f32>, %old: complex<f32>):
+    linalg.yield %x : complex<f32>
+  }
+  return
+}
