@@ -1,4 +1,4 @@
-"""The little that upstream cannot say. These ops print in generic form; docs/gpu.md and docs/ir.md describe them."""
+"""The little that upstream cannot say, printed in generic form. docs/gpu.md and docs/passes.md describe these ops."""
 
 from __future__ import annotations
 

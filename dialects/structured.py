@@ -200,6 +200,15 @@ class Structured:
         kind = next((kind for kind, names in COMBINERS.items() if op.name in names), None)
         return Combiner(kind, op, op.operands[op.operands[0] is accumulator]) if kind else None
 
+    def is_float_sum(self, output: int) -> bool:
+        """Whether an output is a sum whose rounding error grows with its length."""
+        combiner = self.combiner(output) if self.reductions else None
+        return combiner is not None and combiner.op.name == "arith.addf"
+
+    @property
+    def sums_floats(self) -> bool:
+        return any(map(self.is_float_sum, range(len(self.outputs))))
+
     @cached_property
     def factors(self) -> tuple[SSAValue, SSAValue] | None:
         """For a contraction, `out += cast(lhs) * cast(rhs)`, the two factors in the order of the inputs."""

@@ -7,3 +7,5 @@ MAX_LANES = 1 << 16
 """Of one vector."""
 MAX_SIZE = 1 << 56
 """Of a dimension that indices are computed from: more than any memory holds, and small enough to add to."""
+SUM_BLOCK = 1024
+"""A longer sum of floats is added in blocks of so many terms, each of which starts from zero."""

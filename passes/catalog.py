@@ -376,6 +376,31 @@ class WidenSumPass(Pass):
 
 
 @dataclass(frozen=True)
+class BlockSumPass(Pass):
+    """As a schedule step on a loop: add each float sum that it carries in blocks of that many iterations."""
+
+    name = "gemmc-block-sum"
+    size: int
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.block_sum import block_sum
+
+        block_sum(root, self.size)
+
+
+@dataclass(frozen=True)
+class SumFromZeroPass(Pass):
+    """As a schedule step on a loop: start each float sum that it carries from zero, and add its initial value last."""
+
+    name = "gemmc-sum-from-zero"
+
+    def run(self, root: Operation) -> None:
+        from gemmc.passes.block_sum import sum_from_zero
+
+        sum_from_zero(root)
+
+
+@dataclass(frozen=True)
 class BranchOnSizePass(Pass):
     """As a schedule step on a loop over tiles: copy its body for tiles of at most each of these sizes."""
 

@@ -24,6 +24,9 @@ from gemmc.passes.rewriting import replace
 TASKS = "gemmc.tasks"
 """On a structured op: a count, a loop and a unit. A forall then shortens that loop's tiles at run time, in whole units
 and to no less than a sixteenth, until it has that many."""
+LONGER = "gemmc.longer_tiles"
+"""On a structured op: a loop, a size, a second loop and a limit. A scf.for then gives the first loop's tiles that size
+whenever the second loop has at most `limit` iterations."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ def tile_using_for(op: Operation, sizes: Sequence[Mixed], interchange: Sequence[
     if not steps:
         return Tiled(op, [])
     b = Build.before(op)
+    if ir.has(op, LONGER):
+        steps = _lengthened(b, view, steps)
     loops, b, window = loop_nest(b, view, {loop: steps[loop] for loop in order if loop in steps}, view.outputs)
     outputs = loops[-1].carried or view.outputs
     piece = cut(b, view, window, outputs)
@@ -108,6 +113,17 @@ def _shortened(b: Build, view: Structured, steps: dict[int, Mixed]) -> list[Mixe
     parts = b.maximum(1, Index(tasks).ceildiv(b.maximum(1, others)))
     share = b.maximum(1, Index.leaf(steps[loop]) // 16, extent(view, loop).ceildiv(parts))
     return [*(steps | {loop: b.minimum(steps[loop], Index.leaf(share).ceildiv(unit) * unit)}).values()]
+
+
+def _lengthened(b: Build, view: Structured, steps: dict[int, Mixed]) -> dict[int, Mixed]:
+    wish = ir.ints(view.op, LONGER)
+    in_range = all(0 < number < 1 << 20 for number in wish[1::2])
+    if len(wish) != 4 or wish[0] not in steps or wish[2] not in view.loops or not in_range:
+        raise ir.error(view.op, f"{LONGER} must list a loop that is tiled, a size, a second loop and a limit")
+    loop, size, other, limit = wish
+    del view.op.attributes[LONGER]
+    fits = b.maximum(0, b.minimum(1, Index(limit + 1) - extent(view, other)))
+    return steps | {loop: b.maximum(steps[loop], Index.leaf(fits) * size)}
 
 
 def tile_steps(view: Structured, sizes: Sequence[Mixed]) -> dict[int, Mixed]:

@@ -6,12 +6,15 @@ pairs, through shared memory.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from xdsl.ir import SSAValue
 
+from gemmc.dialects import ir
 from gemmc.dialects.structured import projected_dims
+from gemmc.limits import SUM_BLOCK
+from gemmc.passes.analysis.bounds import highest
 from gemmc.passes.analysis.index import Index, product_of
 from gemmc.passes.gpu.build import KernelBuild
 from gemmc.passes.gpu.chain import Chain, Point, iteration
@@ -86,6 +89,32 @@ def _launch_lanes(b: KernelBuild, name: str, chain: Chain, sizes: Sequence[Index
             b.store(chain.finish(b, point, b.load(totals, thread)), chain.result, *indices)
 
 
+@contextmanager
+def _in_blocks(b: KernelBuild, sums: Sequence[SSAValue]) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call after adding some terms. After each block of them, the sums start again from zero."""
+    if not sums:
+        yield lambda _: None
+        return
+    zeros = [b.constant(-0.0, ir.element(total)) for total in sums]
+    earlier, terms = [b.registers("earlier", [], total) for total in sums], b.registers("terms", [], ir.INDEX)
+    for value, register in zip((*zeros, b.ssa(0)), (*earlier, terms), strict=True):
+        b.store(value, register)
+
+    def move(sources: Sequence[SSAValue], targets: Sequence[SSAValue]) -> None:
+        for source, target, zero in zip(sources, targets, zeros, strict=True):
+            b.store(b.arith("arith.addf", b.load(target), b.load(source)), target)
+            b.store(zero, source)
+
+    def count_terms(count: int) -> None:
+        b.store(added := b.ssa(Index.leaf(b.load(terms)) + count), terms)
+        with b.when(b.less(SUM_BLOCK - 1, added)):
+            move(sums, earlier)
+            b.store(b.ssa(0), terms)
+
+    yield count_terms
+    move(earlier, sums)
+
+
 def _reduce(
     b: KernelBuild, chain: Chain, sizes: Sequence[Index], point: Point, starts: list[SSAValue], lane: Index, lanes: int
 ) -> list[SSAValue]:
@@ -99,7 +128,10 @@ def _reduce(
 
     for start, total in zip(starts, totals, strict=True):
         b.store(start, total)
-    with ExitStack() as loops:
+    terms = highest(product_of(sizes[loop] for loop in view.reductions))
+    is_long = view.sums_floats and (terms is None or terms > SUM_BLOCK * lanes)
+    sums = [total for at, total in enumerate(totals) if is_long and view.is_float_sum(at)]
+    with _in_blocks(b, sums) as count_terms, ExitStack() as loops:
         point = {
             **point,
             **{n: loops.enter_context(b.each(view.loop_names[n], sizes[n])) for n in view.reductions[:-1]},
@@ -109,11 +141,10 @@ def _reduce(
             done = Index(0)
             for count in _UNROLLED:
                 end = sizes[last] - (b.digits(sizes[last], step * count)[1] if count > 1 else 0)
-                with (
-                    b.each(view.loop_names[last], end, done + first, step * count) as at,
-                    b.unrolled("turn", count) as n,
-                ):
-                    run({**point, last: at + n * step})
+                with b.each(view.loop_names[last], end, done + first, step * count) as at:
+                    with b.unrolled("turn", count) as n:
+                        run({**point, last: at + n * step})
+                    count_terms(count)
                 done = end
         if not view.reductions:
             run(point)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from gemmc.limits import SUM_BLOCK
 from gemmc.passes.scheduler.blocks import choose_blocks
 from gemmc.passes.scheduler.memory import FEW_ROWS, b_bytes, next_rows, packings, packs_b, streaming
 from gemmc.passes.scheduler.plan import Packing, Plan
@@ -34,6 +35,7 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Plan:
         order=(*(loop for loop in p.group.output_loops if loop not in inner), *inner),
         threaded=threaded,
         tasks=(2 * p.target.threads, m) if threaded and b_is_packed and m is not None and not p.is_static(m) else None,
+        deeper=_deeper(p, blocks) if streamed else None,
         packed=packed,
         wide_sum=tile.wide_sum,
         along=n if p.turned else None,
@@ -52,6 +54,13 @@ def _oriented(p: Problem) -> Problem:
     transposing = p.size(p.m) * p.size(p.n) * ceil_div(p.depth, 1024)
     plain, other = (best_tile(each, packs_b(each)).cycles for each in (p, turned))
     return turned if 1.15 * (other + transposing) < plain else p
+
+
+def _deeper(p: Problem, blocks: dict[int, int]) -> tuple[int, int, int] | None:
+    """Shallow blocks serve to walk a wide B. With a narrow one, they would only round the sums more often."""
+    if p.k is None or p.n is None or p.is_static(p.n) or p.k not in blocks or not p.view.sums_floats:
+        return None
+    return p.k, SUM_BLOCK // 2, p.n
 
 
 def _unroll(p: Problem, tile: Tile, block: int) -> int:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from math import inf, prod
 
 from xdsl.ir import Operation
 
 from gemmc.dialects.structured import Structured, plain_dims
-from gemmc.passes.analysis.bounds import at_most
+from gemmc.limits import SUM_BLOCK
+from gemmc.passes.analysis.bounds import at_most, highest
 from gemmc.passes.cut import extent
 from gemmc.passes.scheduler.groups import Group, output_loops
 from gemmc.passes.scheduler.plan import PREFETCH, Packing, Plan
 from gemmc.passes.scheduler.script import Script, registered_pass
-from gemmc.passes.tile import TASKS
+from gemmc.passes.tile import LONGER, TASKS
 from gemmc.passes.vectorize import ALONG
 
 
@@ -59,6 +61,8 @@ class _Nest:
         if not depth:
             self.tile_loops = self._tile(last, self.tiles, "tile", earlier)
         else:
+            if deeper := self.plan.deeper:
+                self.script.annotate(self.handles[anchor.op], LONGER, [*deeper, self.plan.tile[deeper[2]]])
             # A fill joins the loops over the blocks of a reduction only if those certainly run.
             runs = bool(self.tiles) and all(at_most(1, extent(anchor, loop)) for loop in depth)
             self.tile_loops = self._tile(anchor, depth | self.tiles, "tile", group.prologue if runs else ())
@@ -126,6 +130,18 @@ class _Nest:
             loop, handle = self.step_loops.popitem()
             self.step_loops[loop] = script.apply(registered_pass("widen-sum"), handle)
 
+    def _block_sums(self, handle: str) -> str:
+        """Keep the rounding error of a long sum of floats to that of its blocks, plus that of adding those."""
+        lengths = {loop: highest(extent(self.anchor, loop)) or inf for loop in self.anchor.reductions}
+        if not self.anchor.sums_floats or prod(lengths.values()) <= SUM_BLOCK:
+            return handle
+        trips = prod(min(lengths[loop], self.blocks.get(loop, inf)) / self.plan.tile[loop] for loop in self.step_loops)
+        if self.blocks.keys() & self.anchor.reductions:  # The output holds the total of the cache blocks.
+            handle = self.script.apply(registered_pass("sum-from-zero"), handle)
+        if trips > SUM_BLOCK:
+            handle = self.script.apply(registered_pass("block-sum", size=SUM_BLOCK), handle)
+        return handle
+
     def _prefetch(self, loop: str, operand: int, ahead: Sequence[int]) -> None:
         (reads,) = self.script.step(f'structured.match ops{{["vector.transfer_read"]}} in {loop}', "reads")
         self.script.annotate(self.script.step(f"split_handle {reads}", "read", "read")[operand], PREFETCH, ahead)
@@ -153,5 +169,7 @@ class _Nest:
                 handle, _ = script.peel(handle, f"{name}_whole", f"{name}_rest")
             if loop in branched:
                 script.apply(registered_pass("branch-on-size", sizes=branched[loop]), handle)
+            if at == len(self.step_loops) - 1:
+                handle = self._block_sums(handle)
             if is_step and not at and plan.unroll > 1:
                 script.step(f"loop.unroll {handle} {{factor = {plan.unroll}}}")

@@ -50,6 +50,8 @@ class Plan:
     threaded: bool = False
     tasks: tuple[int, int] | None = None
     """How many blocks the threads should get, and a loop of unknown length whose blocks shrink to give them."""
+    deeper: tuple[int, int, int] | None = None
+    """A reduction loop, a size and a second loop. When the second fits one tile, blocks of the first get that size."""
     packed: tuple[Packing, ...] = ()
     wide_sum: bool = False
     """Whether registers run along the reduction, not along the output."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gemmc.dialects.structured import COMBINERS
+from gemmc.limits import SUM_BLOCK
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter import arithmetic
 from gemmc.runtime.interpreter.code import Kernel
@@ -42,14 +43,16 @@ def aligned(array: Array, dims: Sequence[int], loops: Sequence[int]) -> Array:
     return ordered[(*(slice(None) if loop in dims else np.newaxis for loop in loops), ...)]
 
 
-def fold(kind: str, total: Any, values: Array, axes: Sequence[int], mask: Array | None = None) -> Any:
-    """`total` combined with `values` along `axes`. Floats are added and multiplied in order, rounding each time."""
+def fold(
+    kind: str, total: Any, values: Array, axes: Sequence[int], mask: Array | None = None, in_pairs: bool = False
+) -> Any:
+    """`total` combined with `values` along `axes`. Unless `in_pairs`, floats are added and multiplied in order."""
     dtype, combine = values.dtype, combiner(kind, values.dtype)
     if mask is not None:
         values = np.where(mask.reshape(values.shape), values, identity(kind, dtype))
     values = values.transpose([*sorted(axes), *(axis for axis in range(values.ndim) if axis not in axes)])
     values = values.reshape(prod(values.shape[: len(axes)]), *values.shape[len(axes) :])
-    if kind not in ("add", "mul") or _is_integer(dtype):
+    if in_pairs or kind not in ("add", "mul") or _is_integer(dtype):
         while (half := len(values) // 2) > 0:
             if len(values) % 2:
                 total = combine(total, values[-1])
@@ -92,7 +95,9 @@ class Product:
             sizes = [prod(array.shape[axis] for axis in group) for group in groups]
             matrices.append(np.ascontiguousarray(array.transpose([*groups[0], *groups[1], *groups[2]])).reshape(sizes))
         out = out.transpose([axis for group in self.groups[2] for axis in group])
-        out += _matmul(*matrices).reshape(out.shape)
+        for start in range(0, matrices[0].shape[-1], SUM_BLOCK):  # BLAS adds a matrix times a vector in order.
+            block = slice(start, start + SUM_BLOCK)
+            out += _matmul(matrices[0][..., block], matrices[1][:, block]).reshape(out.shape)
 
 
 def _matmul(left: Array, right: Array) -> Array:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import combinations
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from xdsl.ir import Operation, SSAValue
 
 from gemmc.dialects import ir, structured
 from gemmc.dialects.structured import Structured, plain_dims, projected_dims
+from gemmc.limits import SUM_BLOCK
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter import elementwise
 from gemmc.runtime.interpreter.affine import evaluator
@@ -131,11 +133,12 @@ class _Nest:
             for (array, index), result in zip(places[self.count :], results, strict=True):
                 array[index] = result
 
-    def _boxes(self, sizes: Sequence[int]) -> Iterator[list[slice]]:
+    def _boxes(self, sizes: Sequence[int], is_long: bool) -> Iterator[list[slice]]:
         """The iteration space in pieces of bounded size, each as a slice for every loop of `order`."""
         extents, room = [], BOX_POINTS
         for loop in reversed(self.order):
-            extents.append(min(sizes[loop], room) if self.kinds or loop not in self.ordered else 1)
+            most = max(1, room // SUM_BLOCK) if is_long and loop not in self.ordered else room
+            extents.append(min(sizes[loop], most) if self.kinds or loop not in self.ordered else 1)
             room //= extents[-1]
         loops = [(sizes[loop], extent) for loop, extent in zip(self.order, reversed(extents), strict=True)]
         for corner in points([range(0, size, extent) for size, extent in loops]):
@@ -144,7 +147,8 @@ class _Nest:
     def _by_boxes(self, frame: Frame, arrays: Sequence[Array], sizes: Sequence[int]) -> None:
         order, pairs = self.order, list(zip(arrays, self.dims, strict=True))
         views = [array if dims is None else aligned(array, dims, order) for array, dims in pairs]
-        for box in self._boxes(sizes):
+        is_long = bool(self.kinds) and self.view.sums_floats and prod(sizes[loop] for loop in self.ordered) > SUM_BLOCK
+        for box in self._boxes(sizes, is_long):
             grid: list[Array] = []
             if self.indices or None in self.dims:
                 ranges = [np.arange(part.start, part.stop) for part in box]
@@ -156,7 +160,7 @@ class _Nest:
                 for number, (view, dims) in enumerate(zip(views, self.dims, strict=True))
             ]
             arguments = [view[index] for view, index in places]
-            results = self._folded(frame, arguments, box) if self.kinds else self.body(frame, arguments)
+            results = self._folded(frame, arguments, box, is_long) if self.kinds else self.body(frame, arguments)
             if len(results) > 1:  # A result may be a view of another output.
                 results = [np.array(result) for result in results]
             for (view, index), result in zip(places[self.count :], results, strict=True):
@@ -165,14 +169,13 @@ class _Nest:
     def _part(self, dims: Sequence[int], box: Sequence[slice]) -> tuple[slice, ...]:
         return tuple(part if loop in dims else slice(None) for loop, part in zip(self.order, box, strict=True))
 
-    def _folded(self, frame: Frame, arguments: Sequence[Array], box: Sequence[slice]) -> list[Array]:
+    def _folded(self, frame: Frame, arguments: Sequence[Array], box: Sequence[slice], in_pairs: bool) -> list[Array]:
         shape, results = [part.stop - part.start for part in box], []
         for number, terms in enumerate(self.terms(frame, arguments), self.count):
             axes = tuple(axis for axis, loop in enumerate(self.order) if loop not in (self.dims[number] or ()))
             kind, total = self.kinds[number - self.count], arguments[number]
-            results.append(
-                np.reshape(fold(kind, total.squeeze(axes), np.broadcast_to(terms, shape), axes), total.shape)
-            )
+            folded = fold(kind, total.squeeze(axes), np.broadcast_to(terms, shape), axes, in_pairs=in_pairs)
+            results.append(np.reshape(folded, total.shape))
         return results
 
 

@@ -71,9 +71,9 @@ func.func @first_values_remain(%t: tensor<?xf32>, %v: vector<4xf32>, %i: index, 
 // A step or a divisor that folds to 0 stays an error of the run, and the IR stays valid.
 // CHECK-LABEL: func.func @zero_step
 // CHECK: affine.apply affine_map<(d0)[s0] -> (d0 floordiv s0)>
-// CHECK: cf.assert %false, "scf.for needs a positive step"
+// CHECK: cf.assert %[[FALSE:.*]], "scf.for needs a positive step"
 // CHECK: scf.for {{.*}} step %c1
-// CHECK: cf.assert %false, "scf.parallel needs a positive step"
+// CHECK: cf.assert %[[FALSE]], "scf.parallel needs a positive step"
 func.func @zero_step(%n: index) {
   %c1 = arith.constant 1 : index
   %zero = arith.subi %c1, %c1 : index
