@@ -7,6 +7,7 @@ __lazy_modules__ = [
     "gemmc.compiler.pipeline",
     "gemmc.dialects",
     "gemmc.passes.transform",
+    "gemmc.passes.zeroing",
     "gemmc.runtime.interpreter",
 ]
 
@@ -22,6 +23,7 @@ from gemmc.compiler.pipeline import entry_points, lower, lower_bound
 from gemmc.dialects import parse
 from gemmc.errors import Diagnostic, Error, Place, Source
 from gemmc.passes.transform import apply_own_schedule
+from gemmc.passes.zeroing import fill_marked, mark_unwritten
 from gemmc.runtime import cache, dispatch
 from gemmc.runtime.arguments import Backend
 from gemmc.runtime.dtypes import Array
@@ -45,7 +47,9 @@ class Binding(NamedTuple):
 def interpreted(source: Source) -> Program:
     module = parse(source)
     signatures = [signature for _, signature in entry_points(module).values()]
+    mark_unwritten(module)
     apply_own_schedule(module)
+    fill_marked(module)
     interpreter = Interpreter(module)
 
     def call(name: str, arguments: Sequence[Array], offers: object) -> Sequence[Any]:

@@ -25,6 +25,7 @@ from gemmc.passes.scheduler import schedule
 from gemmc.passes.to_loops import convert_linalg_to_loops
 from gemmc.passes.transform import apply_own_schedule, has_schedule
 from gemmc.passes.watch import finished
+from gemmc.passes.zeroing import fill_marked, mark_unwritten
 from gemmc.runtime.signature import Signature
 from gemmc.target import Target
 
@@ -64,6 +65,13 @@ def lower_bound(module: Operation, target: Target, name: str, shapes: Mapping[in
 
 
 def _guard_and_apply_schedule(module: Operation) -> Entries:
+    mark_unwritten(module)
+    entries = _guard_around_schedule(module)
+    _run(module, fill_marked)
+    return entries
+
+
+def _guard_around_schedule(module: Operation) -> Entries:
     """Checks go in ahead of the user's schedule, where one covers all the tiles of an op.
 
     The schedule was written for the program without them. If they get in its way, it runs first.

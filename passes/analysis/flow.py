@@ -11,6 +11,8 @@ from gemmc.dialects.views import Loop
 
 MATERIALIZE = "bufferization.materialize_in_destination"
 REPEATING = (*views.LOOPS, "scf.while", "scf.parallel", "affine.for", *structured.NAMES)
+ZEROED = "gemmc.zeroed"
+"""Marks an allocation that is to hold zeros."""
 _SECOND = ("tensor.insert_slice", "tensor.insert", "vector.transfer_write", "linalg.pack", "linalg.unpack", MATERIALIZE)
 
 
@@ -73,7 +75,14 @@ def _entering(value: SSAValue, op: Operation) -> SSAValue | None:
 
 
 def is_undefined(tensor: SSAValue) -> bool:
-    return ir.definer(ir.through(tensor, "tensor.extract_slice", "tensor.cast"), "tensor.empty") is not None
+    empty = ir.definer(ir.through(tensor, "tensor.extract_slice", "tensor.cast"), "tensor.empty")
+    return empty is not None and ZEROED not in empty.attributes
+
+
+def pass_on_zeroing(old: Operation, new: SSAValue) -> None:
+    """The allocation that takes the place of a marked one is marked too."""
+    if ZEROED in old.attributes and (allocation := ir.definer(new)):
+        allocation.attributes[ZEROED] = old.attributes[ZEROED]
 
 
 def home(value: SSAValue) -> Block:

@@ -12,7 +12,7 @@ from gemmc.dialects.builder import set_operands
 from gemmc.dialects.ir import DYNAMIC
 from gemmc.dialects.views import Loop, Slice
 from gemmc.passes.analysis.boxes import same_box
-from gemmc.passes.analysis.flow import MATERIALIZE, destinations, previous
+from gemmc.passes.analysis.flow import MATERIALIZE, destinations, pass_on_zeroing, previous
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.bufferize.decompose import unknown
 from gemmc.passes.build import Build
@@ -145,7 +145,9 @@ class _Converter:
         operands, type = list(op.operands), next(map(buffer_type, op.result_types), ir.INDEX)
         match op.name:
             case "tensor.empty":
-                return self._allocate(b, type, operands)
+                buffer = self._allocate(b, type, operands)
+                pass_on_zeroing(op, buffer)
+                return buffer
             case "arith.constant":
                 return b.value("memref.get_global", type, name=builtin.SymbolRefAttr(self._global(op, type)))
             case "tensor.dim":

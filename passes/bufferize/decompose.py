@@ -14,7 +14,7 @@ from gemmc.dialects.builder import array_of
 from gemmc.dialects.structured import projection
 from gemmc.dialects.views import Layout
 from gemmc.errors import Error
-from gemmc.passes.analysis.flow import MATERIALIZE
+from gemmc.passes.analysis.flow import MATERIALIZE, pass_on_zeroing
 from gemmc.passes.analysis.index import Index, Number, product_of
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import copy_body, replace, retype
@@ -30,6 +30,7 @@ def decompose(root: Operation) -> None:
             b = Build.before(op)
             if made := rule(b, op):
                 values = [made] if isinstance(made, SSAValue) else made
+                pass_on_zeroing(op, values[0])
                 replace(op, [b.cast(value, type) for value, type in zip(values, op.result_types, strict=True)])
 
 

@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from gemmc.dialects import ir, views
 from gemmc.passes.analysis.bounds import highest
 from gemmc.passes.analysis.effects import aliases, escapes
+from gemmc.passes.analysis.flow import ZEROED
 from gemmc.passes.analysis.index import Index, Size, product_of
 from gemmc.passes.bufferize.convert import ALIGNMENT
 from gemmc.passes.build import SLICE_LISTS, Build
@@ -28,7 +29,7 @@ def hoist_scratch(buffers: list[SSAValue]) -> None:
     """
     for at, buffer in enumerate(buffers):
         op = ir.definer(buffer, "memref.alloc")
-        if op is None or not buffer.uses or _leaves(buffer):
+        if op is None or not buffer.uses or _leaves(buffer) or ir.has(op, ZEROED):
             continue
         for anchor in _anchors(op):
             if (limits := _limits(op, anchor)) is not None:

@@ -5,6 +5,7 @@ import pytest
 from differential import Pair, assert_same, numbers, outcome
 
 import gemmc
+from gemmc.compiler.cli import main
 from gemmc.compiler.pipeline import emit_c
 from gemmc.errors import Source
 from gemmc.target import select
@@ -109,6 +110,16 @@ func.func @writable(%m: !v) -> !t {
   %r = linalg.add ins(%t, %t : !t, !t) outs(%t : !t) -> !t
   return %r : !t
 }
+func.func @unwritten(%t: !t, %n: index) -> (!v, !t, !t, f32, vector<4xi8>, vector<4xf32>) { PRELUDE
+  %m = memref.alloc(%n) : !v
+  memref.store %one, %m[%c1] : !v
+  %empty = tensor.empty(%n) : !t
+  %sum = linalg.add ins(%empty, %t : !t, !t) outs(%empty : !t) -> !t
+  %x = ub.poison : f32
+  %lanes = ub.poison : vector<4xi8>
+  %padded = vector.transfer_read %t[%c7], %x : !t, vector<4xf32>
+  return %m, %empty, %sum, %x, %lanes, %padded : !v, !t, !t, f32, vector<4xi8>, vector<4xf32>
+}
 func.func @overlapping_copy(%m: memref<4x4xf32>) {
   %from = memref.subview %m[0, 0] [3, 3] [1, 1] : memref<4x4xf32> to memref<3x3xf32, strided<[4, 1]>>
   %to = memref.subview %m[1, 1] [3, 3] [1, 1] : memref<4x4xf32> to memref<3x3xf32, strided<[4, 1], offset: 5>>
@@ -128,6 +139,7 @@ VALUES = [
     ("tensor_of_freed", BIG),
     ("written_after", V),
     ("writable", V),
+    ("unwritten", V, 8),
     ("overlapping_copy", numbers(4, 4)),
 ]
 ERRORS = [
@@ -233,3 +245,16 @@ def test_checks_do_not_get_in_the_way_of_a_schedule(more):
     pair, table, rows = Pair(GATHER.replace("MORE", more)), numbers(9), np.arange(7, dtype=np.int32)
     pair.agree("f", table, rows, V[:7])
     pair.both_refuse("f", table, rows * 2, V[:7], match="tensor.extract is out of bounds")
+
+
+@pytest.mark.parametrize(("flag", "backend"), [("--print-schedule", "c"), ("--print-gpu-schedule", "cuda-sim")])
+def test_a_product_into_an_empty_tensor_starts_from_zero_under_a_printed_schedule(flag, backend, tmp_path):
+    (file := tmp_path / "product.mlir").write_text("""!m = tensor<33x33xf32>
+    func.func @f(%a: !m) -> !m {
+      %empty = tensor.empty() : !m
+      %r = linalg.matmul ins(%a, %a : !m, !m) outs(%empty : !m) -> !m
+      return %r : !m
+    }""")
+    assert main(["opt", flag, str(file), "-o", str(file)]) == 0
+    for each in (backend, "interp"):
+        np.testing.assert_array_equal(gemmc.compile(file, each)["f"](a := numbers(33, 33)), a @ a)
