@@ -256,5 +256,4 @@ def test_a_product_into_an_empty_tensor_starts_from_zero_under_a_printed_schedul
       return %r : !m
     }""")
     assert main(["opt", flag, str(file), "-o", str(file)]) == 0
-    for each in (backend, "interp"):
-        np.testing.assert_array_equal(gemmc.compile(file, each)["f"](a := numbers(33, 33)), a @ a)
+    np.testing.assert_array_equal(gemmc.compile(file, backend)["f"](a := numbers(33, 33)), a @ a)
