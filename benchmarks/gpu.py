@@ -20,9 +20,9 @@ from typing import Any, NamedTuple
 import gemmc
 from gemmc.dialects import parse, to_text
 from gemmc.errors import Source
-from gemmc.passes.gpu import print_gpu_schedule
-from gemmc.passes.gpu.model import with_full_ring
-from gemmc.passes.gpu_plan import Plan
+from gemmc.passes.lowering.gpu.plan import GpuPlan
+from gemmc.passes.schedule.gpu import print_gpu_schedule
+from gemmc.passes.schedule.gpu.model import with_full_ring
 
 ROOT = Path(__file__).parent.parent
 BACKEND = "GEMMC_TEST_BACKEND"
@@ -124,18 +124,18 @@ CASES = [
 ]
 
 
-def rivals(case: Case) -> Iterator[Plan]:
+def rivals(case: Case) -> Iterator[GpuPlan]:
     """Plans to try beside the automatic one."""
 
-    def wgmma(rows: int, columns: int, cluster: tuple[int, int] = (1, 1), **rest: int) -> Plan:
-        return with_full_ring(Plan("wgmma", (rows, columns), cluster=cluster, **rest))
+    def wgmma(rows: int, columns: int, cluster: tuple[int, int] = (1, 1), **rest: int) -> GpuPlan:
+        return with_full_ring(GpuPlan("wgmma", (rows, columns), cluster=cluster, **rest))
 
     if case.transposed or case.dynamic:
         return
     if case.element != "bf16":
         kind, spreads = "mma" if case.element == "f64" else "fma", (0, 264) if case.m * case.n <= 1 << 20 else (0,)
         tiles = (32, 32), (32, 128), (64, 64), (64, 128), (128, 64)
-        yield from (Plan(kind, tile, 2 + (kind == "mma"), spread=spread) for tile in tiles for spread in spreads)
+        yield from (GpuPlan(kind, tile, 2 + (kind == "mma"), spread=spread) for tile in tiles for spread in spreads)
     elif case.k > 8 * case.n:
         yield from (wgmma(rows, columns, spread=132) for rows in (64, 128) for columns in (64, 128, 256))
     elif case.m <= 256:
@@ -147,7 +147,7 @@ def rivals(case: Case) -> Iterator[Plan]:
         yield from (wgmma(64, 256, teams=2, band=16), wgmma(64, 256, (2, 1), teams=2, band=16))
 
 
-def build(case: Case, plan: Plan | None) -> Any:
+def build(case: Case, plan: GpuPlan | None) -> Any:
     if case.dynamic:
         return lambda a, b, _, out: gemmc.matmul(a, b, out=out)
     if plan is None:
@@ -176,7 +176,7 @@ def microseconds(calls: Sequence[Callable[[], object]]) -> float:
     return median(measure(count) for _ in range(5))
 
 
-def time_case(case: Case, plans: Sequence[Plan | None]) -> bool:
+def time_case(case: Case, plans: Sequence[GpuPlan | None]) -> bool:
     """Print a row for each plan, and say whether all are about as exact as the library."""
     import torch
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 __lazy_modules__ = [
-    "gemmc.compiler.cuda_backends",
+    "gemmc.compiler.backends.cuda.build",
     "gemmc.dialects",
-    "gemmc.runtime.cuda.resident",
+    "gemmc.runtime.cuda.card.resident",
     "xdsl.dialects.builtin",
 ]
 
@@ -18,16 +18,19 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from gemmc.compiler.backends import BACKENDS, Binding, Program, interpreted, native
-from gemmc.compiler.cuda_backends import on_card, simulated
+from gemmc.compiler.backends import BACKENDS
+from gemmc.compiler.backends.c.build import native
+from gemmc.compiler.backends.cuda.build import on_card, simulated
+from gemmc.compiler.backends.interpreter import interpreted
+from gemmc.compiler.backends.program import Binding, Program
 from gemmc.dialects import to_text
 from gemmc.errors import Error, Source
 from gemmc.forks import delaying_forks
 from gemmc.runtime import arguments
-from gemmc.runtime.cuda.resident import taking_gpu_arrays
-from gemmc.runtime.dispatch import Dispatcher
+from gemmc.runtime.cpu.dispatch import Dispatcher
+from gemmc.runtime.cpu.native import Kernel
+from gemmc.runtime.cuda.card.resident import taking_gpu_arrays
 from gemmc.runtime.dtypes import Array
-from gemmc.runtime.native import Kernel
 from gemmc.runtime.signature import Signature
 from gemmc.target import check_threads
 

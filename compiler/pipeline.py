@@ -1,31 +1,29 @@
-"""The road from MLIR text to C or CUDA."""
+"""The road from the IR that a user wrote to the IR that the emitters take."""
 
 from __future__ import annotations
 
-__lazy_modules__ = ["gemmc.compiler.cuda", "gemmc.passes.gpu"]
+__lazy_modules__ = ["gemmc.passes.schedule.gpu"]
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from xdsl.ir import Operation
 
-import gemmc.compiler.cuda as cuda
-from gemmc.compiler import c
 from gemmc.compiler.signatures import signature_of
-from gemmc.dialects import ir, parse
-from gemmc.errors import Error, Source, collecting, report
-from gemmc.passes.bind import specialize, split_bound
-from gemmc.passes.bufferize import bufferize
+from gemmc.dialects.core import ir
+from gemmc.errors import Error, collecting, report
 from gemmc.passes.canonicalize import canonicalize
-from gemmc.passes.cse import cse
-from gemmc.passes.gpu import lower_to_gpu
-from gemmc.passes.guard import gathers, guard, guard_elements
-from gemmc.passes.lower_affine import STATEMENTS, lower_affine
-from gemmc.passes.lower_vector import lower_vector
-from gemmc.passes.scheduler import schedule
-from gemmc.passes.to_loops import convert_linalg_to_loops
-from gemmc.passes.transform import apply_own_schedule, has_schedule
+from gemmc.passes.canonicalize.cse import cse
+from gemmc.passes.graph.bind import specialize, split_bound
+from gemmc.passes.lowering.bufferize import bufferize
+from gemmc.passes.lowering.guard import gathers, guard, guard_elements
+from gemmc.passes.lowering.lower_affine import STATEMENTS, lower_affine
+from gemmc.passes.lowering.lower_vector import lower_vector
+from gemmc.passes.lowering.to_loops import convert_linalg_to_loops
+from gemmc.passes.lowering.zeroing import fill_marked, mark_unwritten
+from gemmc.passes.schedule.cpu import schedule
+from gemmc.passes.schedule.gpu import lower_to_gpu
+from gemmc.passes.transform_dialect import apply_own_schedule, has_schedule
 from gemmc.passes.watch import finished
-from gemmc.passes.zeroing import fill_marked, mark_unwritten
 from gemmc.runtime.signature import Signature
 from gemmc.target import Target
 
@@ -61,6 +59,14 @@ def lower_bound(module: Operation, target: Target, name: str, shapes: Mapping[in
         "call": (function, signature._replace(arguments=[*signature.arguments, *first.results])),
     }
     _to_loops(module)
+    return entries
+
+
+def lower_for_gpu(module: Operation, arch: str) -> Entries:
+    """Leave nothing but launches, loops, memrefs, vectors and scalars."""
+    entries = _guard_and_apply_schedule(module)
+    lower_to_gpu(module, arch)
+    finished(module, "lower_to_gpu")
     return entries
 
 
@@ -116,18 +122,3 @@ def _run(module: Operation, *stages: Callable[[Operation], object]) -> None:
     for stage in stages:
         stage(module)
         finished(module, stage.__name__)
-
-
-def emit_c(source: Source, target: Target) -> c.Unit:
-    """C that needs no Python, with an interface for each public function."""
-    with source.quoted_in_errors():
-        entries = lower(module := parse(source), target).values()
-        return c.emit(module, target, {function: signature for function, signature in entries if signature.public})
-
-
-def lower_for_gpu(source: Source, arch: str) -> tuple[cuda.Unit, Entries]:
-    with source.quoted_in_errors():
-        entries = _guard_and_apply_schedule(module := parse(source))
-        lower_to_gpu(module, arch)
-        finished(module, "lower_to_gpu")
-        return cuda.emit(module, arch), entries

@@ -6,7 +6,7 @@ from math import prod
 
 from xdsl.ir import Attribute, Operation
 
-from gemmc.dialects import ir, views
+from gemmc.dialects.core import ir, views
 from gemmc.limits import MAX_SIZE
 from gemmc.passes.analysis.effects import accesses, root
 from gemmc.passes.analysis.index import Index, Size

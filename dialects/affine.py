@@ -15,9 +15,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from gemmc.dialects import ir, syntax
-from gemmc.dialects.builder import Property, create
-from gemmc.dialects.syntax import write
+from gemmc.dialects.core import ir, syntax
+from gemmc.dialects.core.builder import Property, create
+from gemmc.dialects.core.syntax import write
 
 
 class _MapSyntax(IRDLOperation):

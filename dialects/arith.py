@@ -12,12 +12,12 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from gemmc.dialects import ir, syntax
-from gemmc.dialects.amend import CheckedByVerifier, amend
-from gemmc.dialects.builder import FLOAT_PREDICATES, INTEGER_PREDICATES, Property, create
-from gemmc.dialects.rules import boolean_like
-from gemmc.dialects.structured import CASTS
-from gemmc.dialects.syntax import write
+from gemmc.dialects.core import ir, syntax
+from gemmc.dialects.core.amend import CheckedByVerifier, amend
+from gemmc.dialects.core.builder import FLOAT_PREDICATES, INTEGER_PREDICATES, Property, create
+from gemmc.dialects.core.rules import boolean_like
+from gemmc.dialects.core.structured import CASTS
+from gemmc.dialects.core.syntax import write
 
 
 class _Comparison(CheckedByVerifier):

@@ -6,7 +6,7 @@ from xdsl.dialects import bufferization as stock
 from xdsl.dialects.builtin import TensorType, UnrankedTensorType
 from xdsl.ir import Attribute
 
-from gemmc.dialects.amend import amend
+from gemmc.dialects.core.amend import amend
 from gemmc.dialects.memref import ANY_MEMREF
 
 _TENSOR = TensorType | UnrankedTensorType

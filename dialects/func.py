@@ -12,10 +12,10 @@ from xdsl.ir import Attribute, BlockArgument, Region
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from gemmc.dialects import ir, syntax
-from gemmc.dialects.amend import CheckedByVerifier, amend
-from gemmc.dialects.builder import Property, create
-from gemmc.dialects.syntax import PAREN, write
+from gemmc.dialects.core import ir, syntax
+from gemmc.dialects.core.amend import CheckedByVerifier, amend
+from gemmc.dialects.core.builder import Property, create
+from gemmc.dialects.core.syntax import PAREN, write
 
 
 class FuncOp(CheckedByVerifier, stock.FuncOp):

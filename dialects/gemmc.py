@@ -7,8 +7,8 @@ from typing import Any
 from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import Operation
 
+from gemmc.dialects.core.tabled import FLAG, I1, I64, Optional, define
 from gemmc.dialects.nvgpu import NVGPU_KINDS
-from gemmc.dialects.tabled import FLAG, I1, I64, Optional, define
 
 ON_DEVICE = "gemmc.on_device"
 """Marks a function whose memref arguments and results are device memory."""

@@ -13,10 +13,10 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator
 
-from gemmc.dialects import ir, syntax
-from gemmc.dialects.builder import Builder, Operands, Property, create
-from gemmc.dialects.syntax import PAREN, SQUARE, BareKeyword, Keyword, write
-from gemmc.dialects.tabled import FLAG, INDEX, KINDS, Optional, define, group
+from gemmc.dialects.core import ir, syntax
+from gemmc.dialects.core.builder import Builder, Operands, Property, create
+from gemmc.dialects.core.syntax import PAREN, SQUARE, BareKeyword, Keyword, write
+from gemmc.dialects.core.tabled import FLAG, INDEX, KINDS, Optional, define, group
 
 AXES = ("x", "y", "z")
 IDS = (

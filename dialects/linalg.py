@@ -28,13 +28,13 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
-from gemmc.dialects import ir, structured, syntax
-from gemmc.dialects.amend import CheckedByVerifier
-from gemmc.dialects.builder import Builder, Property, array_of, create
+from gemmc.dialects.core import ir, structured, syntax
+from gemmc.dialects.core.amend import CheckedByVerifier
+from gemmc.dialects.core.builder import Builder, Property, array_of, create
+from gemmc.dialects.core.registry import op_class
+from gemmc.dialects.core.syntax import Keyword, write
+from gemmc.dialects.core.views import Layout
 from gemmc.dialects.linalg_bodies import FUNCTIONS, implied_body
-from gemmc.dialects.registry import op_class
-from gemmc.dialects.syntax import Keyword, write
-from gemmc.dialects.views import Layout
 
 TAKES_MAPS = ("linalg.matmul", "linalg.batch_matmul", "linalg.batch_reduce_matmul")
 _MEMO = "linalg.memoized_indexing_maps"

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from gemmc.dialects import ir
-from gemmc.dialects.builder import Builder
-from gemmc.dialects.structured import CONTRACTIONS, NAMES, UNARY
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.builder import Builder
+from gemmc.dialects.core.structured import CONTRACTIONS, NAMES, UNARY
 
 _BINARY_OPS = {  # on floats, on integers
     "add": ("arith.addf", "arith.addi"),

@@ -18,10 +18,10 @@ from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, 
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from gemmc.dialects import ir, syntax
-from gemmc.dialects.amend import CheckedByVerifier, amend
-from gemmc.dialects.builder import Property, create
-from gemmc.dialects.syntax import write
+from gemmc.dialects.core import ir, syntax
+from gemmc.dialects.core.amend import CheckedByVerifier, amend
+from gemmc.dialects.core.builder import Property, create
+from gemmc.dialects.core.syntax import write
 
 ANY_MEMREF = MemRefType | UnrankedMemRefType
 _CAST = "$source attr-dict `:` type($source) `to` type($dest)"

@@ -11,9 +11,9 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from gemmc.dialects.core.syntax import write
+from gemmc.dialects.core.tabled import FLAG, I1, I32, I64, INDEX, KINDS, Optional, define
 from gemmc.dialects.gpu import WORKGROUP
-from gemmc.dialects.syntax import write
-from gemmc.dialects.tabled import FLAG, I1, I32, I64, INDEX, KINDS, Optional, define
 
 SWIZZLES = {"none": 0, "swizzle_32b": 32, "swizzle_64b": 64, "swizzle_128b": 128}
 PROMOTIONS = {"none": 0, "l2promo_64b": 64, "l2promo_128b": 128, "l2promo_256b": 256}

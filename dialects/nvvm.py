@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from gemmc.dialects.syntax import BareKeyword, Keyword
-from gemmc.dialects.tabled import FLAG, I32, I64, Optional, define
+from gemmc.dialects.core.syntax import BareKeyword, Keyword
+from gemmc.dialects.core.tabled import FLAG, I32, I64, Optional, define
 
 ProxyKind = Keyword.define("nvvm.proxy_kind", ("async", "async.global", "async.shared"))
 SharedSpace = Keyword.define("nvvm.shared_space", ("cta", "cluster"))

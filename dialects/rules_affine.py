@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 
-from gemmc.dialects import ir
-from gemmc.dialects.rules import Rule, ends_with, require, rule_table
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.rules import Rule, ends_with, require, rule_table
 
 RULES: dict[str, Rule] = {}
 rule = rule_table(RULES)

@@ -7,10 +7,10 @@ from math import prod
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, NoneAttr, UnitAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from gemmc.dialects import ir, views
-from gemmc.dialects.ir import DYNAMIC
-from gemmc.dialects.rules import Rule, ends_with, indexed, require, rule_table, same_types
-from gemmc.dialects.views import Slice
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.ir import DYNAMIC
+from gemmc.dialects.core.rules import Rule, ends_with, indexed, require, rule_table, same_types
+from gemmc.dialects.core.views import Slice
 
 RULES: dict[str, Rule] = {}
 rule = rule_table(RULES)

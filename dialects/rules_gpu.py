@@ -7,10 +7,11 @@ from collections.abc import Callable
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from gemmc.dialects import gpu, ir, nvgpu, views
+from gemmc.dialects import gpu, nvgpu
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.rules import Rule, ends_with, indexed, require, rule_table, same_types
+from gemmc.dialects.core.tabled import group, operand
 from gemmc.dialects.gemmc import OFFSETS
-from gemmc.dialects.rules import Rule, ends_with, indexed, require, rule_table, same_types
-from gemmc.dialects.tabled import group, operand
 
 RULES: dict[str, Rule] = {}
 rule = rule_table(RULES)

@@ -6,11 +6,11 @@ from itertools import product
 
 from xdsl.ir import Operation
 
-from gemmc.dialects import ir, structured
-from gemmc.dialects.ir import DYNAMIC
-from gemmc.dialects.rules import Rule, ends_with, is_permutation, require, rule_table, same_types
-from gemmc.dialects.structured import Structured, plain_dims, projected_dims
-from gemmc.dialects.views import Layout
+from gemmc.dialects.core import ir, structured
+from gemmc.dialects.core.ir import DYNAMIC
+from gemmc.dialects.core.rules import Rule, ends_with, is_permutation, require, rule_table, same_types
+from gemmc.dialects.core.structured import Structured, plain_dims, projected_dims
+from gemmc.dialects.core.views import Layout
 
 RULES: dict[str, Rule] = {}
 rule = rule_table(RULES)

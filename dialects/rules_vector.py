@@ -8,10 +8,10 @@ from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineConstantExpr
 
-from gemmc.dialects import ir, views
-from gemmc.dialects.rules import Rule, ends_with, indexed, is_permutation, require, rule_table, same_types
-from gemmc.dialects.structured import COMBINERS, projected_dims, reduction_flags
-from gemmc.dialects.views import Transfer
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.rules import Rule, ends_with, indexed, is_permutation, require, rule_table, same_types
+from gemmc.dialects.core.structured import COMBINERS, projected_dims, reduction_flags
+from gemmc.dialects.core.views import Transfer
 
 RULES: dict[str, Rule] = {}
 rule = rule_table(RULES)

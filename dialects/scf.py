@@ -23,11 +23,11 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoTerminator
 
-from gemmc.dialects import ir, syntax
-from gemmc.dialects.amend import CheckedByVerifier
-from gemmc.dialects.builder import Property, create
-from gemmc.dialects.syntax import PAREN, write
-from gemmc.dialects.views import Loop
+from gemmc.dialects.core import ir, syntax
+from gemmc.dialects.core.amend import CheckedByVerifier
+from gemmc.dialects.core.builder import Property, create
+from gemmc.dialects.core.syntax import PAREN, write
+from gemmc.dialects.core.views import Loop
 
 BOUNDS = ("staticLowerBound", "staticUpperBound", "staticStep")
 _Binding = tuple[Parser.UnresolvedArgument, UnresolvedOperand]

@@ -16,8 +16,8 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
-from gemmc.dialects import ir
-from gemmc.dialects.amend import CheckedByVerifier, amend
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.amend import CheckedByVerifier, amend
 
 
 @irdl_op_definition

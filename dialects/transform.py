@@ -31,9 +31,9 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
 
-from gemmc.dialects import ir, syntax
-from gemmc.dialects.builder import segment_sizes, to_attribute
-from gemmc.dialects.syntax import write
+from gemmc.dialects.core import ir, syntax
+from gemmc.dialects.core.builder import segment_sizes, to_attribute
+from gemmc.dialects.core.syntax import write
 
 
 class Types(Enum):

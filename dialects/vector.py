@@ -27,12 +27,12 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, Pure
 
-from gemmc.dialects import ir, syntax
-from gemmc.dialects.amend import CheckedByVerifier, amend
-from gemmc.dialects.builder import Builder, Property, array_of, create
-from gemmc.dialects.structured import plain_dims, projection, reduction_flags
-from gemmc.dialects.syntax import Keyword, write
-from gemmc.dialects.views import Transfer
+from gemmc.dialects.core import ir, syntax
+from gemmc.dialects.core.amend import CheckedByVerifier, amend
+from gemmc.dialects.core.builder import Builder, Property, array_of, create
+from gemmc.dialects.core.structured import plain_dims, projection, reduction_flags
+from gemmc.dialects.core.syntax import Keyword, write
+from gemmc.dialects.core.views import Transfer
 
 
 @irdl_attr_definition

@@ -10,9 +10,9 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr, AffineMap, AffineSymExpr
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
-from gemmc.dialects import ir, views
-from gemmc.dialects.builder import Builder, Property, array_of
-from gemmc.dialects.ir import Mixed
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.builder import Builder, Property, array_of
+from gemmc.dialects.core.ir import Mixed
 from gemmc.dialects.linalg import iterator_types, named_op
 from gemmc.dialects.scf import BOUNDS
 from gemmc.dialects.vector import minor_identity

@@ -8,9 +8,9 @@ from xdsl.dialects.builtin import FloatAttr, i1
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from xdsl.rewriter import Rewriter
 
-from gemmc.dialects import ir
-from gemmc.dialects.builder import Builder
-from gemmc.dialects.verifier import verify
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.builder import Builder
+from gemmc.dialects.core.verifier import verify
 from gemmc.errors import Error
 from gemmc.passes.analysis.effects import only_reads
 

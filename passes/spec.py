@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["difflib"]
+
 import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import MISSING, dataclass, fields
+from difflib import get_close_matches
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 from xdsl.ir import Operation
 
 from gemmc.errors import Error
-from gemmc.passes.catalog import PASSES, Pass
+from gemmc.passes.base import Pass
+from gemmc.passes.registry import PASSES, pass_class
 
 ANCHORS = ("builtin.module", "func.func", "any")
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
@@ -20,7 +24,7 @@ _PIPELINE_TOKEN = re.compile(r"""([\w.-]+)\s*(?:(\()|\{((?:"[^"]*"|'[^']*'|\{[^{
 
 
 @dataclass(frozen=True)
-class Step:
+class AnchoredPass:
     """A pass, and the names of the ops that lead from the top module down to those that it runs on."""
 
     action: Pass
@@ -35,9 +39,9 @@ class Step:
             self.action.run(root)
 
 
-def parse_pipeline(text: str) -> list[Step]:
+def parse_pipeline(text: str) -> list[AnchoredPass]:
     """The steps of `builtin.module(func.func(tile{sizes=4,4}),canonicalize)`. The outer anchor may be left out."""
-    steps: list[Step] = []
+    steps: list[AnchoredPass] = []
     anchors: list[str] = []
     for name, opens, options, mark in _PIPELINE_TOKEN.findall(text):
         if opens:
@@ -46,7 +50,7 @@ def parse_pipeline(text: str) -> list[Step]:
             anchors.append(name)
         elif name:
             below_top = anchors if anchors[:1] == ["func.func"] else anchors[1:]
-            steps.append(Step(make_pass(name, options), tuple(below_top)))
+            steps.append(AnchoredPass(make_pass(name, options), tuple(below_top)))
         elif mark == ")" and anchors:
             anchors.pop()
         elif mark != ",":
@@ -60,12 +64,10 @@ def make_pass(name: str, options: str) -> Pass:
     """The pass with these options: `4,0,8` fills its fields in order, `sizes=4,0,8` names one, `peel` sets a bool."""
     name = name.removeprefix("gemmc-")
     if name not in PASSES:
-        from difflib import get_close_matches
-
         close = get_close_matches(name, PASSES, 1)
         hint = f"did you mean '{close[0]}'?" if close else "`gemmc opt --help` lists the passes"
         raise Error(f"unknown pass '{name}'; {hint}")
-    kind = PASSES[name]
+    kind = pass_class(name)
     types = option_types(kind)
     values: dict[str, Any] = {}
     try:

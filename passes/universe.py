@@ -6,6 +6,6 @@ from functools import partial
 
 from xdsl.universe import Universe
 
-from gemmc.passes.catalog import PASSES
+from gemmc.passes.registry import PASSES, pass_class
 
-UNIVERSE = Universe(all_passes={kind.name: partial(PASSES.__getitem__, name) for name, kind in PASSES.items()})
+UNIVERSE = Universe(all_passes={f"gemmc-{flag}": partial(pass_class, flag) for flag in PASSES})

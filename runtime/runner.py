@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from gemmc.dialects import ir
+from gemmc.dialects.core import ir
 from gemmc.runtime.dtypes import dtype
 
 SUFFIXES = {name.upper(): name for name in ("f16", "bf16", "f32", "f64", "i8", "i16", "i32", "i64")} | {"Ind": "index"}

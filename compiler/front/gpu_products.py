@@ -11,21 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from gemmc.compiler.cuda_backends import card_architecture
+from gemmc.compiler.backends.cuda.build import card_architecture
 from gemmc.compiler.front.outs import check_out, single_out
 from gemmc.compiler.front.products import Prepared, Product, signless
 from gemmc.compiler.module import compile
 from gemmc.dialects import parse, to_text
 from gemmc.errors import Error, Source
-from gemmc.passes.gpu import print_gpu_schedule
-from gemmc.passes.gpu.chain import Chain, find_chains
-from gemmc.passes.gpu.model import choose_plan
-from gemmc.passes.gpu.place import place_on_gpu
-from gemmc.passes.gpu_plan import Plan
-from gemmc.runtime.cuda import resident
+from gemmc.passes.lowering.gpu.chain import Chain, find_chains
+from gemmc.passes.lowering.gpu.place import place_on_gpu
+from gemmc.passes.lowering.gpu.plan import GpuPlan
+from gemmc.passes.schedule.gpu import print_gpu_schedule
+from gemmc.passes.schedule.gpu.model import choose_plan
 from gemmc.runtime.cuda.arrays import GpuArray, Strided, on_gpu, stand_in
-from gemmc.runtime.cuda.card import card
-from gemmc.runtime.cuda.replay import Replays
+from gemmc.runtime.cuda.card import card, resident
+from gemmc.runtime.cuda.card.replay import Replays
 from gemmc.runtime.dtypes import Array
 
 Layout = tuple[Any, ...]
@@ -40,7 +39,7 @@ def _chain(product: Product) -> Chain:
 
 
 @cache
-def _kernel(product: Product, number: int, plan: Plan) -> Any:
+def _kernel(product: Product, number: int, plan: GpuPlan) -> Any:
     print_gpu_schedule(module := parse(Source(product.text())), card_architecture(number), lambda *_: plan)
     with card(number):
         return compile(to_text(module), "cuda")["product"].backend

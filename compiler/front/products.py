@@ -16,9 +16,9 @@ from gemmc.compiler.front.scalars import ACTIVATIONS, Body, Scalar
 from gemmc.compiler.module import Function, compile
 from gemmc.errors import Error
 from gemmc.forks import delaying_forks
-from gemmc.runtime.dispatch import Dispatcher
+from gemmc.runtime.cpu.dispatch import Dispatcher
+from gemmc.runtime.cpu.native import Kernel
 from gemmc.runtime.dtypes import ELEMENTS, Array, element_of
-from gemmc.runtime.native import Kernel
 
 Loops = tuple[str, ...]
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-from gemmc.compiler.c.values import chunks, registers
+from gemmc.compiler.backends.c.values import chunks, registers
 from gemmc.compiler.tools.nest import Level, Statement, dimensions
-from gemmc.dialects import ir, views
-from gemmc.dialects.views import Loop
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.views import Loop
 from gemmc.target import Target
 
 _CHAINS = 8

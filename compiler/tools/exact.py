@@ -17,8 +17,8 @@ import numpy as np
 from xdsl.ir import Operation
 
 from gemmc.compiler.tools.point import Point, Unknown
-from gemmc.dialects import ir
-from gemmc.dialects.structured import Structured, structured_ops
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.structured import Structured, structured_ops
 from gemmc.runtime.dtypes import Array, dtype
 from gemmc.runtime.interpreter import Interpreter
 from gemmc.runtime.interpreter.calls import Function

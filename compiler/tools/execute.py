@@ -16,13 +16,14 @@ from gemmc.compiler.module import Function, compile
 from gemmc.compiler.signatures import signature_of
 from gemmc.compiler.tools.point import Point, Unknown
 from gemmc.compiler.tools.stages import Stage
-from gemmc.dialects import ir, structured, to_text, views
-from gemmc.dialects.structured import Structured
-from gemmc.dialects.views import Loop
-from gemmc.passes.bufferize import bufferize
-from gemmc.passes.guard import guard
-from gemmc.passes.lower_affine import STATEMENTS, lower_affine
-from gemmc.passes.to_loops import convert_linalg_to_loops
+from gemmc.dialects import to_text
+from gemmc.dialects.core import ir, structured, views
+from gemmc.dialects.core.structured import Structured
+from gemmc.dialects.core.views import Loop
+from gemmc.passes.lowering.bufferize import bufferize
+from gemmc.passes.lowering.guard import guard
+from gemmc.passes.lowering.lower_affine import STATEMENTS, lower_affine
+from gemmc.passes.lowering.to_loops import convert_linalg_to_loops
 from gemmc.runtime import arguments
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter import Interpreter

@@ -18,8 +18,9 @@ from rich.table import Column, Table
 from xdsl.ir import Operation
 
 from gemmc import target as targets
+from gemmc.compiler.backends.c.build import emit_c
+from gemmc.compiler.backends.cuda.build import emit_cuda
 from gemmc.compiler.module import Compilable, as_source, compile
-from gemmc.compiler.pipeline import emit_c, lower_for_gpu
 from gemmc.compiler.tools import machine
 from gemmc.compiler.tools.bottleneck import (
     Bottleneck,
@@ -36,13 +37,13 @@ from gemmc.compiler.tools.nest import Level, dimensions, nest_of
 from gemmc.compiler.tools.page import render
 from gemmc.compiler.tools.point import Point, Unknown
 from gemmc.compiler.tools.stages import Stage, payload_of, record
-from gemmc.dialects import ir
+from gemmc.dialects.core import ir
 from gemmc.dialects.gpu import Launch
 from gemmc.errors import Error, Source, collecting
-from gemmc.passes.gpu.matrix import ROW_BYTES
+from gemmc.passes.lowering.gpu.matrix import ROW_BYTES
 from gemmc.runtime.arguments import describe
+from gemmc.runtime.cpu.native import Kernel
 from gemmc.runtime.dtypes import Array
-from gemmc.runtime.native import Kernel
 
 COLUMNS = ("loop", "trips", "one trip touches", "fits")
 _TIMED = {True: 2e10, False: 2e8}
@@ -105,7 +106,7 @@ def explain(
     with text.quoted_in_errors():
         signature = compile(payload_of(text).text, backend="interp").entry(function).signature
         arrays, gpu = make_inputs(signature, inputs), targets.architecture(arch)
-        stages, code = record(text, lambda: (emit_c(text, cpu) if target == "c" else lower_for_gpu(text, gpu)[0]).text)
+        stages, code = record(text, lambda: (emit_c(text, cpu) if target == "c" else emit_cuda(text, gpu)[0]).text)
         explanation = Explanation(signature.name, arrays, stages, code)
         if target == "c":
             _on_cpu(explanation, text, cpu)

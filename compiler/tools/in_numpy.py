@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects import ir, structured
-from gemmc.dialects.structured import Structured, projected_dims
+from gemmc.dialects.core import ir, structured
+from gemmc.dialects.core.structured import Structured, projected_dims
 from gemmc.runtime.dtypes import Array, dtype
 from gemmc.runtime.interpreter.reductions import aligned
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 __lazy_modules__ = [
     "gemmc.compiler.pipeline",
     "gemmc.dialects",
-    "gemmc.dialects.structured",
+    "gemmc.dialects.core.structured",
     "gemmc.runtime.interpreter",
     "xdsl.ir",
 ]
@@ -22,8 +22,8 @@ from xdsl.ir import Operation
 
 from gemmc.compiler.module import compile
 from gemmc.compiler.pipeline import entry_points
-from gemmc.dialects import ir
-from gemmc.dialects.structured import CASTS, Structured
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.structured import CASTS, Structured
 from gemmc.runtime.arguments import laid_out
 from gemmc.runtime.dtypes import Array, dtype
 from gemmc.runtime.interpreter import Interpreter

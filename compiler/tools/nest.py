@@ -11,9 +11,9 @@ from math import prod
 from xdsl.ir import Operation, SSAValue
 
 from gemmc.compiler.tools.point import Box, Point, Unknown
-from gemmc.dialects import ir, structured, views
-from gemmc.dialects.structured import CASTS, plain_dims
-from gemmc.dialects.views import Loop
+from gemmc.dialects.core import ir, structured, views
+from gemmc.dialects.core.structured import CASTS, plain_dims
+from gemmc.dialects.core.views import Loop
 
 _ARITHMETIC = ("arith.", "math.", "vector.contract", "vector.fma", "vector.outerproduct", "vector.multi_reduction")
 _WRITES = ("vector.transfer_write", "vector.store", "memref.store", "tensor.insert")

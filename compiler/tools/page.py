@@ -15,7 +15,7 @@ from gemmc.compiler.tools.bottleneck import Roofline
 from gemmc.compiler.tools.nest import dimensions
 from gemmc.compiler.tools.stages import Stage
 from gemmc.compiler.tools.tiles import Tiling, last_tiling
-from gemmc.passes.gpu.matrix import PATTERN_BYTES, ROW_BYTES, UNIT
+from gemmc.passes.lowering.gpu.matrix import PATTERN_BYTES, ROW_BYTES, UNIT
 
 if TYPE_CHECKING:
     from gemmc.compiler.tools.explain import Explanation

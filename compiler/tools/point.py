@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects import ir, structured, views
-from gemmc.dialects.structured import Structured
-from gemmc.dialects.views import Loop, Slice, Transfer
+from gemmc.dialects.core import ir, structured, views
+from gemmc.dialects.core.structured import Structured
+from gemmc.dialects.core.views import Loop, Slice, Transfer
 from gemmc.passes.analysis.flow import versions
 from gemmc.passes.analysis.index import OPERATORS, Atom, Index, Size, Term
-from gemmc.passes.cut import extent
+from gemmc.passes.transforms.cut import extent
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter.code import KERNELS
 from gemmc.runtime.interpreter.storage import Fault, dtype_of

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gemmc.compiler.tools.space import Choice, Space, Step
-from gemmc.passes.scheduler.plan import Plan
+from gemmc.passes.schedule.cpu.plan import CpuPlan
 
 _KEPT = 32
 """Steps are taken only from so many of the best."""
@@ -34,7 +34,7 @@ class Search:
         self._seen = {tuple(self._plans(default).values())}
         self._add(default, 1)
 
-    def propose(self) -> dict[int, Plan] | None:
+    def propose(self) -> dict[int, CpuPlan] | None:
         """Plans that have not been tried; None if no step leads to any."""
         while open := [(point, *untried) for point in self._points for untried in point.untried]:
             self._last = point, group, step = min(open, key=lambda each: self._expected(*each))
@@ -57,7 +57,7 @@ class Search:
         doubt = (step.doubt + _REPEAT * (1 + len(effects))) / max(0.1, self._shares[group])
         return point.ratio * (1 + doubt + (effects[-1] if effects else 0))
 
-    def _plans(self, choices: Mapping[int, Choice]) -> dict[int, Plan]:
+    def _plans(self, choices: Mapping[int, Choice]) -> dict[int, CpuPlan]:
         return {group: self._spaces[group].plan(choice) for group, choice in choices.items()}
 
     def _add(self, choices: dict[int, Choice], ratio: float) -> None:

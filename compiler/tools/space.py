@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, NamedTuple
 
-from gemmc.passes.scheduler.memory import packings, packs_b
-from gemmc.passes.scheduler.model import choose_plan, plan_around
-from gemmc.passes.scheduler.plan import Packing, Plan, Prefetch
-from gemmc.passes.scheduler.problem import Problem
-from gemmc.passes.scheduler.registers import Tile, best_tile, ceil_div, ranked_tiles
+from gemmc.passes.schedule.cpu.memory import packings, packs_b
+from gemmc.passes.schedule.cpu.model import choose_plan, plan_around
+from gemmc.passes.schedule.cpu.plan import CpuPlan, Packing, Prefetch
+from gemmc.passes.schedule.cpu.problem import Problem
+from gemmc.passes.schedule.cpu.registers import Tile, best_tile, ceil_div, ranked_tiles
 
 _TILES = 24
 """How many of the model's best are tried."""
@@ -69,7 +69,7 @@ class Space:
     def _posed(self, choice: Choice, kind: type[_Fitted] = _Fitted) -> Problem:
         return kind(self._problem.group, self._problem.target, choice.turned, choice.packs_b, self._trips)
 
-    def plan(self, choice: Choice) -> Plan:
+    def plan(self, choice: Choice) -> CpuPlan:
         p = self._posed(choice) if choice.fitted else replace(self._problem, turned=choice.turned, packs=choice.packs_b)
         if choice.threaded is False:
             p = replace(p, target=replace(p.target, threads=1))
@@ -136,7 +136,7 @@ def _packed(p: Problem, choice: Choice) -> tuple[Packing, ...]:
     return others + (Packing(p.a, 2, p.k if words else None, words),) * choice.packs_a
 
 
-def _prefetch(p: Problem, choice: Choice, plan: Plan) -> Prefetch | None:
+def _prefetch(p: Problem, choice: Choice, plan: CpuPlan) -> Prefetch | None:
     if choice.prefetch is None or p.b is None or choice.packs_b or choice.tile.wide_sum:
         return plan.prefetch
     ahead = {"n": {p.n: 2 * choice.tile.columns}, "k": {p.k: 16}}.get(choice.prefetch)

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from xdsl.ir import Operation
 
 from gemmc.compiler.pipeline import entry_points
-from gemmc.dialects import ir, parse, to_text
+from gemmc.dialects import parse, to_text
+from gemmc.dialects.core import ir
 from gemmc.errors import Place, Source
-from gemmc.passes.transform import erase_schedule
+from gemmc.passes.transform_dialect import erase_schedule
 from gemmc.passes.watch import watching
 
 _TYPES = re.compile(r" : [(!][^{}]*$")

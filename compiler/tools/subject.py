@@ -16,8 +16,8 @@ from gemmc.compiler.tools.machine import work_of
 from gemmc.dialects import parse
 from gemmc.errors import Error, Source
 from gemmc.runtime.arguments import describe, laid_out
+from gemmc.runtime.cpu.native import Kernel
 from gemmc.runtime.dtypes import Array
-from gemmc.runtime.native import Kernel
 
 
 class WrongResult(Error):

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from gemmc.compiler.tools.point import Box, Point, Unknown
-from gemmc.dialects import ir, views
-from gemmc.dialects.structured import Structured, structured_ops
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.structured import Structured, structured_ops
 from gemmc.runtime.dtypes import Array
 
 Visit = Sequence[Box]

@@ -9,8 +9,8 @@ from random import Random
 
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects import ir, views
-from gemmc.dialects.structured import Structured, structured_ops
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.structured import Structured, structured_ops
 from gemmc.passes.analysis.bounds import Range
 from gemmc.passes.analysis.index import Index, Size
 

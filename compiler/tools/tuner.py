@@ -22,12 +22,13 @@ from gemmc.compiler.tools.machine import work_of
 from gemmc.compiler.tools.search import Search
 from gemmc.compiler.tools.space import Space
 from gemmc.compiler.tools.subject import Subject, WrongResult
-from gemmc.dialects import ir, to_text
+from gemmc.dialects import to_text
+from gemmc.dialects.core import ir
 from gemmc.errors import Diagnostic, Error, collecting, report
-from gemmc.passes.scheduler import print_schedule
-from gemmc.passes.scheduler.model import choose_plan
-from gemmc.passes.scheduler.plan import Plan
-from gemmc.passes.scheduler.problem import Problem
+from gemmc.passes.schedule.cpu import print_schedule
+from gemmc.passes.schedule.cpu.model import choose_plan
+from gemmc.passes.schedule.cpu.plan import CpuPlan
+from gemmc.passes.schedule.cpu.problem import Problem
 from gemmc.target import Target
 
 PATIENCE = 10.0
@@ -43,7 +44,7 @@ class Tuning:
     """The module, with the winner as its schedule."""
     speedup: float = 1
     """Over the automatic schedule. It is 1 if that won."""
-    plans: list[Plan] = field(default_factory=list)
+    plans: list[CpuPlan] = field(default_factory=list)
     """One for each group of ops that ran, unless the automatic schedule won."""
     outcomes: Counter[str] = field(default_factory=Counter)
     """How many candidates were timed, were refused, were wrong, crashed and hung."""
@@ -53,7 +54,7 @@ class Tuning:
 class _Candidate(NamedTuple):
     ratio: float
     """Of its time to the default's."""
-    plans: Mapping[int, Plan]
+    plans: Mapping[int, CpuPlan]
 
 
 def tune(
@@ -92,11 +93,11 @@ class _Tuner:
         self.result = Tuning(self._scheduled({}, self._noted))
         self.search = self._search(self.problems)
 
-    def _noted(self, problem: Problem) -> Plan:
+    def _noted(self, problem: Problem) -> CpuPlan:
         self.problems.append(problem)
         return choose_plan(problem)
 
-    def _scheduled(self, plans: Mapping[int, Plan], others: Callable[[Problem], Plan]) -> str:
+    def _scheduled(self, plans: Mapping[int, CpuPlan], others: Callable[[Problem], CpuPlan]) -> str:
         """The module's text with a schedule that has these plans, for groups by number."""
         module, numbers = self.subject.module.clone(), count()
         with collecting():
@@ -142,7 +143,9 @@ class _Tuner:
         ranked = sorted(self.candidates, key=lambda each: each.ratio)
         finalists = [each.plans for each in ranked[:_FINALISTS] if each.ratio < 1]
 
-        def race(plans: Mapping[int, Plan], others: Callable[[Problem], Plan], turns: int, least: int) -> list[float]:
+        def race(
+            plans: Mapping[int, CpuPlan], others: Callable[[Problem], CpuPlan], turns: int, least: int
+        ) -> list[float]:
             with suppress(TimeoutError, Crashed, Error):
                 return self._race(plans, others, turns * self.turn, least, end)
             return [inf] * least
@@ -154,7 +157,7 @@ class _Tuner:
                 self.result.plans = list(winner.values())
 
     def _race(
-        self, plans: Mapping[int, Plan], others: Callable[[Problem], Plan], seconds: float, least: int, end: float
+        self, plans: Mapping[int, CpuPlan], others: Callable[[Problem], CpuPlan], seconds: float, least: int, end: float
     ) -> list[float]:
         """Build and check a candidate in a child process, then time it and the default in turns."""
 
@@ -169,10 +172,10 @@ class _Tuner:
         return isolated(job, end - monotonic(), self.scratch)
 
 
-def _stand_in(problem: Problem) -> Plan:
+def _stand_in(problem: Problem) -> CpuPlan:
     """What compiles soonest, for a group that does not run."""
     loops = len(problem.view.loops)
-    return Plan((0,) * loops, (1,) * loops, problem.group.output_loops)
+    return CpuPlan((0,) * loops, (1,) * loops, problem.group.output_loops)
 
 
 def _ratios(
@@ -191,7 +194,7 @@ def is_faster(ratios: Sequence[float]) -> bool:
     return median(ratios) < _MARGIN and quantiles(ratios)[-1] < 1
 
 
-def _failure(error: Exception, plans: Mapping[int, Plan]) -> str:
+def _failure(error: Exception, plans: Mapping[int, CpuPlan]) -> str:
     """The scheduler may refuse a plan. Any other failure is a bug, which the user should hear of."""
     if isinstance(error, Error) and not isinstance(error, WrongResult):
         return "refused"

@@ -14,16 +14,17 @@ import numpy as np
 from xdsl.ir import Operation
 
 from gemmc import target as targets
+from gemmc.compiler.backends.c.build import emit_c
 from gemmc.compiler.module import Compilable, as_source, compile
-from gemmc.compiler.pipeline import emit_c, entry_points
+from gemmc.compiler.pipeline import entry_points
 from gemmc.compiler.tools import exact
 from gemmc.compiler.tools.execute import QUICK, Runner, all_at_once, outcome
 from gemmc.compiler.tools.inputs import BARE_TYPE, make_inputs
 from gemmc.compiler.tools.point import Point
 from gemmc.compiler.tools.stages import Stage, payload_of, record
 from gemmc.compiler.tools.trials import Shapes, squared, trial_shapes
-from gemmc.dialects import ir
-from gemmc.dialects.structured import Structured, structured_ops
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.structured import Structured, structured_ops
 from gemmc.errors import Diagnostic, Error, Source, collecting
 from gemmc.runtime.arguments import describe
 from gemmc.runtime.dtypes import Array

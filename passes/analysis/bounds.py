@@ -1,6 +1,6 @@
 """Proves facts about indices from the ranges of loops and the arguments of min and max.
 
-It reasons about whole numbers: a fact holds where its values are defined. passes/wrapping.py hides from it the
+It reasons about whole numbers: a fact holds where its values are defined. passes/lowering/wrapping.py hides from it the
 arithmetic that may overflow.
 """
 
@@ -15,8 +15,8 @@ from math import gcd, inf
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
-from gemmc.dialects import ir, views
-from gemmc.dialects.views import Loop
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.views import Loop
 from gemmc.limits import MAX_SIZE
 from gemmc.passes.analysis.index import Atom, Index, Number, Size, Term, map_results
 

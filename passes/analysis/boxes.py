@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects import ir
-from gemmc.dialects.views import Slice, Transfer
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.views import Slice, Transfer
 from gemmc.passes.analysis.bounds import all_equal, at_most
 from gemmc.passes.analysis.index import Index
 

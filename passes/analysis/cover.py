@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects import ir, views
-from gemmc.dialects.views import Loop, Slice
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.views import Loop, Slice
 from gemmc.passes.analysis.bounds import Range, at_most, equal
 from gemmc.passes.analysis.boxes import is_dense, same_box
 from gemmc.passes.analysis.index import Index, map_results

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
-from gemmc.dialects import ir, structured
-from gemmc.dialects.structured import Structured
-from gemmc.dialects.views import Loop
+from gemmc.dialects.core import ir, structured
+from gemmc.dialects.core.structured import Structured
+from gemmc.dialects.core.views import Loop
 
 VIEWS = frozenset(
     f"memref.{name}"

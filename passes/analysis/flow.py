@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
-from gemmc.dialects import ir, structured, views
-from gemmc.dialects.views import Loop
+from gemmc.dialects.core import ir, structured, views
+from gemmc.dialects.core.views import Loop
 
 MATERIALIZE = "bufferization.materialize_in_destination"
 REPEATING = (*views.LOOPS, "scf.while", "scf.parallel", "affine.for", *structured.NAMES)

@@ -11,8 +11,8 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr, AffineSymExpr
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
-from gemmc.dialects import ir, views
-from gemmc.dialects.views import Slice
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.views import Slice
 from gemmc.passes.analysis.flow import versions
 
 MAY_WRAP = "gemmc.may_wrap"

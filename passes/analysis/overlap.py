@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from gemmc.dialects import ir, views
-from gemmc.dialects.structured import Structured
-from gemmc.dialects.views import Slice
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.structured import Structured
+from gemmc.dialects.core.views import Slice
 from gemmc.passes.analysis.bounds import all_equal, at_most
 from gemmc.passes.analysis.effects import accesses, may_alias
 from gemmc.passes.analysis.index import Index

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from xdsl.ir import SSAValue, Use
 
-from gemmc.dialects import structured, views
-from gemmc.dialects.structured import Structured
-from gemmc.dialects.views import Loop, Slice, Transfer
+from gemmc.dialects.core import structured, views
+from gemmc.dialects.core.structured import Structured
+from gemmc.dialects.core.views import Loop, Slice, Transfer
 from gemmc.passes.analysis.boxes import is_whole, overwrites
 from gemmc.passes.analysis.cover import Cover
 from gemmc.passes.analysis.flow import MATERIALIZE

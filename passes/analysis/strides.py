@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from xdsl.ir import SSAValue
 
-from gemmc.dialects import ir, views
-from gemmc.dialects.views import Slice
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.views import Slice
 
 
 def strides(array: SSAValue) -> list[int]:

@@ -10,14 +10,21 @@ Constants end up once each at the top of their function.
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from gemmc.dialects import ir
+from gemmc.dialects.core import ir
 from gemmc.passes.analysis.bounds import remembering
+from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.canonicalize import control, scalars, slices, transfers
-from gemmc.passes.rewriting import erase, is_dead, is_erased, is_open, move, replace, scopes, signature
+from gemmc.passes.canonicalize.cse import cse
+from gemmc.passes.rewriting import erase, erase_if_dead, is_dead, is_erased, is_open, move, replace, scopes, signature
+from gemmc.passes.transform_dialect.state import (
+    STEPS,
+    State,
+)
 
 _FOLDS = [scalars.FOLDS, slices.FOLDS, control.FOLDS, transfers.FOLDS]
 
@@ -67,3 +74,57 @@ def _pool(op: Operation, block: Block, constants: dict[Hashable, SSAValue]) -> b
     move(op, Build(block, anchor))
     constants[key] = op.results[0]
     return False
+
+
+@dataclass(frozen=True)
+class CanonicalizePass(Pass):
+    """Fold constants, sizes, slices and trivial loops, and erase dead code.
+
+    The options steer upstream's pattern driver. The folds here always run to the end.
+    """
+
+    name = "gemmc-canonicalize"
+    top_down: bool = True
+    region_simplify: str = "normal"
+    max_iterations: int = 10
+    max_num_rewrites: int = -1
+    test_convergence: bool = False
+
+    def run(self, root: Operation) -> None:
+        canonicalize(root)
+
+
+@dataclass(frozen=True)
+class LoopCanonicalizationPass(Pass):
+    """Upstream's name for some of what --canonicalize does."""
+
+    name = "gemmc-scf-for-loop-canonicalization"
+
+    def run(self, root: Operation) -> None:
+        CanonicalizePass().run(root)
+
+
+@dataclass(frozen=True)
+class ResolveDimsPass(Pass):
+    """Upstream's name for some of what --canonicalize does."""
+
+    name = "gemmc-resolve-shaped-type-result-dims"
+
+    def run(self, root: Operation) -> None:
+        CanonicalizePass().run(root)
+
+
+@STEPS.on("apply_patterns")
+def _apply_patterns_step(state: State, step: Operation) -> None:
+    """Each set of patterns that gemmc reads is part of its one canonicalizer."""
+    for op in state.targets(step):
+        canonicalize(op)
+        if ir.flag(step, "apply_cse"):
+            cse(op)
+
+
+@STEPS.on("apply_dce")
+def _apply_dce_step(state: State, step: Operation) -> None:
+    for op in (op for target in state.targets(step) for op in reversed(ir.walk(target)[1:])):
+        if not op.name.startswith("transform."):
+            erase_if_dead(op)

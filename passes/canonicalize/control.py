@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects import ir, views
-from gemmc.dialects.builder import set_operands, to_attribute
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.builder import set_operands, to_attribute
+from gemmc.dialects.core.views import Loop, Slice
 from gemmc.dialects.scf import BOUNDS
-from gemmc.dialects.views import Loop, Slice
 from gemmc.passes.analysis.bounds import Range, at_most
 from gemmc.passes.analysis.effects import only_reads
 from gemmc.passes.build import Build

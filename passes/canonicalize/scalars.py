@@ -8,8 +8,8 @@ from collections.abc import Callable
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
-from gemmc.dialects import ir
-from gemmc.dialects.builder import INTEGER_PREDICATES, to_attribute
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.builder import INTEGER_PREDICATES, to_attribute
 from gemmc.passes.analysis.bounds import at_most, equal
 from gemmc.passes.analysis.index import Index, Size, Term, map_results
 from gemmc.passes.build import Build, needed

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from gemmc.dialects import ir, structured, views
-from gemmc.dialects.builder import set_operands, to_attribute
-from gemmc.dialects.ir import DYNAMIC, Mixed
-from gemmc.dialects.views import Loop, Slice
+from gemmc.dialects.core import ir, structured, views
+from gemmc.dialects.core.builder import set_operands, to_attribute
+from gemmc.dialects.core.ir import DYNAMIC, Mixed
+from gemmc.dialects.core.views import Loop, Slice
 from gemmc.passes.analysis.boxes import is_whole, same_box
 from gemmc.passes.analysis.flow import destinations, updates_in_turn
 from gemmc.passes.build import SLICE_LISTS, Build

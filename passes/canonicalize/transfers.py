@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from xdsl.ir import Operation
 
-from gemmc.dialects import ir, views
-from gemmc.dialects.builder import array_of
-from gemmc.dialects.views import Transfer
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.builder import array_of
+from gemmc.dialects.core.views import Transfer
 from gemmc.passes.analysis.bounds import at_most
 from gemmc.passes.analysis.boxes import reads_back, same_lanes
 from gemmc.passes.analysis.index import Index

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gemmc.errors import Diagnostic, Error, Source
-from gemmc.runtime import native
+from gemmc.runtime.cpu import native
 from gemmc.runtime.cuda.arrays import Strided
 from gemmc.runtime.dtypes import Array, dtype
 from gemmc.runtime.signature import Signature, Spec

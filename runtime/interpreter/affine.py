@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr, AffineMap, AffineSymExpr
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
-from gemmc.dialects import ir
+from gemmc.dialects.core import ir
 from gemmc.runtime.interpreter.code import Kernel, kernel
 from gemmc.runtime.interpreter.storage import Fault
 

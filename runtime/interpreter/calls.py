@@ -10,8 +10,8 @@ import numpy as np
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Operation
 
-from gemmc.dialects import ir
-from gemmc.dialects.structured import Structured
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.structured import Structured
 from gemmc.runtime.interpreter import ownership
 from gemmc.runtime.interpreter.code import Code, Frame, Step, located, step
 from gemmc.runtime.interpreter.printing import call_utility

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from gemmc.dialects import ir
+from gemmc.dialects.core import ir
 from gemmc.errors import Error
 from gemmc.runtime.interpreter import ownership
 from gemmc.runtime.interpreter.storage import Fault, dtype_of

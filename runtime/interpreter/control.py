@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from gemmc.dialects import ir
-from gemmc.dialects.views import Loop
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.views import Loop
 from gemmc.runtime.interpreter.affine import evaluator
 from gemmc.runtime.interpreter.code import Body, Code, Frame, Kernel, Step, filler, kernel, step
 from gemmc.runtime.interpreter.storage import Fault, dtype_of

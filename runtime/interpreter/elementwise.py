@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from gemmc.dialects import ir
-from gemmc.dialects.builder import FLOAT_PREDICATES, INTEGER_PREDICATES
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.builder import FLOAT_PREDICATES, INTEGER_PREDICATES
 from gemmc.runtime.interpreter import arithmetic
 from gemmc.runtime.interpreter.code import Code, Kernel, kernel, operands, step
 from gemmc.runtime.interpreter.storage import Fault, allocate, check_shape, constant, dtype_of

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from gemmc.dialects import ir, views
-from gemmc.dialects.views import Slice
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.views import Slice
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter.affine import evaluator
 from gemmc.runtime.interpreter.code import Code, Kernel, filler, kernel, step

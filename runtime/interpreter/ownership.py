@@ -12,7 +12,7 @@ from itertools import takewhile
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from gemmc.dialects import ir
+from gemmc.dialects.core import ir
 from gemmc.runtime.dtypes import Array
 
 _SHAPE_ONLY = ("tensor.dim",)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from gemmc.dialects import ir, views
+from gemmc.dialects.core import ir, views
 from gemmc.dialects.vector import PUNCTUATION
 from gemmc.runtime.interpreter.arithmetic import unsigned
 from gemmc.runtime.interpreter.code import Kernel, kernel

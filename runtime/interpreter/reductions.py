@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gemmc.dialects.structured import COMBINERS
+from gemmc.dialects.core.structured import COMBINERS
 from gemmc.limits import SUM_BLOCK
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter import arithmetic

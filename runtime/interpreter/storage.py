@@ -12,8 +12,8 @@ import numpy as np
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, FloatAttr, IntegerAttr
 from xdsl.ir import Attribute
 
-from gemmc.dialects import ir, views
-from gemmc.dialects.ir import DYNAMIC
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.ir import DYNAMIC
 from gemmc.runtime import dtypes
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.values import rounded

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects import ir, structured
-from gemmc.dialects.structured import Structured, plain_dims, projected_dims
+from gemmc.dialects.core import ir, structured
+from gemmc.dialects.core.structured import Structured, plain_dims, projected_dims
 from gemmc.limits import SUM_BLOCK
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter import elementwise

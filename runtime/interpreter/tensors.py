@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from gemmc.dialects import ir, views
-from gemmc.dialects.views import Layout, Slice
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.views import Layout, Slice
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter.code import Code, Frame, Kernel, Step, filler, kernel, step
 from gemmc.runtime.interpreter.control import points

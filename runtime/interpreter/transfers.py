@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects import ir
-from gemmc.dialects.views import Transfer
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.views import Transfer
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter.code import Kernel, kernel
 from gemmc.runtime.interpreter.ownership import owned

@@ -43,7 +43,7 @@ def test_a_first_call_in_a_thread_that_outlives_the_main_one(tmp_path):
     assert python(code, GEMMC_CACHE_DIR=str(tmp_path)) == "9.0"
 
 
-@pytest.mark.parametrize("module", ["gemmc.runtime.native", "xdsl.ir"])
+@pytest.mark.parametrize("module", ["gemmc.runtime.cpu.native", "xdsl.ir"])
 def test_a_fork_while_another_thread_imports_for_its_first_call(module, tmp_path):
     code = f"""import gc, gemmc, signal
 {SQUARE}
@@ -141,7 +141,7 @@ for name in ("fork", "register_at_fork", "uname", "geteuid", "sched_getaffinity"
     delattr(os, name)
 sys.modules["resource"] = sys.modules["fcntl"] = None
 sys.platform = "win32"
-import gemmc, gemmc.compiler.cli, gemmc.compiler.tune
+import gemmc, gemmc.compiler.cli, gemmc.compiler.cli.tune
 {SQUARE}
 assert gemmc.matmul(x, x, backend="interp")[0, 0] == 9
 assert not gemmc.compiler.cli.main(["opt", "--tile=2", "examples/matmul.mlir", "-o", os.devnull])

@@ -12,7 +12,8 @@ import pytest
 
 import gemmc
 from gemmc.compiler.pipeline import lower_bound
-from gemmc.dialects import ir, parse
+from gemmc.dialects import parse
+from gemmc.dialects.core import ir
 from gemmc.runtime import cache
 from gemmc.target import select
 

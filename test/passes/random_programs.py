@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmc.dialects.structured import CONTRACTIONS
+from gemmc.dialects.core.structured import CONTRACTIONS
 
 Array = NDArray[Any]
 DTYPES = {"f16": np.float16, "f32": np.float32, "f64": np.float64, "i8": np.int8, "i32": np.int32}

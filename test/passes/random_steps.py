@@ -7,8 +7,8 @@ from random import Random
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation
 
-from gemmc.dialects import ir, views
-from gemmc.dialects.structured import Structured, structured_ops
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.structured import Structured, structured_ops
 
 _S = "transform.structured"
 _ON_FUNCTION = [

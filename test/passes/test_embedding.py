@@ -16,12 +16,13 @@ from xdsl.parser import Parser
 from xdsl.universe import Universe
 
 import gemmc
-from gemmc.dialects import ir, parse, to_text
-from gemmc.dialects.builder import array_of
-from gemmc.dialects.structured import projection
+from gemmc.dialects import parse, to_text
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.builder import array_of
+from gemmc.dialects.core.structured import projection
 from gemmc.errors import Source
 from gemmc.passes import api
-from gemmc.passes.catalog import PASSES
+from gemmc.passes.registry import PASSES, pass_class
 from gemmc.passes.spec import make_pass, parse_pipeline
 
 MATMUL = """
@@ -91,7 +92,7 @@ def test_tensors_in_a_function_of_several_blocks_are_refused() -> None:
 def test_stock_xdsl_opt_has_every_pass() -> None:
     universe = Universe.get_multiverse()
     assert {name: load() for name, load in universe.all_passes.items() if "gemmc" in name} == {
-        f"gemmc-{name}": kind for name, kind in PASSES.items()
+        pass_class(flag).name: pass_class(flag) for flag in PASSES
     }
     command = [str(Path(sysconfig.get_path("scripts"), "xdsl-opt")), "-p", "gemmc-split{dimension=2 point=3},cse"]
     text = subprocess.run(command, input=MATMUL, capture_output=True, text=True, check=True).stdout
@@ -124,7 +125,7 @@ def test_a_library_holds_the_schedule_and_a_tag_picks_the_payload(tmp_path: Path
     }""")
     tagged = MATMUL.replace("@f", "@g").replace("> {", '> attributes {transform.target_tag = "here"} {')
     module = parse(Source(MATMUL + tagged))
-    PASSES["transform-preload-library"](str(library)).run(module)
+    pass_class("transform-preload-library")(str(library)).run(module)
     make_pass("transform-interpreter", "entry-point=rows debug-payload-root-tag=here").run(module)
     make_pass("test-transform-dialect-erase-schedule", "").run(module)
     assert [len(ir.walk(function, "scf.for")) for function in ir.functions(module)] == [0, 1]

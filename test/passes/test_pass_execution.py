@@ -8,9 +8,9 @@ from differential import FLOATS, INTEGERS, Pair, assert_same, native, numbers, o
 
 import gemmc
 from gemmc.dialects import parse, to_text
-from gemmc.dialects.structured import BINARY, CONTRACTIONS, UNARY
+from gemmc.dialects.core.structured import BINARY, CONTRACTIONS, UNARY
 from gemmc.errors import Source
-from gemmc.passes.catalog import PASSES
+from gemmc.passes.registry import pass_class
 
 LAYER = """
 func.func @f(%a: tensor<MxKxf32>, %b: tensor<KxNxf32>, %c: tensor<MxNxf32>) -> tensor<MxNxf32> {
@@ -36,7 +36,7 @@ PIPELINES = [
 def after(text: str, passes: Sequence[str]) -> str:
     module = parse(Source(text))
     for name, _, sizes in (flag.partition("=") for flag in passes):
-        PASSES[name](*([tuple(map(int, sizes.split(",")))] if sizes else [])).run(module)
+        pass_class(name)(*([tuple(map(int, sizes.split(",")))] if sizes else [])).run(module)
     return to_text(module)
 
 

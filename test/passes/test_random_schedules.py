@@ -13,9 +13,10 @@ from random_steps import random_step
 from xdsl.ir import Operation
 
 import gemmc
-from gemmc.dialects import ir, parse, to_text, verify
+from gemmc.dialects import parse, to_text, verify
+from gemmc.dialects.core import ir
 from gemmc.errors import Source
-from gemmc.passes.transform import run_sequence
+from gemmc.passes.transform_dialect import run_sequence
 
 _LARGEST = 400
 """In ops. A module that has grown beyond this gets no more steps."""

@@ -16,7 +16,7 @@ import pytest
 import gemmc
 from gemmc.dialects.transform import FORMS
 from gemmc.passes import api
-from gemmc.passes.catalog import PASSES
+from gemmc.passes.registry import PASSES
 
 ROOT = Path(__file__).parents[2]
 SCRIPTS = sysconfig.get_path("scripts")

@@ -14,7 +14,7 @@ DYNAMIC_SIZE = 7
 DTYPES = {"f32": np.float32, "i8": np.int8, "i32": np.int32}
 CASES = [
     pytest.param(part, formula[1], id=f"{file.stem}-{number}")
-    for file in sorted(Path(__file__).parent.glob("*.mlir"))
+    for file in sorted(Path(__file__).parent.rglob("*.mlir"))
     for number, part in enumerate(file.read_text().split("// -----"))
     if (formula := re.search(r"// NumPy: (.*)", part))
 ]

@@ -1,0 +1,190 @@
+"""vector.transfer_read and transfer_write: whole registers where a row is contiguous, and single elements otherwise."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from xdsl.ir import Operation
+
+from gemmc.compiler.backends.c.arithmetic import Arithmetic, is_spread
+from gemmc.compiler.backends.c.emitter import Emitter, renders
+from gemmc.compiler.backends.c.types import Type, literal, storage
+from gemmc.compiler.backends.c.values import (
+    Buffer,
+    Chunk,
+    Integer,
+    Lane,
+    Lanes,
+    add,
+    bare,
+    chunks,
+    lanes_of,
+    multiply,
+    row_axis,
+)
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.views import Transfer
+from gemmc.passes.analysis.bounds import highest, lowest
+from gemmc.passes.analysis.boxes import is_poison, mask_limits, spans
+from gemmc.passes.analysis.index import Index, Number
+from gemmc.passes.schedule.cpu.plan import PREFETCH
+
+_LINE_BYTES = 64
+
+
+@dataclass(frozen=True)
+class _Part:
+    """The memory of one chunk."""
+
+    chunk: Chunk
+    indices: list[Integer]
+    count: Integer
+    """How many of its lanes are there, if `conditions` hold; none are otherwise."""
+    conditions: list[str]
+
+    @property
+    def guarded_count(self) -> str:
+        return f"{' && '.join(self.conditions)} ? {bare(self.count)} : 0" if self.conditions else bare(self.count)
+
+
+class _End(NamedTuple):
+    """How many lanes are there along an axis that may end early: `limit`, which is between `least` and `most`."""
+
+    limit: Integer
+    least: int
+    most: int
+    repeats: bool
+    """Whether a missing lane may as well read the last one that is there."""
+
+
+class Access:
+    def __init__(self, e: Emitter, op: Operation) -> None:
+        self.e, self.view = e, (view := Transfer.of(op))
+        whole, self.indices = e.buffer(view.array), e.integers(view.indices)
+        self.whole, self.element = whole, whole.element
+        sizes = [1 if dim is None else size for dim, size in zip(view.dims, ir.shape(view.vector), strict=True)]
+        strides = [0 if dim is None else whole.strides[dim] for dim in view.dims]
+        self.axes = sorted(range(len(sizes)), key=lambda axis: strides[axis] == 1 and sizes[axis] >= 4)
+        """The vector's axes in the order in which they are moved: last the one that is contiguous in memory."""
+        self.shape, self.strides = [sizes[axis] for axis in self.axes], [strides[axis] for axis in self.axes]
+        start = whole.address(self.indices)
+        pointer = start if start.isidentifier() else e.let(f"{storage(whole.element)} *", start, "at")
+        self.window = Buffer(whole.element, whole.base, pointer, self.shape, self.strides)
+        masked = mask_limits(view)
+        self.mask = None if masked is not None or view.mask is None else e.lanes(view.mask)
+        ends = (self._end(axis, (masked or {}).get(axis)) for axis in self.axes)
+        self.ends = {at: end for at, end in enumerate(ends) if end}
+
+    def _end(self, axis: int, masked: ir.Mixed | None) -> _End | None:
+        e, view, dim = self.e, self.view, self.view.dims[axis]
+        limits: list[tuple[Integer, Number]] = [] if masked is None else [(e.integer(masked), masked)]
+        if dim is not None and not view.in_bounds[axis]:
+            left = add(self.whole.sizes[dim], multiply(self.indices[dim], -1))
+            limits.append((e.index(left, "left"), Index.size(view.array, dim) - view.indices[dim]))
+        if not limits:
+            return None
+        length = ir.shape(view.vector)[axis]
+        least = min(limit if isinstance(limit, int) else lowest(form) or 0 for limit, form in limits)
+        highs = (limit if isinstance(limit, int) else highest(form) for limit, form in limits)
+        most = min([length, *(high for high in highs if high is not None)])
+        limit = limits[0][0] if len(limits) == 1 else e.index(f"gemmc_min({limits[0][0]}, {limits[1][0]})", "left")
+        return _End(limit, least, most, repeats=masked is None and least > 0 and is_poison(view.padding))
+
+    def parts(self, scalar: bool) -> Iterator[_Part]:
+        row = row_axis(self.shape)
+        scalar = scalar or row is None or self.strides[row] != 1 or self.mask is not None
+        scalar = scalar or (self.shape[row or 0] < 4 and storage(self.element).bits < 32)
+        for chunk in chunks(self.shape, 1, 1) if scalar else self.e.chunks(self.shape, self.element):
+            point = [int(at) for at in np.unravel_index(chunk.start, self.shape)] if self.shape else []
+            indices: list[Integer] = list(point)
+            count: Integer = chunk.length
+            conditions = []
+            for axis, end in self.ends.items():
+                at, length = point[axis], chunk.length if axis == row else 1
+                if at >= end.most:
+                    count = 0
+                elif at + length <= end.least or not count:
+                    continue
+                elif axis == row and chunk.width > 1:
+                    left = end.most - at if end.least >= end.most else add(end.limit, -at)
+                    count = (
+                        left if isinstance(left, int) or length == chunk.width else f"gemmc_min({bare(left)}, {length})"
+                    )
+                else:
+                    # Even a load of no lanes is slow if its address is on a page that is not mapped.
+                    if end.repeats or (end.least > 0 and chunk.width > 1 and self.view.padding):
+                        indices[axis] = self.e.index(f"gemmc_min({at}, {end.limit} - 1)", "row")
+                    conditions += [f"{at} < {end.limit}"] * (not end.repeats)
+            if self.mask is not None and count:
+                point = [point[self.axes.index(axis)] for axis in range(len(point))]
+                conditions.append(str(self.mask[tuple(point[axis] for axis in self.view.mask_axes) or (0,)]))
+            yield _Part(chunk, indices, count, conditions)
+
+    def stored(self, width: int) -> Type:
+        return self.e.shared.type(storage(self.element, width))
+
+
+@renders("vector.transfer_read")
+def _read(e: Emitter, op: Operation) -> Lanes:
+    access = Access(e, op)
+    view, element, made = access.view, access.element, list[Lane]()
+    assert view.padding is not None
+    _prefetch(e, op, access)
+    padding = e.lanes(view.padding).item()
+    zeros = str(padding) == literal(0, element)
+    for part in access.parts(scalar=is_spread(view.vector) or (bool(access.ends) and not zeros)):
+        chunk, math = part.chunk, Arithmetic(e, element, part.chunk.width)
+        if part.count == 0:
+            made += [padding] * chunk.length
+            continue
+        address, type = access.window.address(part.indices), access.stored(chunk.width)
+        if chunk.width == 1:
+            value = math.load(access.window.at(part.indices))
+            value = f"{' && '.join(part.conditions)} ? {value} : {padding}" if part.conditions else value
+        elif part.count == chunk.width and not part.conditions:
+            body = f"{type} v; __builtin_memcpy(&v, from, sizeof v); return v;"
+            value = math.load(f"{e.shared.helper(f'load_{type}', type, f'const {type.lane} *from', body)}({address})")
+        else:
+            body = f"{type} v; gemmc_load_part(&v, sizeof v, from, count, sizeof *from); return v;"
+            name = e.shared.helper(f"load_part_{type}", type, f"const {type.lane} *from, int64_t count", body)
+            value = math.load(f"{name}({address}, {part.guarded_count})")
+        made += chunk.lanes(e.load(math.type, value))
+    in_order = lanes_of(made, access.shape).transpose(np.argsort(access.axes).tolist())
+    return np.broadcast_to(in_order, ir.shape(view.vector))
+
+
+def _prefetch(e: Emitter, op: Operation, access: Access) -> None:
+    if not ((ahead := ir.ints(op, PREFETCH)) and access.view.indices):
+        return
+    size, offset = storage(access.element).bits // 8, add(*map(multiply, ahead[::-1], access.whole.strides[::-1]))
+    row, parts = spans(access.view)[-1], (part for part in access.parts(scalar=False) if part.count != 0)
+    places = [access.window.address(part.indices) for part in parts if part.chunk.start % row * size % _LINE_BYTES == 0]
+    fetches = " ".join(f"__builtin_prefetch({place} + {offset}, 0, 2);" for place in places)
+    if places and row * size * 4 <= _LINE_BYTES:  # Many such reads share a line.
+        fetches = f"if ((uintptr_t)({places[0]}) % {_LINE_BYTES} < {row * size}) {{ {fetches} }}"
+    e.line(fetches)
+
+
+@renders("vector.transfer_write")
+def _write(e: Emitter, op: Operation) -> None:
+    access = Access(e, op)
+    lanes = e.lanes(access.view.vector).transpose(access.axes).ravel()
+    for part in (part for part in access.parts(scalar=False) if part.count != 0):
+        chunk, math = part.chunk, Arithmetic(e, access.element, part.chunk.width)
+        value, type = math.store(e.pack(chunk.of(lanes), math.type)), access.stored(chunk.width)
+        address = access.window.address(part.indices)
+        if chunk.width == 1:
+            store = f"{access.window.at(part.indices)} = {value}"
+        elif part.count == chunk.width:
+            body = "__builtin_memcpy(to, &v, sizeof v);"
+            store = (
+                f"{e.shared.helper(f'store_{type}', 'void', f'{type.lane} *to, {type} v', body)}({address}, {value})"
+            )
+        else:
+            body = "gemmc_store_part(&v, sizeof v, to, count, sizeof *to);"
+            name = e.shared.helper(f"store_part_{type}", "void", f"{type.lane} *to, {type} v, int64_t count", body)
+            store = f"{name}({address}, {value}, {bare(part.count)})"
+        e.line(f"if ({' && '.join(part.conditions)}) {store};" if part.conditions else f"{store};")

@@ -1,0 +1,111 @@
+"""The back ends `cuda` and `cuda-sim`, which run one text on a card and on the simulator."""
+
+from __future__ import annotations
+
+__lazy_modules__ = [
+    "gemmc.compiler.backends.cuda.unit",
+    "gemmc.compiler.pipeline",
+    "gemmc.dialects",
+    "gemmc.dialects.gemmc",
+    "gemmc.dialects.core.ir",
+    "gemmc.runtime.cuda.simulator.device",
+    "gemmc.runtime.cuda.simulator",
+]
+
+import os
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+
+from gemmc.compiler.backends.cuda.unit import Unit, emit
+from gemmc.compiler.backends.program import Program, failures_from_json, failures_to_json
+from gemmc.compiler.pipeline import Entries, lower_for_gpu
+from gemmc.dialects import parse
+from gemmc.dialects.core.ir import has
+from gemmc.dialects.gemmc import ON_DEVICE
+from gemmc.errors import Error, Source
+from gemmc.forks import delaying_forks
+from gemmc.runtime import cache
+from gemmc.runtime.cuda import card
+from gemmc.runtime.cuda.card import nvrtc
+from gemmc.runtime.cuda.kernel import Device, GpuKernel
+from gemmc.runtime.cuda.simulator import Simulator
+from gemmc.runtime.cuda.simulator.device import OnSimulator
+from gemmc.runtime.signature import Signature
+from gemmc.runtime.toolchain import Compiler
+from gemmc.target import ARCHITECTURES, architecture
+
+
+def emit_cuda(source: Source, arch: str) -> tuple[Unit, Entries]:
+    with source.quoted_in_errors():
+        entries = lower_for_gpu(module := parse(source), arch)
+        return emit(module, arch), entries
+
+
+def _emit(source: Source, arch: str) -> tuple[Unit, cache.Description]:
+    unit, entries = emit_cuda(source, arch)
+    return unit, {
+        "entries": {
+            name: (unit.entries[function], signature, has(function, ON_DEVICE))
+            for name, (function, signature) in entries.items()
+        },
+        "failures": failures_to_json(unit.failures, source),
+        "prints": unit.prints,
+        "stateful": unit.stateful,
+    }
+
+
+def _program(
+    device: Device,
+    description: cache.Description,
+    source: Source,
+    for_card: Callable[[int | None], Program] | None = None,
+) -> Program:
+    failures, program = failures_from_json(description["failures"], source), Program()
+    for name, (symbol, fields, on_device) in description["entries"].items():
+        signature = Signature.from_json(fields)
+        kernel = GpuKernel(device, symbol, signature, on_device, failures, description["prints"], source, for_card)
+        program[name] = signature, kernel
+    return program
+
+
+def simulated(source: Source, hazards: str) -> Program:
+    unit, description = _emit(source, architecture())
+    places = [None, *(failure.place for failure in unit.failures)]
+    simulator = Simulator(unit.text, places, hazards, stateful=unit.stateful)
+    simulator.checks = {site: unit.failures[site - 1].message for site in unit.checks}
+    return _program(OnSimulator(simulator), description, source)
+
+
+def card_architecture(number: int | None) -> str:
+    machine = card.card(number).machine
+    arch = architecture(os.environ.get("GEMMC_ARCH") or (machine if machine in ARCHITECTURES else "sm_80"))
+    if arch not in (machine, "sm_80"):
+        raise Error(f"this GPU is an {machine}, which cannot run code for {arch}; unset GEMMC_ARCH")
+    return arch
+
+
+def on_card(source: Source) -> Program:
+    """For the current card. A call on the arrays of another kind of card builds the module for that too."""
+    programs: dict[str, Program] = {}
+
+    def program(number: int | None) -> Program:
+        if (machine := card.card(number).machine) not in programs:
+            with source.quoted_in_errors(), delaying_forks():
+                device, description = _build(source, machine, card_architecture(number))
+            programs[machine] = _program(device, description, source, program)
+        return programs[machine]
+
+    return program(None)
+
+
+def _build(source: Source, machine: str, arch: str) -> tuple[Device, cache.Description]:
+    compiler = Compiler.find()
+
+    def build() -> tuple[bytes, cache.Description]:
+        unit, description = _emit(source, arch)
+        cubin = nvrtc.build(unit.device, machine).cubin if unit.kernels else b""
+        library = compiler.build(card.host_text(list(unit.kernels), unit.helpers + unit.host), card.HOST_FLAGS)
+        return library, description | {"cubin": b64encode(cubin).decode(), "kernels": list(unit.kernels)}
+
+    library, description = cache.load((source.text, arch, machine, nvrtc.version(), compiler.identity), build)
+    return card.OnCards(library, b64decode(description["cubin"]), description["kernels"]), description

@@ -1,0 +1,1 @@
+"""From structured ops on tensors to checked loops on memrefs, or to GPU kernels."""

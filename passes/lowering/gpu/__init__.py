@@ -1,0 +1,1 @@
+"""Builds GPU kernels from structured ops on memrefs."""

@@ -1,0 +1,77 @@
+"""Gives zeros to a program that may read what it has never written, so that all back ends agree on the value.
+
+    m = alloc(4)           m = alloc(4)
+    x = m[0]        =>     fill(0, m)
+                           x = m[0]
+
+Marking comes before a schedule and filling after it: the schedule meets no new op, and its own buffers get no fill.
+"""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Operation, SSAValue
+
+from gemmc.dialects.core import ir, structured
+from gemmc.dialects.core.structured import Structured, projected_dims
+from gemmc.dialects.core.views import Transfer
+from gemmc.passes.analysis.flow import ZEROED
+from gemmc.passes.analysis.reading import reads
+from gemmc.passes.build import Build
+from gemmc.passes.rewriting import replace, wrap
+
+_TENSORS, _MEMREFS = ("tensor.empty", "bufferization.alloc_tensor"), ("memref.alloc", "memref.alloca")
+
+
+def mark_unwritten(scope: Operation) -> None:
+    for op in ir.walk(scope, "ub.poison", *_TENSORS, *_MEMREFS):
+        value = op.results[0]
+        in_kernel = any(outer.name == "gpu.launch" for outer in ir.ancestors(op))
+        if (ir.is_float(value) or ir.is_integer(value)) and not in_kernel and _may_be_read(op):
+            op.attributes[ZEROED] = UnitAttr()
+
+
+def fill_marked(scope: Operation) -> None:
+    for op in ir.walk(scope):
+        if op.attributes.pop(ZEROED, None) is not None:
+            _fill(op)
+
+
+def _fill(op: Operation) -> None:
+    b, value = Build.after(op), op.results[0]
+    zero = b.constant(0, ir.element(value))
+    if ir.is_memref(value):
+        b.linalg("linalg.fill", [zero], [value])
+    elif op.name != "ub.poison":
+        wrap(value, lambda empty: b.linalg("linalg.fill", [zero], [empty]).results[0])
+    elif ir.is_tensor(value):
+        replace(op, [b.value("tensor.splat", value.type, zero, ())])
+    else:
+        replace(op, [b.reshape("broadcast", zero, ir.shape(value)) if ir.is_vector(value) else zero])
+
+
+def _may_be_read(op: Operation) -> bool:
+    value = op.results[0]
+    if op.name in _MEMREFS:
+        return not _is_overwritten_first(value, op)
+    if op.name in _TENSORS:
+        is_copy = any(map(ir.is_tensor, op.operands))
+        return not is_copy and any(map(reads, value.uses))
+    is_usable = not ir.is_memref(value) and ir.DYNAMIC not in ir.shape(value)
+    return is_usable and not all(map(_ignores_padding, ir.users(value)))
+
+
+def _ignores_padding(op: Operation) -> bool:
+    return op.name == "vector.transfer_read" and all(Transfer.of(op).in_bounds) and not Transfer.of(op).mask
+
+
+def _is_overwritten_first(memref: SSAValue, allocation: Operation) -> bool:
+    users, op = set(ir.users(memref)), allocation.next_op
+    while op and (op.name == "memref.dim" or not any(map(op.is_ancestor, users))):
+        op = op.next_op
+    if op is None or list(op.operands).count(memref) != 1:
+        return op is None
+    if op.name not in structured.NAMES:
+        return op.name == "memref.copy" and op.operands[1] is memref
+    view, at = Structured.of(op), op.operands.index(memref)
+    return memref in view.outputs and not view.reads(at) and len(projected_dims(view.maps[at]) or ()) == len(view.loops)

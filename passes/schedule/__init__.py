@@ -1,0 +1,1 @@
+"""The automatic schedules. Each picks a plan and writes it as transform IR."""

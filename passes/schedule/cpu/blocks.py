@@ -1,0 +1,109 @@
+"""Picks the cache blocks, and how threads share them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from gemmc.passes.schedule.cpu.memory import b_bytes
+from gemmc.passes.schedule.cpu.plan import Packing
+from gemmc.passes.schedule.cpu.problem import Problem
+from gemmc.passes.schedule.cpu.registers import Tile, ceil_div, parts
+
+THREAD_CYCLES = 6_000
+"""Less work than this is not worth a thread."""
+_DEPTH_BYTES = 4096
+"""Of a packed block, along k."""
+_ROWS = 1024
+
+
+def threads_for(p: Problem) -> int:
+    vectors = prod(p.sizes) / p.size(p.n) * max(1, p.size(p.n) / p.lanes) if p.n else prod(p.sizes) / p.lanes
+    cycles = vectors / (2 * p.dot_terms) * max(1, 4 / p.size(p.m)) + 2 * vectors / p.depth
+    return max(1, min(p.target.threads, int(cycles // THREAD_CYCLES)))
+
+
+def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: int) -> tuple[dict[int, int], bool]:
+    """The size of a block along each loop that has several, and whether threads share them.
+
+    `streamed` is the block of the reduction for a B that is read in place, if it has one.
+    """
+    threads, blocks = threads_for(p), dict[int, int]()
+    b_packed = any(packing.operand == p.b for packing in packed)
+    a_packed = any(packing.operand == p.a and packing.loops > 1 for packing in packed)
+    # A block of A is packed anew for each block of B, so those are then shallow and wide.
+    depth, widest = _packed_block(p, tile, _DEPTH_BYTES // (4 if a_packed and b_packed else 1)) if packed else (0, 0)
+    if p.k is not None and (depth := streamed or depth) and (depth < p.size(p.k) or not p.is_static(p.k)):
+        blocks[p.k] = depth
+    if packed:
+        blocks |= dict.fromkeys(p.batch, 1)
+    elif threads > 1 and p.batch:
+        loop = max(p.batch, key=p.size)
+        if p.is_static(loop) and p.size(loop) >= 2 * threads:
+            return blocks | {loop: ceil_div(p.size(loop), 4 * threads)}, True
+        blocks |= dict.fromkeys(p.batch, 1) | {loop: 1 if p.is_static(loop) else 2}
+
+    tallest = p.size(p.m)
+    if a_packed:
+        tallest = min(tallest, p.target.l2_bytes // p.bytes // min(p.depth, depth))
+    elif p.k in blocks and p.group.epilogue:  # The sums of a block may need a buffer.
+        tallest = min(tallest, 4 * _ROWS)
+    rows, columns = _share(p, tile, tallest, widest if b_packed else p.size(p.n), threads, b_packed)
+    if not p.is_static(p.m):
+        most = min(tallest, _ROWS) if b_packed and not p.is_bound(p.b or 0) else 192
+        rows = ceil_div(most, tile.rows) * tile.rows
+    if not p.is_static(p.n):
+        wanted = widest if b_packed else 512 if p.view.reductions else 4096
+        columns = max(1, wanted // tile.columns) * tile.columns
+    for side, size in ((p.m, rows), (p.n, columns)):
+        needed = threads > 1 or packed or (streamed and side == p.m)
+        if side is not None and (size < p.size(side) if p.is_static(side) else needed):
+            blocks[side] = size
+    return blocks, threads > 1 and any(loop in blocks for loop in p.view.parallels)
+
+
+def _packed_block(p: Problem, tile: Tile, deepest: int) -> tuple[int, int]:
+    """The depth of a block of B, and the most columns with which it fills half of L2."""
+    size = p.bytes // (1 if tile.wide_sum else p.dot_terms)
+    room, others = p.target.l2_bytes // 2 // size, p.depth // p.size(p.k)
+    narrow = room if p.is_static(p.k) else 4 * deepest // size
+    most = min(room // tile.columns, deepest // size if p.size(p.n) > tile.columns else narrow) // others
+    depth = _even(p.size(p.k), most, 4 * tile.steps) if p.is_static(p.k) else max(1, most // tile.steps) * tile.steps
+    return depth, max(tile.columns, room // (min(depth, p.bounds[p.k or 0] or depth) * others))
+
+
+def _even(size: int, most: int, unit: int = 1) -> int:
+    """The size of the fewest equal parts, in whole units, that are at most `most`."""
+    units = ceil_div(size, unit)
+    return ceil_div(units, ceil_div(units, max(1, most // unit))) * unit
+
+
+def _share(p: Problem, tile: Tile, tallest: int, widest: int, threads: int, packs: bool) -> tuple[int, int]:
+    """The rows and columns of a block with which the last thread finishes soonest."""
+    height, width = p.size(p.m), p.size(p.n)
+    entries = min(prod(map(p.size, p.batch)), 4 * threads)
+    fetching = 16 if packs and not p.is_bound(p.b or 0) else 6 if b_bytes(p) > p.target.l1_bytes else 1
+
+    def cycles(block: tuple[int, int]) -> float:
+        """In multiply-adds for each step of k: those of the block, and fetching or packing its A and B."""
+        kinds = [
+            (r * c + fetching * c + 8 * r, count * times)
+            for r, count in parts(height, block[0])
+            for c, times in parts(width, block[1])
+        ]
+        if sum(count for _, count in kinds) > 64 * threads:
+            return sum(cost * count for cost, count in kinds) * entries / threads
+        loads = [0.0] * threads
+        for cost in [cost for cost, count in kinds for _ in range(count)] * entries:
+            loads[loads.index(min(loads))] += cost
+        return max(loads)
+
+    def sizes(length: int, most: int, unit: int) -> list[int]:
+        fewest = ceil_div(length, max(unit, most // unit * unit)) if length > most else 1
+        divisors = (count for count in range(1, threads + 1) if threads % count == 0)
+        counts = {*range(fewest, fewest + 4), *(ceil_div(fewest, count) * count for count in divisors)}
+        return sorted({ceil_div(ceil_div(length, unit), count) * unit for count in counts}, reverse=True)
+
+    return min(
+        ((r, c) for r in sizes(height, tallest, tile.rows) for c in sizes(width, widest, tile.columns)), key=cycles
+    )

@@ -1,0 +1,94 @@
+"""Picks a plan from the shapes and the target."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from gemmc.limits import SUM_BLOCK
+from gemmc.passes.schedule.cpu.blocks import choose_blocks
+from gemmc.passes.schedule.cpu.memory import FEW_ROWS, b_bytes, next_rows, packings, packs_b, streaming
+from gemmc.passes.schedule.cpu.plan import CpuPlan, Packing
+from gemmc.passes.schedule.cpu.problem import Problem
+from gemmc.passes.schedule.cpu.registers import Tile, best_tile, ceil_div
+
+
+def choose_plan(p: Problem) -> CpuPlan:
+    p = _oriented(p)
+    tile = best_tile(p, packs_b(p))
+    return plan_around(p, tile, packings(p, tile))
+
+
+def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> CpuPlan:
+    """The blocks, the order and the rest that suit this tile and packing."""
+    view, (m, n, k) = p.view, (p.m, p.n, p.k)
+    streamed, prefetch = streaming(p, tile)
+    blocks, threaded = choose_blocks(p, tile, packed, streamed)
+    sizes = {m: tile.rows, n: tile.columns, k: tile.steps}
+    # The inner loop goes again and again over the operand that is in cache, and the outer once over the other.
+    b_is_packed = any(packing.operand == p.b for packing in packed)
+    b_is_near = b_is_packed or b_bytes(p) <= p.target.l1_bytes
+    inner = [loop for loop in ((m, n) if b_is_near or p.size(m) > p.size(n) else (n, m)) if loop is not None]
+    whole_steps = {packing.operand for packing in packed} == {0, 1}
+    return CpuPlan(
+        blocks=tuple(blocks.get(loop, 0) for loop in view.loops),
+        tile=tuple(sizes.get(loop, 1) for loop in view.loops),
+        order=(*(loop for loop in p.group.output_loops if loop not in inner), *inner),
+        threaded=threaded,
+        tasks=(2 * p.target.threads, m) if threaded and b_is_packed and m is not None and not p.is_static(m) else None,
+        deeper=_deeper(p, blocks) if streamed else None,
+        packed=packed,
+        wide_sum=tile.wide_sum,
+        along=n if p.turned else None,
+        unroll=_unroll(p, tile, blocks.get(k, 0) if k is not None else 0),
+        peeled=(*(loop for loop in inner if p.is_static(loop)), *([k] if k is not None and not whole_steps else [])),
+        branched=_branches(p, tile),
+        prefetch=prefetch or next_rows(p, tile, packed),
+    )
+
+
+def _oriented(p: Problem) -> Problem:
+    """Registers run down the output's columns if A lies that way, and that repays transposing each tile."""
+    turned = replace(p, turned=True)
+    if p.a is None or turned.b != p.a or p.along(p.a) != turned.n or not (p.is_static(p.m) and p.is_static(p.n)):
+        return p
+    transposing = p.size(p.m) * p.size(p.n) * ceil_div(p.depth, 1024)
+    plain, other = (best_tile(each, packs_b(each)).cycles for each in (p, turned))
+    return turned if 1.15 * (other + transposing) < plain else p
+
+
+def _deeper(p: Problem, blocks: dict[int, int]) -> tuple[int, int, int] | None:
+    """Shallow blocks serve to walk a wide B. With a narrow one, they would only round the sums more often."""
+    if p.k is None or p.n is None or p.is_static(p.n) or p.k not in blocks or not p.view.sums_floats:
+        return None
+    return p.k, SUM_BLOCK // 2, p.n
+
+
+def _unroll(p: Problem, tile: Tile, block: int) -> int:
+    """All of a short reduction, and otherwise enough multiply-adds in the loop's body to hide its counting."""
+    vectors = tile.rows * (tile.columns if tile.wide_sum else ceil_div(tile.columns, p.lanes))
+    if p.k is None or not p.is_static(p.k) or (tile.steps > p.dot_terms and not tile.wide_sum):
+        return 1
+    steps = ceil_div(block or p.size(p.k), tile.steps)
+    if steps * vectors <= 200 and steps <= 16:
+        return steps
+    # With few registers to spare, GCC shuffles the sums between the copies.
+    return 2 if 2 * vectors <= p.target.registers and steps >= 64 else 1
+
+
+def _branches(p: Problem, tile: Tile) -> tuple[tuple[int, tuple[int, ...]], ...]:
+    """Each size is one more copy of the tile to compile, so a tile whose code is long gets fewer."""
+    if p.b is None:
+        return ()
+    long = tile.steps > 1 or p.is_converted(p.b)
+    few_rows = not packs_b(p) or p.size(p.m) <= FEW_ROWS or p.is_bound(p.b)
+    widths = (2 * p.lanes,) if long else (p.lanes, 2 * p.lanes, 3 * p.lanes)[: 3 - few_rows]
+    heights = () if not few_rows else (2,) if long else (2, 4)
+    # The hardware fetches nothing ahead of a masked load, so an operand that streams by needs whole tiles without one.
+    if tile.wide_sum:
+        widths, heights = (), (tile.rows - 1,)
+    elif not packs_b(p) and b_bytes(p) > p.target.l1_bytes:
+        widths = (2 * p.lanes, tile.columns - 1)
+    choices = ((p.n, [n for n in widths if n < tile.columns]), (p.m, [m for m in heights if 0 < m < tile.rows]))
+    return tuple(
+        (loop, tuple(sizes)) for loop, sizes in choices if loop is not None and sizes and not p.is_static(loop)
+    )

@@ -1,0 +1,175 @@
+"""The steps that turn a group into the loop nest of its plan."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import inf, prod
+
+from xdsl.ir import Operation
+
+from gemmc.dialects.core.structured import Structured, plain_dims
+from gemmc.limits import SUM_BLOCK
+from gemmc.passes.analysis.bounds import at_most, highest
+from gemmc.passes.graph.groups import Group, output_loops
+from gemmc.passes.schedule.cpu.plan import PREFETCH, CpuPlan, Packing
+from gemmc.passes.schedule.script import Script, registered_pass
+from gemmc.passes.transforms.cut import extent
+from gemmc.passes.transforms.tile import LONGER, TASKS
+from gemmc.passes.transforms.vectorize import ALONG
+
+
+def write_nests(script: Script, plans: Mapping[Group, CpuPlan], handles: Mapping[Operation, str]) -> None:
+    nests = [_Nest(script, group, plan, handles) for group, plan in plans.items()]
+    for nest in nests:
+        nest.tile()
+        nest.vectorize()
+    script.clean()
+    count = len(script.lines)
+    for nest in nests:
+        nest.specialize()
+    if len(script.lines) > count:
+        script.clean()
+
+
+class _Nest:
+    """The steps for one group."""
+
+    def __init__(self, script: Script, group: Group, plan: CpuPlan, handles: Mapping[Operation, str]) -> None:
+        self.script, self.group, self.plan, self.anchor = script, group, plan, group.anchor
+        members = (*group.prologue, group.anchor, *group.epilogue)
+        self.handles = {view.op: handles[view.op] for view in members}
+        self.blocks = {loop: size for loop, size in enumerate(plan.blocks) if size}
+        self.tiles = {loop: plan.tile[loop] for loop in plan.order if self._exceeds(loop, plan.tile[loop])}
+        self.tile_loops: dict[int, str] = {}
+        self.step_loops: dict[int, str] = {}
+        self.block_levels = 0
+
+    def _exceeds(self, loop: int, size: int) -> bool:
+        return self.blocks.get(loop, size + 1) > size and not at_most(extent(self.anchor, loop), size)
+
+    def tile(self) -> None:
+        group, anchor = self.group, self.anchor
+        members = [*reversed(group.epilogue), anchor, *group.prologue]
+        last, earlier = members[0], members[1:]
+        outer = {loop: size for loop, size in self.blocks.items() if loop in anchor.parallels}
+        depth = {loop: size for loop, size in self.blocks.items() if loop in anchor.reductions}
+        if self.plan.threaded and (tasks := self.plan.tasks) and tasks[1] in outer:
+            wish = tasks[0], self._loops_of(last).index(tasks[1]), self.plan.tile[tasks[1]]
+            self.script.annotate(self.handles[last.op], TASKS, wish)
+        self._tile(last, outer, "block", earlier, self.plan.threaded)
+        self.block_levels = len(depth) + (min(1, len(outer)) if self.plan.threaded else len(outer))
+        if not depth:
+            self.tile_loops = self._tile(last, self.tiles, "tile", earlier)
+        else:
+            if deeper := self.plan.deeper:
+                self.script.annotate(self.handles[anchor.op], LONGER, [*deeper, self.plan.tile[deeper[2]]])
+            # A fill joins the loops over the blocks of a reduction only if those certainly run.
+            runs = bool(self.tiles) and all(at_most(1, extent(anchor, loop)) for loop in depth)
+            self.tile_loops = self._tile(anchor, depth | self.tiles, "tile", group.prologue if runs else ())
+            for view in () if runs else group.prologue:
+                self._tile(view, self.tiles, "fill")
+            if group.epilogue:
+                self._tile(last, self.tiles, "finish", earlier[: len(group.epilogue) - 1])
+        steps = {loop: self.plan.tile[loop] for loop in sorted(anchor.reductions, key=self.plan.tile.__getitem__)}
+        steps = {loop: size for loop, size in steps.items() if self._exceeds(loop, size)}
+        self.step_loops = self._tile(anchor, steps, "step")
+
+    def _tile(
+        self,
+        view: Structured,
+        sizes: Mapping[int, int],
+        level: str,
+        fused: Sequence[Structured] = (),
+        threaded: bool = False,
+    ) -> dict[int, str]:
+        """Tile one member by sizes for the anchor's loops, in their order, and fuse others into it."""
+        if not sizes:
+            return {}
+        loops = self._loops_of(view)
+        listed = [sizes.get(loop, 0) for loop in loops]
+        names = [f"{self.anchor.loop_names[loop]}_{level}" for loop in sizes]
+        if threaded:
+            text, names = f"structured.tile_using_forall {self.handles[view.op]} tile_sizes {listed}", ["threads"]
+        else:
+            text = f"structured.tile_using_for {self.handles[view.op]} tile_sizes {listed}"
+            order = [loops.index(loop) for loop in sizes]
+            if order != sorted(order):
+                text += f" interchange = {[*order, *(at for at in view.loops if at not in order)]}"
+        self.handles[view.op], *handles = self.script.step(text, level, *names)
+        for member in fused:
+            text = f"structured.fuse_into_containing_op {self.handles[member.op]} into {handles[0]}"
+            self.handles[member.op], _ = self.script.step(text, member.op.name.removeprefix("linalg."), "fused")
+        return dict(zip(sizes, handles, strict=False))
+
+    def _loops_of(self, view: Structured) -> list[int]:
+        """The anchor's loop for each loop of a member."""
+        if view is self.anchor:
+            return list(view.loops)
+        return [self.group.output_loops[output_loops(view).index(loop)] for loop in view.loops]
+
+    def vectorize(self) -> None:
+        script, plan = self.script, self.plan
+        for view in (*self.group.prologue, self.anchor, *self.group.epilogue):
+            sizes = [plan.tile[loop] for loop in self._loops_of(view)]
+            if plan.along is not None:
+                script.annotate(self.handles[view.op], ALONG, [self._loops_of(view).index(plan.along)])
+            script.step(f"structured.vectorize {self.handles[view.op]} vector_sizes {sizes}")
+        if not self.step_loops:
+            return
+        outermost, *_ = self.step_loops.values()
+        script.step(f"loop.hoist_loop_invariant_subsets {outermost}")
+        for packing in (packing for packing in plan.packed if packing.ahead):
+            self._prefetch(outermost, packing.operand, packing.ahead)
+        if plan.packed:
+            (contract,) = script.step(f'structured.match ops{{["vector.contract"]}} in {outermost}', "contract")
+            for packing in plan.packed:
+                self._pack(contract, packing)
+        if plan.prefetch:
+            self._prefetch(outermost, plan.prefetch.operand, plan.prefetch.ahead)
+        if plan.wide_sum:
+            loop, handle = self.step_loops.popitem()
+            self.step_loops[loop] = script.apply(registered_pass("widen-sum"), handle)
+
+    def _block_sums(self, handle: str) -> str:
+        """Keep the rounding error of a long sum of floats to that of its blocks, plus that of adding those."""
+        lengths = {loop: highest(extent(self.anchor, loop)) or inf for loop in self.anchor.reductions}
+        if not self.anchor.sums_floats or prod(lengths.values()) <= SUM_BLOCK:
+            return handle
+        trips = prod(min(lengths[loop], self.blocks.get(loop, inf)) / self.plan.tile[loop] for loop in self.step_loops)
+        if self.blocks.keys() & self.anchor.reductions:  # The output holds the total of the cache blocks.
+            handle = self.script.apply(registered_pass("sum-from-zero"), handle)
+        if trips > SUM_BLOCK:
+            handle = self.script.apply(registered_pass("block-sum", size=SUM_BLOCK), handle)
+        return handle
+
+    def _prefetch(self, loop: str, operand: int, ahead: Sequence[int]) -> None:
+        (reads,) = self.script.step(f'structured.match ops{{["vector.transfer_read"]}} in {loop}', "reads")
+        self.script.annotate(self.script.step(f"split_handle {reads}", "read", "read")[operand], PREFETCH, ahead)
+
+    def _pack(self, contract: str, packing: Packing) -> None:
+        (operand,) = self.script.step(f"get_producer_of_operand {contract}[{packing.operand}]", "factor")
+        if packing.words:
+            (operand,) = self.script.step(f"get_producer_of_operand {operand}[0]", "narrow")
+        tiles = sum(loop in self.tiles for loop in self.plan.order[-packing.loops :])
+        levels = len(self.tiles) + self.block_levels if packing.once else tiles
+        options: dict[str, object] = {"loops": len(self.step_loops) + levels}
+        loops = plain_dims(self.anchor.maps[packing.operand])
+        if packing.last not in (None, loops[-1]):
+            options["order"] = sorted(range(len(loops)), key=lambda axis: loops[axis] == packing.last)
+        if packing.words:
+            options["words"] = True
+        self.script.apply(registered_pass("pack-operand", **options), operand)
+
+    def specialize(self) -> None:
+        """The steps that copy code, from the innermost loop outwards."""
+        script, plan, branched = self.script, self.plan, dict(self.plan.branched)
+        for at, (loop, handle) in enumerate(reversed([*self.tile_loops.items(), *self.step_loops.items()])):
+            name, is_step = self.anchor.loop_names[loop], at < len(self.step_loops)
+            if loop in plan.peeled and plan.tile[loop] > 1 and is_step == (loop in self.anchor.reductions):
+                handle, _ = script.peel(handle, f"{name}_whole", f"{name}_rest")
+            if loop in branched:
+                script.apply(registered_pass("branch-on-size", sizes=branched[loop]), handle)
+            if at == len(self.step_loops) - 1:
+                handle = self._block_sums(handle)
+            if is_step and not at and plan.unroll > 1:
+                script.step(f"loop.unroll {handle} {{factor = {plan.unroll}}}")

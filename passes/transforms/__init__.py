@@ -1,0 +1,1 @@
+"""The transforms, one a module. Each declares its pass and its step beside its function."""

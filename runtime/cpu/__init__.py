@@ -1,0 +1,1 @@
+"""Calls emitted C, and holds the headers that it starts with."""
