@@ -10,13 +10,14 @@ from xdsl.ir import Operation
 
 from gemmc.compiler.signatures import signature_of
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.errors import Error, collecting, report
 from gemmc.passes.canonicalize import canonicalize
 from gemmc.passes.canonicalize.cse import cse
 from gemmc.passes.graph.bind import specialize, split_bound
 from gemmc.passes.lowering.bufferize import bufferize
 from gemmc.passes.lowering.guard import gathers, guard, guard_elements
-from gemmc.passes.lowering.lower_affine import STATEMENTS, lower_affine
+from gemmc.passes.lowering.lower_affine import lower_affine
 from gemmc.passes.lowering.lower_vector import lower_vector
 from gemmc.passes.lowering.to_loops import convert_linalg_to_loops
 from gemmc.passes.lowering.zeroing import fill_marked, mark_unwritten
@@ -107,7 +108,7 @@ def _guard_around_schedule(module: Operation) -> Entries:
 
 
 def _check(module: Operation, but: Collection[Operation] = ()) -> None:
-    lower_affine(module, STATEMENTS)
+    lower_affine(module, [Trait.AFFINE_STATEMENT])
     finished(module, "lower_affine")
     _run(module, lower_vector)
     guard(module, but)

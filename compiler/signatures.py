@@ -7,6 +7,7 @@ from math import prod
 from xdsl.ir import Attribute, Operation
 
 from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.record import Aliasing, Trait
 from gemmc.limits import MAX_SIZE
 from gemmc.passes.analysis.effects import accesses, root
 from gemmc.passes.analysis.index import Index, Size
@@ -27,23 +28,14 @@ def signature_of(function: Operation) -> Signature:
         ]
         results.append(_spec(type)._replace(like=like))
     specs = [_spec(type)._replace(written=at in written) for at, type in enumerate(inputs)]
-    loops = any(
-        op.name == "func.call" or (op.regions and not op.name.startswith("linalg.")) for op in ir.walk(function)[1:]
-    )
+    loops = any(op.name == "func.call" or _is_control_flow(op) for op in ir.walk(function)[1:])
     public = ir.word(function, "sym_visibility", "public") == "public"
     return Signature(ir.word(function, "sym_name"), public, specs, results, loops or ir.INDEX in inputs)
 
 
 def _spec(type: Attribute) -> Spec:
-    kind = (
-        "tensor"
-        if ir.is_tensor(type)
-        else "memref"
-        if ir.is_memref(type)
-        else "vector"
-        if ir.is_vector(type)
-        else "scalar"
-    )
+    kinds = {"tensor": ir.is_tensor, "memref": ir.is_memref, "vector": ir.is_vector}
+    kind = next((name for name, is_of_kind in kinds.items() if is_of_kind(type)), "scalar")
     element = str(type if ir.is_unranked(type) else ir.element(type))
     spec = Spec(kind, element, [None if size == ir.DYNAMIC else size for size in ir.shape(type)])
     if views.has_identity_layout(type):
@@ -58,7 +50,7 @@ def _written(function: Operation) -> set[int]:
     """The memref arguments that it may write to: all that are put to any use but reading."""
     written = set()
     for op in ir.walk(function)[1:]:
-        if op.name in _PASS_ON or (op.regions and not op.name.startswith("linalg.")):
+        if ir.is_a(op, Aliasing.CHOICE, Aliasing.FORWARDS) or _is_control_flow(op):
             changed = list(op.operands)
         elif op.name == "bufferization.to_tensor":
             changed = list(op.operands) * ir.flag(op, "writable")
@@ -68,4 +60,5 @@ def _written(function: Operation) -> set[int]:
     return {argument.index for argument in ir.body(function).args if argument in written}
 
 
-_PASS_ON = ("scf.yield", "scf.condition", "arith.select")
+def _is_control_flow(op: Operation) -> bool:
+    return bool(op.regions) and not ir.is_a(op, Trait.STRUCTURED)

@@ -1,25 +1,28 @@
-"""func.func and func.call with all of upstream's properties, which xDSL drops from declarations or refuses."""
+"""Functions, calls and returns, with all of upstream's properties, which xDSL drops from declarations or refuses."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
-from typing import Any
+from typing import Any, ClassVar
 
-from xdsl.dialects import func as stock
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, UnitAttr
-from xdsl.ir import Attribute, BlockArgument, Region
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, StringAttr
+from xdsl.ir import Attribute, BlockArgument, Operation, Region
+from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from gemmc.dialects.core import ir, syntax
-from gemmc.dialects.core.amend import CheckedByVerifier, amend
 from gemmc.dialects.core.builder import Property, create
+from gemmc.dialects.core.classes import FLAG, Optional
+from gemmc.dialects.core.declare import Declarations
+from gemmc.dialects.core.record import ACTS, UNKNOWN, Aliasing, Trait
+from gemmc.dialects.core.rules import ends_own_dialect, ends_with, prefixed, require, same_types
 from gemmc.dialects.core.syntax import PAREN, write
 
 
-class FuncOp(CheckedByVerifier, stock.FuncOp):
-    extra_properties = ("no_inline",)
+class _FuncSyntax(IRDLOperation):
+    EXTRA_PROPERTIES: ClassVar = ("no_inline",)
 
     @classmethod
     def parse(cls, parser: Parser) -> Any:
@@ -50,10 +53,11 @@ class FuncOp(CheckedByVerifier, stock.FuncOp):
         return create(cls, [], [], attributes, [body or Region()])
 
     def print(self, printer: Printer) -> None:
-        write(printer, f" {self.sym_visibility.data} " if self.sym_visibility else " ")
-        printer.print_symbol_name(self.sym_name)
+        visibility = ir.word(self, "sym_visibility", "")
+        write(printer, f" {visibility} " if visibility else " ")
+        printer.print_symbol_name(ir.attribute(self, "sym_name", StringAttr))
         inputs, results = ir.signature(self)
-        block = self.body.first_block
+        block = self.regions[0].first_block
         self._write_entries(printer, block.args if block else inputs, "arg_attrs")
         if ir.has(self, "res_attrs"):
             write(printer, " -> ")
@@ -63,7 +67,7 @@ class FuncOp(CheckedByVerifier, stock.FuncOp):
         syntax.write_attributes(printer, self, self.get_irdl_definition().properties, keyword=True)
         if block:
             write(printer, " ")
-            printer.print_region(self.body, print_entry_block_args=False)
+            printer.print_region(self.regions[0], print_entry_block_args=False)
 
     def _write_entries(self, printer: Printer, items: Sequence[BlockArgument | Attribute], key: str) -> None:
         def entry(pair: tuple[Any, Any]) -> None:
@@ -78,4 +82,26 @@ class FuncOp(CheckedByVerifier, stock.FuncOp):
             printer.print_list(zip_longest(items, ir.array(self, key)), entry)
 
 
-OPS = [FuncOp, amend(stock.CallOp, no_inline=UnitAttr, arg_attrs=ArrayAttr, res_attrs=ArrayAttr)]
+def _function(op: Operation) -> None:
+    inputs, results = ir.signature(op)
+    ir.attribute(op, "sym_name", StringAttr)
+    for key, types in (("arg_attrs", inputs), ("res_attrs", results)):
+        if ir.has(op, key):
+            dictionaries = [notes for notes in ir.array(op, key) if isinstance(notes, DictionaryAttr)]
+            require(op, len(dictionaries) == len(types), f"needs {len(types)} dictionaries in '{key}'")
+            prefixed(op, (name for notes in dictionaries for name in notes.data))
+    if op.regions[0].first_block:
+        same_types(op, "arguments", ir.body(op).arg_types, inputs)
+        ends_with(op, "func.return", results)
+    else:
+        require(op, ir.word(op, "sym_visibility", "public") != "public", "without a body must be private")
+
+
+_CALL_PROPERTIES = {"no_inline": FLAG, "arg_attrs": Optional(ArrayAttr), "res_attrs": Optional(ArrayAttr)}
+
+DIALECT = Declarations("func")
+DIALECT.declare(
+    "func", UNKNOWN.but(Trait.ISOLATED, Trait.TOP_LEVEL), _function, syntax=_FuncSyntax, xdsl_checks="counts"
+)
+DIALECT.declare("call", ACTS.but(aliasing=Aliasing.CALL, symbol=("callee", "func.func")), properties=_CALL_PROPERTIES)
+DIALECT.declare("return", ACTS.but(Trait.TERMINATOR, aliasing=Aliasing.FORWARDS), ends_own_dialect)

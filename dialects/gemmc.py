@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import Operation
 
-from gemmc.dialects.core.tabled import FLAG, I1, I64, Optional, define
-from gemmc.dialects.nvgpu import NVGPU_KINDS
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.classes import FLAG, I1, I64, Optional
+from gemmc.dialects.core.declare import Declarations
+from gemmc.dialects.core.record import ACTS, Trait
+from gemmc.dialects.core.rules import require, same_types, within
+from gemmc.dialects.gpu.rules import on_host, require_shared
+from gemmc.dialects.gpu.types import is_shared
+from gemmc.dialects.nvgpu import rules
+from gemmc.dialects.nvgpu.types import NVGPU_KINDS, SWIZZLES
 
 ON_DEVICE = "gemmc.on_device"
 """Marks a function whose memref arguments and results are device memory."""
@@ -17,21 +22,40 @@ UNROLL = "gemmc.unroll"
 OFFSETS = ("a_leading", "a_stride", "b_leading", "b_stride")
 
 
-def _op(name: str, signature: str, **properties: Any) -> type[Operation]:
-    return define(f"gemmc.{name}", signature, None, NVGPU_KINDS, **properties)
+def _wgmma(op: Operation) -> None:
+    sums, a, b = op.operands[:3]
+    local = ir.definer(sums, "memref.alloca") and not is_shared(sums)
+    require(op, local and ir.rank(sums) == 1 and ir.shape(sums)[0] > 0, "adds into a static 1-D memref.alloca")
+    require_shared(op, a)
+    require_shared(op, b)
+    same_types(op, "elements", [ir.element(b)], [ir.element(a)])
+    rules.wgmma_shape(op, ir.element(a), sums, 2 * ir.shape(sums)[0])
+    transposes = ir.flag(op, "transpose_a") or ir.flag(op, "transpose_b")
+    require(op, ir.bits(a) == 16 or not transposes, "can transpose only 16-bit elements")
+    require(op, ir.integer(op, "swizzle") in SWIZZLES.values(), "needs a swizzle of 0, 32, 64 or 128 bytes")
+    for key in OFFSETS:
+        within(key, range(0, 1 << 18, 16))(op)
 
 
-OPS = [
-    _op(
-        "wgmma",
-        "sums:memref a:memref b:memref accumulate:i1?",
-        **dict.fromkeys((*OFFSETS, "swizzle"), I64),
-        **dict.fromkeys(("transpose_a", "transpose_b"), Optional(UnitAttr | I1)),
-    ),
-    _op("mbarrier_arrive_remote", "barriers:barriers id:index rank:index"),
-    _op("stmatrix", "fragments:vector tile:memref indices:index*", transpose=FLAG),
-    _op("tma_prefetch", "map:map coordinates:index*"),
-    _op("follow", ""),
-    _op("assert_live", "memref:any", msg=StringAttr),
-    _op("multiprocessors", "-> count:index"),
-]
+_ON_HOPPER = ACTS.but(Trait.NEEDS_HOPPER)
+_LAYOUT = {
+    **dict.fromkeys((*OFFSETS, "swizzle"), I64),
+    **dict.fromkeys(("transpose_a", "transpose_b"), Optional(UnitAttr | I1)),
+}
+
+DIALECT = Declarations("gemmc", kinds=NVGPU_KINDS)
+DIALECT.declare("assert_live", ACTS, signature="memref:any_memref", properties={"msg": StringAttr})
+DIALECT.declare("multiprocessors", ACTS.but(Trait.COUNT), on_host, signature="-> count:index")
+DIALECT.declare("follow", _ON_HOPPER)
+DIALECT.declare(
+    "wgmma", _ON_HOPPER, _wgmma, signature="sums:memref a:memref b:memref accumulate:i1?", properties=_LAYOUT
+)
+DIALECT.declare("mbarrier_arrive_remote", _ON_HOPPER, signature="barriers:barriers id:index rank:index")
+DIALECT.declare("tma_prefetch", _ON_HOPPER, rules.verify_coordinates, signature="map:map coordinates:index*")
+DIALECT.declare(
+    "stmatrix",
+    _ON_HOPPER,
+    rules.verify_matrices,
+    signature="fragments:vector tile:memref indices:index*",
+    properties={"transpose": FLAG},
+)

@@ -1,33 +1,27 @@
-"""The memref ops that xDSL lacks, checks wrongly or reads in generic form only."""
+"""Ops on arrays in memory, and on their views."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from xdsl.dialects import memref as stock
-from xdsl.dialects.builtin import (
-    DenseIntOrFPElementsAttr,
-    IntegerAttr,
-    MemRefType,
-    TensorType,
-    UnitAttr,
-    UnrankedMemRefType,
-    i32,
-)
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, var_operand_def
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerAttr, StringAttr, TensorType, UnitAttr, i32
+from xdsl.ir import Operation
+from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from gemmc.dialects.core import ir, syntax
-from gemmc.dialects.core.amend import CheckedByVerifier, amend
+from gemmc.dialects.core import arrays, ir, syntax, views
 from gemmc.dialects.core.builder import Property, create
+from gemmc.dialects.core.classes import Optional
+from gemmc.dialects.core.declare import Declarations
+from gemmc.dialects.core.ir import DYNAMIC
+from gemmc.dialects.core.record import ACTS, PURE, READS, WRITES, Access, Aliasing, Bounds, Trait
+from gemmc.dialects.core.rules import ends_with, require, same_types
 from gemmc.dialects.core.syntax import write
-
-ANY_MEMREF = MemRefType | UnrankedMemRefType
-_CAST = "$source attr-dict `:` type($source) `to` type($dest)"
+from gemmc.dialects.core.views import Slice
 
 
-class GlobalOp(CheckedByVerifier, stock.GlobalOp):
+class _GlobalSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         attributes: dict[str, Property] = {"sym_visibility": parser.parse_optional_str_literal()}
@@ -48,8 +42,8 @@ class GlobalOp(CheckedByVerifier, stock.GlobalOp):
         if ir.has(self, "sym_visibility"):
             write(printer, " ", self.properties["sym_visibility"])
         write(printer, " constant " if ir.has(self, "constant") else " ")
-        printer.print_symbol_name(self.sym_name)
-        write(printer, " : ", self.type)
+        printer.print_symbol_name(ir.attribute(self, "sym_name", StringAttr))
+        write(printer, " : ", self.properties["type"])
         if isinstance(contents := self.properties.get("initial_value"), DenseIntOrFPElementsAttr):
             write(printer, " = ")
             syntax.write_elements(printer, contents)
@@ -58,15 +52,7 @@ class GlobalOp(CheckedByVerifier, stock.GlobalOp):
         syntax.write_attributes(printer, self, ("sym_visibility", "constant", "sym_name", "type", "initial_value"))
 
 
-@irdl_op_definition
-class PrefetchOp(IRDLOperation):
-    name = "memref.prefetch"
-    memref = operand_def(MemRefType)
-    indices = var_operand_def(ir.INDEX)
-    isWrite = prop_def(IntegerAttr)
-    localityHint = prop_def(IntegerAttr)
-    isDataCache = prop_def(IntegerAttr)
-
+class _PrefetchSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         memref, indices = parser.parse_unresolved_operand(), syntax.parse_indices(parser)
@@ -85,23 +71,110 @@ class PrefetchOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         access = "write" if ir.flag(self, "isWrite") else "read"
         cache = "data" if ir.flag(self, "isDataCache") else "instr"
-        write(printer, " ", self.memref, "[", self.indices, "], ")
+        write(printer, " ", self.operands[0], "[", self.operands[1:], "], ")
         write(printer, f"{access}, locality<{ir.integer(self, 'localityHint')}>, {cache}")
         printer.print_op_attributes(self.attributes)
-        write(printer, " : ", self.memref.type)
+        write(printer, " : ", self.operands[0].type)
 
 
-_ANY_SOURCE = {"source": ANY_MEMREF, "destination": ANY_MEMREF}
-OPS = [
-    GlobalOp,
-    PrefetchOp,
-    amend(stock.CastOp, _CAST),
-    amend(stock.MemorySpaceCastOp, _CAST),
-    amend(stock.CopyOp, "$source `,` $destination attr-dict `:` type($source) `to` type($destination)", _ANY_SOURCE),
-    amend(stock.DimOp, "attr-dict $source `,` $index `:` type($source)"),
-    amend(stock.RankOp, "$source attr-dict `:` type($source)", _ANY_SOURCE),
-    amend(stock.ReinterpretCastOp, types=_ANY_SOURCE),
-    amend(stock.ExtractAlignedPointerAsIndexOp, "$source `:` type($source) `->` type(results) attr-dict", _ANY_SOURCE),
-    amend(stock.LoadOp, alignment=IntegerAttr),
-    amend(stock.StoreOp, alignment=IntegerAttr),
-]
+def _global(op: Operation) -> None:
+    type, contents = op.properties["type"], op.properties.get("initial_value", UnitAttr())
+    static = ir.is_memref(type) and ir.is_array(type) and DYNAMIC not in ir.shape(type)
+    require(op, static, f"needs a static memref type, not {type}")
+    if isinstance(contents, DenseIntOrFPElementsAttr):
+        same_types(op, "contents", [contents.type], [ir.tensor_type(ir.shape(type), type)])
+
+
+def _reinterpret_cast(op: Operation) -> None:
+    view = Slice.of(op)
+    offsets, sizes, strides = map(ir.static_part, (view.offsets, view.sizes, view.strides))
+    require(op, len(offsets) == 1 and len(sizes) == len(strides), "needs one offset, and a stride for each size")
+    require(op, all(size >= 0 or size == DYNAMIC for size in sizes), "needs sizes that are not negative")
+    found, offset = views.layout(view.part)
+    stated, given = (*ir.shape(view.part), *found, offset), (*sizes, *strides, *offsets)
+    fits = len(stated) == len(given) and all(a in (b, DYNAMIC) for a, b in zip(stated, given, strict=True))
+    fits = (
+        fits
+        and ir.element(view.part) == ir.element(view.whole)
+        and arrays.memory_space(view.part) == arrays.memory_space(view.whole)
+    )
+    require(op, fits, f"gives {views.memref_type(sizes, view.whole, strides, offsets[0])}, not {view.part.type}")
+
+
+def _metadata(op: Operation) -> None:
+    (source,) = op.operands
+    wanted = [views.memref_type((), source), *[ir.INDEX] * (1 + 2 * ir.rank(source))]
+    same_types(op, "results", op.result_types, wanted)
+
+
+def _scope(op: Operation) -> None:
+    ends_with(op, "memref.alloca_scope.return", op.result_types)
+
+
+def _copies(op: Operation) -> list[Access]:
+    return [Access(op.operands[0], writes=False), Access(op.operands[1], writes=True)]
+
+
+_DESCRIBES = PURE.but(Trait.ONLY_DESCRIBES)
+_VIEW = _DESCRIBES.but(aliasing=Aliasing.VIEW, bounds=Bounds.WHEN_RUN)
+_CAST = "$source attr-dict `:` type($source) `to` type($dest)"
+_ALIGNED = {"alignment": Optional(IntegerAttr)}
+_ANY_SOURCE = "source:any_memref"
+
+DIALECT = Declarations("memref", left_out=("atomic", "dma"))
+DIALECT.declare(
+    "alloc alloca", ACTS.but(Trait.UNWRITTEN, aliasing=Aliasing.ALLOCATION, bounds=Bounds.SIZES), arrays.allocation
+)
+DIALECT.declare("dealloc", ACTS)
+DIALECT.declare("alloca_scope", ACTS.but(aliasing=Aliasing.UNKNOWN), _scope)
+DIALECT.declare("alloca_scope.return", ACTS.but(Trait.TERMINATOR, aliasing=Aliasing.FORWARDS))
+DIALECT.declare("global", ACTS.but(Trait.TOP_LEVEL), _global, syntax=_GlobalSyntax, xdsl_checks="counts")
+DIALECT.declare("get_global", PURE.but(aliasing=Aliasing.GLOBAL, symbol=("name", "memref.global")))
+
+DIALECT.declare("load", READS.but(bounds=Bounds.ELEMENT), arrays.element_access, properties=_ALIGNED)
+DIALECT.declare("store", WRITES.but(bounds=Bounds.ELEMENT), arrays.element_access, properties=_ALIGNED)
+DIALECT.declare(
+    "copy",
+    WRITES.but(effects=_copies, bounds=Bounds.COPY),
+    arrays.compatible,
+    signature="source:any_memref destination:any_memref",
+    syntax="$source `,` $destination attr-dict `:` type($source) `to` type($destination)",
+)
+DIALECT.declare(
+    "prefetch",
+    ACTS.but(Trait.ONLY_DESCRIBES, bounds=Bounds.NONE),
+    arrays.element_access,
+    signature="memref:memref indices:index*",
+    syntax=_PrefetchSyntax,
+    properties=dict.fromkeys(("isWrite", "localityHint", "isDataCache"), IntegerAttr),
+)
+
+DIALECT.declare(
+    "dim",
+    _DESCRIBES.but(Trait.SIZE, bounds=Bounds.WHEN_RUN),
+    arrays.dimension,
+    syntax="attr-dict $source `,` $index `:` type($source)",
+)
+DIALECT.declare("rank", _DESCRIBES, signature=_ANY_SOURCE, syntax="$source attr-dict `:` type($source)")
+DIALECT.declare(
+    "extract_aligned_pointer_as_index",
+    ACTS.but(Trait.ONLY_DESCRIBES),
+    signature=_ANY_SOURCE,
+    syntax="$source `:` type($source) `->` type(results) attr-dict",
+)
+DIALECT.declare("extract_strided_metadata", _VIEW, _metadata)
+
+DIALECT.declare("view assume_alignment", _VIEW)
+DIALECT.declare("subview", _VIEW.but(Trait.EXTRACTS_SLICE, bounds=Bounds.SLICE), arrays.box)
+DIALECT.declare("collapse_shape", _VIEW, arrays.reassociation)
+DIALECT.declare("expand_shape", _VIEW.but(bounds=Bounds.EXPANSION), arrays.reassociation)
+DIALECT.declare("reinterpret_cast", _VIEW.but(bounds=Bounds.REINTERPRETATION), _reinterpret_cast, signature=_ANY_SOURCE)
+DIALECT.declare(
+    "cast",
+    _VIEW.but(Trait.ARRAY_CAST, bounds=Bounds.STATED_SHAPE),
+    arrays.compatible,
+    arrays.same_layout,
+    arrays.same_space,
+    syntax=_CAST,
+)
+DIALECT.declare("memory_space_cast", _VIEW, arrays.same_shape, arrays.same_layout, syntax=_CAST)

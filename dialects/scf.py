@@ -1,31 +1,23 @@
-"""scf.forall and its terminator, and all of upstream's syntax for the other scf ops."""
+"""Structured loops and branches, in all of upstream's syntax."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
-from xdsl.dialects import scf as stock
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, TensorType, UnitAttr, i1
-from xdsl.ir import Attribute, Region, SSAValue
-from xdsl.irdl import (
-    AttrSizedOperandSegments,
-    IRDLOperation,
-    irdl_op_definition,
-    opt_prop_def,
-    prop_def,
-    region_def,
-    traits_def,
-    var_operand_def,
-    var_result_def,
-)
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, UnitAttr, i1
+from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.irdl import IRDLOperation, traits_def
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoTerminator
 
 from gemmc.dialects.core import ir, syntax
-from gemmc.dialects.core.amend import CheckedByVerifier
 from gemmc.dialects.core.builder import Property, create
+from gemmc.dialects.core.classes import Optional
+from gemmc.dialects.core.declare import Declarations
+from gemmc.dialects.core.record import PURE, YIELDS, Aliasing, Bounds, Trait
+from gemmc.dialects.core.rules import ends_with, lacks, require, same_types
 from gemmc.dialects.core.syntax import PAREN, write
 from gemmc.dialects.core.views import Loop
 
@@ -55,7 +47,7 @@ def _parse_variables(parser: Parser) -> list[Parser.Argument]:
     return parser.parse_comma_separated_list(PAREN, lambda: parser.parse_argument(expect_type=False).resolve(ir.INDEX))
 
 
-class ForOp(stock.ForOp):
+class _ForSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         variable, bounds = parser.parse_argument(expect_type=False), []
@@ -71,7 +63,7 @@ class ForOp(stock.ForOp):
         return create(cls, [*operands, inits], types, parser.parse_optional_attr_dict(), [body])
 
 
-class IfOp(stock.IfOp):
+class _IfSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         condition, types = parser.parse_operand(i1), syntax.parse_result_types(parser)
@@ -80,15 +72,15 @@ class IfOp(stock.IfOp):
         return create(cls, [condition], types, parser.parse_optional_attr_dict(), regions)
 
     def print(self, printer: Printer) -> None:
-        write(printer, " ", self.cond, *((" -> (", self.result_types, ")") if self.results else ()))
-        syntax.write_body(printer, self.true_region)
-        if self.false_region.first_block:
+        write(printer, " ", self.operands[0], *((" -> (", self.result_types, ")") if self.results else ()))
+        syntax.write_body(printer, self.regions[0])
+        if self.regions[1].first_block:
             write(printer, " else")
-            syntax.write_body(printer, self.false_region)
+            syntax.write_body(printer, self.regions[1])
         syntax.write_attributes(printer, self)
 
 
-class WhileOp(CheckedByVerifier, stock.WhileOp):
+class _WhileSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         bindings = _parse_bindings(parser)
@@ -105,14 +97,14 @@ class WhileOp(CheckedByVerifier, stock.WhileOp):
         syntax.write_bindings(printer, ir.body(self).args, self.operands)
         write(printer, " : ")
         printer.print_function_type(self.operand_types, self.result_types)
-        syntax.write_body(printer, self.before_region)
+        syntax.write_body(printer, self.regions[0])
         write(printer, " do ")
-        printer.print_region(self.after_region)
+        printer.print_region(self.regions[1])
         syntax.write_attributes(printer, self, keyword=True)
 
 
-class ExecuteRegionOp(CheckedByVerifier, stock.ExecuteRegionOp):
-    extra_properties = ("no_inline",)
+class _ExecuteRegionSyntax(IRDLOperation):
+    EXTRA_PROPERTIES: ClassVar = ("no_inline",)
 
     @classmethod
     def parse(cls, parser: Parser) -> Any:
@@ -124,11 +116,11 @@ class ExecuteRegionOp(CheckedByVerifier, stock.ExecuteRegionOp):
     def print(self, printer: Printer) -> None:
         syntax.write_result_types(printer, self.result_types)
         write(printer, " no_inline " if ir.has(self, "no_inline") else " ")
-        printer.print_region(self.region)
-        syntax.write_attributes(printer, self, self.extra_properties)
+        printer.print_region(self.regions[0])
+        syntax.write_attributes(printer, self, self.EXTRA_PROPERTIES)
 
 
-class IndexSwitchOp(stock.IndexSwitchOp):
+class _IndexSwitchSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         index, attributes = parser.parse_operand(ir.INDEX), parser.parse_optional_attr_dict()
@@ -141,7 +133,7 @@ class IndexSwitchOp(stock.IndexSwitchOp):
         return create(cls, [index], types, {"cases": cases, **attributes}, [default, *regions])
 
 
-class ParallelOp(stock.ParallelOp):
+class _ParallelSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         start, variables, bounds = parser.pos, _parse_variables(parser), []
@@ -155,28 +147,15 @@ class ParallelOp(stock.ParallelOp):
         return create(cls, [*bounds, values], types, parser.parse_optional_attr_dict(), [body])
 
     def print(self, printer: Printer) -> None:
-        write(printer, " (", ir.body(self).args, ") = (", self.lowerBound, ") to (", self.upperBound, ")")
-        write(printer, " step (", self.step, ")", *((" init (", self.initVals, ")") if self.initVals else ()))
+        lowers, uppers, steps, inits = ir.segments(self)
+        write(printer, " (", ir.body(self).args, ") = (", lowers, ") to (", uppers, ")")
+        write(printer, " step (", steps, ")", *((" init (", inits, ")") if inits else ()))
         syntax.write_result_types(printer, self.result_types)
-        syntax.write_body(printer, self.body)
+        syntax.write_body(printer, self.regions[0])
         syntax.write_attributes(printer, self)
 
 
-@irdl_op_definition
-class ForallOp(IRDLOperation):
-    name = "scf.forall"
-    lowers = var_operand_def(ir.INDEX)
-    uppers = var_operand_def(ir.INDEX)
-    steps = var_operand_def(ir.INDEX)
-    outputs = var_operand_def(TensorType)
-    res = var_result_def(TensorType)
-    body = region_def("single_block")
-    staticLowerBound = prop_def(DenseArrayBase)
-    staticUpperBound = prop_def(DenseArrayBase)
-    staticStep = prop_def(DenseArrayBase)
-    mapping = opt_prop_def(ArrayAttr)
-    irdl_options = (AttrSizedOperandSegments(),)
-
+class _ForallSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         variables = _parse_variables(parser)
@@ -190,7 +169,7 @@ class ForallOp(IRDLOperation):
         bindings = _parse_bindings(parser) if parser.parse_optional_keyword("shared_outs") else []
         types = syntax.parse_result_types(parser)
         shared, inits = _resolve(parser, bindings, types)
-        body = syntax.parse_body(parser, InParallelOp.name, [*variables, *shared])
+        body = syntax.parse_body(parser, "scf.forall.in_parallel", [*variables, *shared])
         attributes: dict[str, Property] = dict(zip(BOUNDS, map(ir.static_part, bounds), strict=True))
         attributes |= parser.parse_optional_attr_dict()
         return create(cls, [*map(ir.dynamic_part, bounds), inits], types, attributes, [body])
@@ -206,14 +185,11 @@ class ForallOp(IRDLOperation):
             write(printer, " shared_outs")
             syntax.write_bindings(printer, loop.carried, loop.inits)
             write(printer, " -> (", self.result_types, ")")
-        syntax.write_body(printer, self.body)
+        syntax.write_body(printer, self.regions[0])
         syntax.write_attributes(printer, self, BOUNDS)
 
 
-@irdl_op_definition
-class InParallelOp(IRDLOperation):
-    name = "scf.forall.in_parallel"
-    body = region_def("single_block")
+class _InParallelSyntax(IRDLOperation):
     traits = traits_def(IsTerminator(), NoTerminator())
 
     @classmethod
@@ -222,8 +198,75 @@ class InParallelOp(IRDLOperation):
 
     def print(self, printer: Printer) -> None:
         write(printer, " ")
-        printer.print_region(self.body, print_empty_block=False)
+        printer.print_region(self.regions[0], print_empty_block=False)
         syntax.write_attributes(printer, self)
 
 
-OPS = [ForOp, IfOp, WhileOp, ExecuteRegionOp, IndexSwitchOp, ParallelOp, ForallOp, InParallelOp]
+def _for(op: Operation) -> None:
+    loop = Loop.of(op)
+    same_types(op, "results", op.result_types, [init.type for init in loop.inits])
+    ends_with(op, "scf.yield", op.result_types)
+    step = ir.constant(loop.steps[0])
+    require(op, step is None or step > 0, f"needs a positive step, not {step}")
+
+
+def _forall(op: Operation) -> None:
+    loop = Loop.of(op)
+    require(op, len(loop.lowers) == len(loop.uppers) == len(loop.steps), "needs bounds and a step for each variable")
+    same_types(op, "results", op.result_types, [init.type for init in loop.inits])
+    same_types(op, "arguments", ir.body(op).arg_types, [ir.INDEX] * len(loop.steps) + list(op.result_types))
+    require(op, all(not isinstance(step, int) or step > 0 for step in loop.steps), "needs positive steps")
+    ends_with(op, "scf.forall.in_parallel", [])
+    for insert in ir.body(ir.terminator(op)).ops:
+        into_shared = insert.name == "tensor.parallel_insert_slice" and insert.operands[1] in loop.carried
+        require(insert, into_shared, "must be a parallel_insert_slice into one of the loop's shared_outs")
+
+
+def _parallel(op: Operation) -> None:
+    steps = list(map(ir.constant, ir.segments(op)[2]))
+    require(op, steps and all(step is None or step > 0 for step in steps), "needs a variable, and positive steps")
+
+
+def _if(op: Operation) -> None:
+    for number, region in enumerate(op.regions):
+        if region.first_block:
+            same_types(op, "arguments", region.block.arg_types, [])
+            ends_with(op, "scf.yield", op.result_types, number)
+        else:
+            require(op, number and not op.results, "needs a body in each branch to give its results")
+
+
+def _while(op: Operation) -> None:
+    same_types(op, "arguments", ir.body(op).arg_types, op.operand_types)
+    same_types(op, "arguments after 'do'", ir.body(op, 1).arg_types, op.result_types)
+    ends_with(op, "scf.condition", [i1, *op.result_types])
+    ends_with(op, "scf.yield", op.operand_types, 1)
+
+
+_CONTROL = PURE.but(Trait.OPEN, speculatable=False, aliasing=Aliasing.UNKNOWN)
+_BRANCH = _CONTROL.but(Trait.BRANCH)
+_LOOP = _CONTROL.but(Trait.LOOP_LIKE, Trait.REPEATS)
+_COUNTED_LOOP = _LOOP.but(Trait.COUNTED_LOOP, Trait.HAS_STEPS, bounds=Bounds.STEPS)
+
+DIALECT = Declarations("scf")
+DIALECT.declare("if", _BRANCH, _if, syntax=_IfSyntax)
+DIALECT.declare("index_switch", _BRANCH, _if, syntax=_IndexSwitchSyntax)
+DIALECT.declare("execute_region", _BRANCH, _if, syntax=_ExecuteRegionSyntax, xdsl_checks="counts")
+DIALECT.declare("for", _COUNTED_LOOP, _for, lacks("unsignedCmp"), syntax=_ForSyntax)
+DIALECT.declare("while", _LOOP.but(aliasing=Aliasing.FORWARDS), _while, syntax=_WhileSyntax, xdsl_checks="counts")
+DIALECT.declare(
+    "parallel", _LOOP.but(Trait.HAS_STEPS, Trait.CONCURRENT, bounds=Bounds.WHEN_RUN), _parallel, syntax=_ParallelSyntax
+)
+DIALECT.declare(
+    "forall",
+    _COUNTED_LOOP.but(Trait.CONCURRENT),
+    _forall,
+    signature="lowers:index* uppers:index* steps:index* outputs:tensor* body:region -> res:tensor*",
+    syntax=_ForallSyntax,
+    properties={**dict.fromkeys(BOUNDS, DenseArrayBase), "mapping": Optional(ArrayAttr)},
+)
+DIALECT.declare(
+    "forall.in_parallel", YIELDS.but(Trait.OPEN, Trait.HOLDS_NO_CODE), signature="body:region", syntax=_InParallelSyntax
+)
+DIALECT.declare("reduce", YIELDS.but(Trait.OPEN))
+DIALECT.declare("yield condition reduce.return", YIELDS)

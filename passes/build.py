@@ -13,13 +13,13 @@ from xdsl.ir.affine import AffineBinaryOpKind as Kind
 from gemmc.dialects.core import ir, views
 from gemmc.dialects.core.builder import Builder, Property, array_of
 from gemmc.dialects.core.ir import Mixed
-from gemmc.dialects.linalg import iterator_types, named_op
+from gemmc.dialects.core.record import Trait
+from gemmc.dialects.core.views import SLICE_LISTS
+from gemmc.dialects.linalg.syntax import iterator_types, named_op
 from gemmc.dialects.scf import BOUNDS
-from gemmc.dialects.vector import minor_identity
+from gemmc.dialects.vector.syntax import minor_identity
 from gemmc.passes.analysis.bounds import Range, at_most
 from gemmc.passes.analysis.index import Atom, Index, Number, Size, Term
-
-SLICE_LISTS = ("static_offsets", "static_sizes", "static_strides")
 
 
 def needed(choices: Sequence[Index], least: bool = True) -> list[Index]:
@@ -37,7 +37,7 @@ class Build(Builder):
     def ahead_of(cls, op: Operation) -> Self:
         """In front of the op, or of its parent if that may hold nothing else."""
         parent = op.parent_op()
-        return cls.before(parent if parent and parent.name in ("vector.mask", "scf.forall.in_parallel") else op)
+        return cls.before(parent if parent and ir.is_a(parent, Trait.HOLDS_NO_CODE) else op)
 
     def index(self, number: Number) -> Mixed:
         form = Index.leaf(number)

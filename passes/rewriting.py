@@ -10,13 +10,12 @@ from xdsl.rewriter import Rewriter
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import Builder
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.verifier import verify
 from gemmc.errors import Error
 from gemmc.passes.analysis.effects import only_reads
 
 Mapping = dict[SSAValue, SSAValue]
-STEPPED = ("scf.for", "scf.forall", "scf.parallel")
-_OPEN = ("linalg.generic", "linalg.map", "linalg.reduce", "tensor.pad", "affine.for")
 
 
 def erase(op: Operation) -> None:
@@ -151,16 +150,11 @@ def free_values(op: Operation) -> list[SSAValue]:
     return [value for nested in ir.walk(op) for value in nested.operands if not ir.defined_in(value, op)]
 
 
-def is_open(op: Operation) -> bool:
-    """Whether ops may move between its regions and the block around it."""
-    return op.name.startswith("scf.") or op.name in _OPEN
-
-
 def scopes(root: Operation) -> Iterator[Block]:
     """The outermost blocks, each with the open ops in it, that together hold all the code under `root`."""
     for op in ir.walk(root):
-        closed = not is_open(op) and not op.name.startswith(("linalg.", "vector.", "transform."))
-        if op.regions and (closed or (op is root and is_open(op))):
+        closed = not ir.is_a(op, Trait.OPEN, Trait.STRUCTURED, Trait.HOLDS_NO_CODE, "transform")
+        if op.regions and (closed or (op is root and ir.is_a(op, Trait.OPEN))):
             yield from (block for region in op.regions for block in region.blocks)
 
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from gemmc.compiler.backends.c.values import chunks, registers
 from gemmc.compiler.tools.nest import Level, Statement, dimensions
-from gemmc.dialects.core import ir, views
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.views import Loop
 from gemmc.target import Target
 
@@ -72,7 +73,7 @@ def threads_in(levels: Sequence[Level], target: Target) -> int:
 
 def register_tile(levels: Sequence[Level], hot: Statement, target: Target) -> RegisterTile | None:
     """The vector that the innermost loop carries, or else the one that the hot op gives."""
-    carried = Loop.of(levels[-1].op).carried if levels[-1].op.name in views.LOOPS else ()
+    carried = Loop.of(levels[-1].op).carried if ir.is_a(levels[-1].op, Trait.COUNTED_LOOP) else ()
     kept = [value for value in carried if ir.is_vector(value)]
     if not (vectors := kept or [value for value in hot.op.results if ir.is_vector(value)]):
         return None

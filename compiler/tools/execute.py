@@ -17,12 +17,13 @@ from gemmc.compiler.signatures import signature_of
 from gemmc.compiler.tools.point import Point, Unknown
 from gemmc.compiler.tools.stages import Stage
 from gemmc.dialects import to_text
-from gemmc.dialects.core import ir, structured, views
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured
 from gemmc.dialects.core.views import Loop
 from gemmc.passes.lowering.bufferize import bufferize
 from gemmc.passes.lowering.guard import guard
-from gemmc.passes.lowering.lower_affine import STATEMENTS, lower_affine
+from gemmc.passes.lowering.lower_affine import lower_affine
 from gemmc.passes.lowering.to_loops import convert_linalg_to_loops
 from gemmc.runtime import arguments
 from gemmc.runtime.dtypes import Array
@@ -68,7 +69,7 @@ class Runner:
     def as_loops(self) -> Function:
         """Compiled with no automatic schedule, which may be what is on trial."""
         module = self.stage.module.clone()
-        lower_affine(module, STATEMENTS)
+        lower_affine(module, [Trait.AFFINE_STATEMENT])
         for lowering in guard, bufferize, convert_linalg_to_loops:
             lowering(module)
         return compile(to_text(module))[self.name]
@@ -90,7 +91,7 @@ class Runner:
         """With scf loops in place of affine ones."""
         module = self.stage.module
         if ir.walk(module, "affine.for"):
-            lower_affine(module := module.clone(), STATEMENTS)
+            lower_affine(module := module.clone(), [Trait.AFFINE_STATEMENT])
         return {ir.word(function, "sym_name"): function for function in reversed(ir.functions(module))}
 
 
@@ -99,13 +100,13 @@ def _cost(parent: Operation, point: Point, callees: dict[str, Operation]) -> int
     for op in point.running(parent):
         total += 1
         with suppress(Unknown):
-            if op.name in views.LOOPS:
+            if ir.is_a(op, Trait.COUNTED_LOOP):
                 total += point.trips(op) * _cost(op, point, callees)
             elif op.name == "func.call" and (callee := callees.get(ir.word(op, "callee"))):
                 total += _cost(callee, point, {name: each for name, each in callees.items() if each is not callee})
-            elif op.name in structured.NAMES:
+            elif ir.is_a(op, Trait.STRUCTURED):
                 on_blas = Structured.of(op).factors and ir.bits(op.operands[-1]) > 16
                 total += 10 + prod(point.extents(op)) // (1_000_000 if on_blas else 2_000)
-            elif op.name.startswith("vector."):
+            elif ir.is_a(op, "vector"):
                 total += 3
     return total

@@ -38,7 +38,8 @@ from gemmc.compiler.tools.page import render
 from gemmc.compiler.tools.point import Point, Unknown
 from gemmc.compiler.tools.stages import Stage, payload_of, record
 from gemmc.dialects.core import ir
-from gemmc.dialects.gpu import Launch
+from gemmc.dialects.core.record import Trait
+from gemmc.dialects.gpu.types import Launch
 from gemmc.errors import Error, Source, collecting
 from gemmc.passes.lowering.gpu.matrix import ROW_BYTES
 from gemmc.runtime.arguments import describe
@@ -147,7 +148,7 @@ def _on_cpu(explanation: Explanation, source: Source, cpu: targets.Target) -> No
 
 def _multiplies(op: Operation) -> bool:
     """Whether each of its points is a multiply and an add."""
-    return op.name in ("vector.contract", "vector.fma", "vector.outerproduct")
+    return ir.is_a(op, Trait.VECTOR_PRODUCT)
 
 
 def _rows(nest: Level, cpu: targets.Target) -> Iterator[tuple[str, str, str, str]]:

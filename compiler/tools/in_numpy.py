@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects.core import ir, structured
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured, projected_dims
 from gemmc.runtime.dtypes import Array, dtype
 from gemmc.runtime.interpreter.reductions import aligned
@@ -61,7 +62,7 @@ class _Tape:
             return np.array(number, dtype(str(ir.element(op.results[0]))))
         if op.name in _UFUNCS:
             return self._call(_UFUNCS[op.name], *map(self.value, op.operands))
-        if op.name not in structured.NAMES:
+        if not ir.is_a(op, Trait.STRUCTURED):
             raise _Beyond
         view = Structured.of(op)
         if view.reductions:

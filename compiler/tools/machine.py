@@ -23,7 +23,8 @@ from xdsl.ir import Operation
 from gemmc.compiler.module import compile
 from gemmc.compiler.pipeline import entry_points
 from gemmc.dialects.core import ir
-from gemmc.dialects.core.structured import CASTS, Structured
+from gemmc.dialects.core.record import Trait
+from gemmc.dialects.core.structured import Structured
 from gemmc.runtime.arguments import laid_out
 from gemmc.runtime.dtypes import Array, dtype
 from gemmc.runtime.interpreter import Interpreter
@@ -91,8 +92,7 @@ def work_of(module: Operation, name: str, inputs: Sequence[Array]) -> Work:
     counts, sizes = Counter[str](), dict["Operation", Sequence[int]]()
 
     def count(view: Structured, trips: Sequence[int]) -> None:
-        names = [op.name for op in view.body.ops if op.name.startswith(("arith.", "math."))]
-        arithmetic = sum(name not in CASTS and name != "arith.constant" for name in names)
+        arithmetic = sum(ir.is_a(op, Trait.ELEMENTWISE) and not ir.is_a(op, Trait.CONVERSION) for op in view.body.ops)
         counts[str(ir.element(view.operands[0]))] += arithmetic * prod(trips)
         sizes[view.op] = trips
 

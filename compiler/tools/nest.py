@@ -11,11 +11,11 @@ from math import prod
 from xdsl.ir import Operation, SSAValue
 
 from gemmc.compiler.tools.point import Box, Point, Unknown
-from gemmc.dialects.core import ir, structured, views
-from gemmc.dialects.core.structured import CASTS, plain_dims
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
+from gemmc.dialects.core.structured import plain_dims
 from gemmc.dialects.core.views import Loop
 
-_ARITHMETIC = ("arith.", "math.", "vector.contract", "vector.fma", "vector.outerproduct", "vector.multi_reduction")
 _WRITES = ("vector.transfer_write", "vector.store", "memref.store", "tensor.insert")
 
 
@@ -83,7 +83,7 @@ def dimensions(shape: Iterable[int]) -> str:
 
 def nest_of(op: Operation, point: Point) -> Level:
     header, trips, boxes, last = f"@{ir.word(op, 'sym_name', '')}", None, touched(op, point), {}
-    if op.name not in views.LOOPS:
+    if not ir.is_a(op, Trait.COUNTED_LOOP):
         trips = 1
     else:
         keyword = "parallel" if op.name == "scf.forall" else "for"
@@ -93,7 +93,9 @@ def nest_of(op: Operation, point: Point) -> Level:
             header += " in " + ", ".join(map(_range_text, point.ranges(op)))
             trips, last = point.trips(op), touched(op, point.last(op))
     body: list[Level | Statement] = []
-    for is_loop, run in groupby(point.running(op) if trips != 0 else (), lambda each: each.name in views.LOOPS):
+    for is_loop, run in groupby(
+        point.running(op) if trips != 0 else (), lambda each: ir.is_a(each, Trait.COUNTED_LOOP)
+    ):
         ops = list(run)
         body += [nest_of(each, point) for each in ops] if is_loop else _statement(ops, point)
     body = [item for item in body if isinstance(item, Statement) or item.body]
@@ -110,7 +112,7 @@ def touched(parent: Operation, point: Point) -> dict[SSAValue, Box]:
     for op in point.running(parent):
         with suppress(Unknown):
             boxes = point.boxes(op)
-            if op.name in views.LOOPS and point.trips(op):
+            if ir.is_a(op, Trait.COUNTED_LOOP) and point.trips(op):
                 boxes = [*touched(op, point).values(), *touched(op, point.last(op)).values()]
             for box in boxes:
                 hulls[box.array] = box.hull(hulls.get(box.array, box))
@@ -121,7 +123,7 @@ def _statement(ops: Sequence[Operation], point: Point) -> list[Statement]:
     shapes: dict[Operation, Sequence[int]] = {}
     for op in ops:
         with suppress(Unknown):
-            if op.name in structured.NAMES:
+            if ir.is_a(op, Trait.STRUCTURED):
                 shapes[op] = point.extents(op)
             elif op.name == "vector.contract":
                 pairs = zip(ir.affine_maps(op), op.operands, strict=True)
@@ -137,4 +139,5 @@ def _statement(ops: Sequence[Operation], point: Point) -> list[Statement]:
 def _computes(op: Operation) -> bool:
     """Whether it works on data, and not on indices or conditions."""
     data = any(ir.element(value) != ir.INDEX and ir.bits(value) > 1 for value in op.operands)
-    return data and op.name not in CASTS and (op.name.startswith(_ARITHMETIC) or op.name == "gemmc.dot")
+    is_arithmetic = ir.is_a(op, Trait.ELEMENTWISE, Trait.VECTOR_PRODUCT, "vector.multi_reduction")
+    return data and is_arithmetic and not ir.is_a(op, Trait.CONVERSION)

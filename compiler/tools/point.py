@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects.core import ir, structured, views
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.record import Bounds, Trait
 from gemmc.dialects.core.structured import Structured
 from gemmc.dialects.core.views import Loop, Slice, Transfer
 from gemmc.passes.analysis.flow import versions
@@ -77,10 +78,10 @@ class Point:
         elif atom in self.arguments:
             return int(self.arguments[atom])
         elif op := ir.definer(atom):
-            if op.name in KERNELS and op.name.startswith(("arith.", "affine.")) and len(op.results) == 1:
+            if op.name in KERNELS and ir.is_a(op, "arith", "affine") and len(op.results) == 1:
                 with suppress(Fault):
                     return int(KERNELS[op.name](op)(*map(self._scalar, op.operands)))
-        elif (owner := atom.owner.parent_op()) and owner.name in views.LOOPS:
+        elif (owner := atom.owner.parent_op()) and ir.is_a(owner, Trait.COUNTED_LOOP):
             loop = Loop.of(owner)
             if atom in loop.variables:
                 return self.number(loop.lowers[list(loop.variables).index(atom)])
@@ -123,23 +124,23 @@ class Point:
             with suppress(Unknown):
                 regions = [regions[not self.number(op.operands[0])]]
         for nested in (nested for region in regions for block in region.blocks for nested in block.ops):
-            if nested.regions and nested.name not in views.LOOPS and nested.name not in structured.NAMES:
+            if nested.regions and not ir.is_a(nested, Trait.COUNTED_LOOP) and not ir.is_a(nested, Trait.STRUCTURED):
                 yield from self.running(nested)
             else:
                 yield nested
 
     def boxes(self, op: Operation) -> list[Box]:
         """What a structured op, a transfer, a load or a store touches."""
-        if op.name in structured.NAMES:
+        if ir.is_a(op, Trait.STRUCTURED):
             return [self._box(array, [0] * ir.rank(array), self.sizes(array)) for array in _arrays(op)]
-        if op.name in views.TRANSFERS:
+        if ir.is_a(op, Trait.TRANSFER):
             transfer = Transfer.of(op)
             lengths = dict(zip(transfer.dims, ir.shape(transfer.vector), strict=True))
             sizes = [lengths.get(dim, 1) for dim in range(ir.rank(transfer.array))]
             box = self._box(transfer.array, [*map(self.number, transfer.indices)], sizes)
             return [box._replace(written=transfer.padding is None)]
-        if op.name in ("memref.load", "memref.store", "tensor.extract", "tensor.insert"):
-            array, *indices = op.operands[op.name.endswith(("store", "insert")) :]
+        if ir.is_a(op, Bounds.ELEMENT):
+            array, *indices = views.element_address(op)
             return [self._box(array, [*map(self.number, indices)], [1] * len(indices))]
         return []
 
@@ -148,7 +149,7 @@ class Point:
         ends = [start + size for start, size in zip(starts, sizes, strict=True)]
         with suppress(Unknown):
             ends = [*map(min, ends, self.sizes(array))]
-        if op := ir.definer(array, *views.EXTRACTS):
+        if op := ir.definer(array, Trait.EXTRACTS_SLICE):
             view = Slice.of(op)
             starts, sizes, inner = [*map(self.number, view.offsets)], [1] * len(view.offsets), starts
             for dim, start, end in zip(view.kept, inner, ends, strict=True):

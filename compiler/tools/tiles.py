@@ -11,7 +11,8 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from gemmc.compiler.tools.point import Box, Point, Unknown
-from gemmc.dialects.core import ir, views
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured, structured_ops
 from gemmc.runtime.dtypes import Array
 
@@ -52,7 +53,7 @@ def _tiling(function: Operation, point: Point) -> Tiling | None:
     coarse = False
     with suppress(Unknown):
         for op in _products(function):
-            loops, count = [loop for loop in ir.ancestors(op) if loop.name in views.LOOPS], 1
+            loops, count = [loop for loop in ir.ancestors(op) if ir.is_a(loop, Trait.COUNTED_LOOP)], 1
             long = loops and point.trips(loops[0]) > _MOST_STEPS
             if long and point.last(loops[0]).boxes(op)[2] == point.boxes(op)[2]:
                 whole.add(loops.pop(0))
@@ -73,12 +74,12 @@ def _visits(parent: Operation, point: Point, wanted: set[Operation], whole: set[
     for op in point.running(parent):
         if op in wanted:
             yield point.boxes(op)
-        elif op.name in views.LOOPS and any(map(op.is_ancestor, wanted)):
+        elif ir.is_a(op, Trait.COUNTED_LOOP) and any(map(op.is_ancestor, wanted)):
             if op not in whole:
                 for iteration in point.iterations(op):
                     yield from _visits(op, iteration, wanted, whole)
             elif point.trips(op):
-                everything = {*whole, *ir.walk(op, *views.LOOPS)}
+                everything = {*whole, *ir.walk(op, Trait.COUNTED_LOOP)}
                 ends = [visit for end in (point, point.last(op)) for visit in _visits(op, end, wanted, everything)]
                 if ends:
                     yield [first.hull(last) for first, last in zip(ends[0], ends[-1], strict=True)]

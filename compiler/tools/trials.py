@@ -9,7 +9,8 @@ from random import Random
 
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects.core import ir, views
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured, structured_ops
 from gemmc.passes.analysis.bounds import Range
 from gemmc.passes.analysis.index import Index, Size
@@ -81,7 +82,7 @@ def _tiles(functions: Sequence[Operation]) -> dict[Dim, set[int]]:
     """The steps of the loops whose ends depend on each dimension."""
     tiles = defaultdict[Dim, set[int]](set)
     for function in functions:
-        for loop in (loop for op in ir.walk(function, *views.LOOPS) for loop in Range.all(op)):
+        for loop in (loop for op in ir.walk(function, Trait.COUNTED_LOOP) for loop in Range.all(op)):
             if (step := Index.of(loop.step).static or 0) > 1:
                 for dim in filter(None, (_dim(size, function) for size in _sizes_behind(loop.upper, set()))):
                     tiles[dim].add(step)

@@ -68,7 +68,7 @@ def create(
 ) -> Operation:
     """A detached op. Attributes that its class declares become properties, and those that are None are left out."""
     declared = kind.get_irdl_definition().properties if issubclass(kind, IRDLOperation) else {}
-    inherent = {*declared, *getattr(kind, "extra_properties", ())}
+    inherent = {*declared, *getattr(kind, "EXTRA_PROPERTIES", ())}
     op = kind.create(result_types=results, regions=regions)
     set_operands(op, *operands)
     for name, value in (attributes or {}).items():

@@ -1,6 +1,6 @@
 """Accessors that read any op by upstream's operand order and property names.
 
-Passes and back ends dispatch on `op.name` and read ops through these, so an op means the same whether its class is
+Passes and back ends look an op up by its name and read it through these, so an op means the same whether its class is
 xDSL's, gemmc's or a host's.
 """
 
@@ -28,6 +28,8 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Data, Operation, OpResult, SSAValue
 from xdsl.ir.affine import AffineMap
 
+from gemmc.dialects.core.record import Record
+from gemmc.dialects.core.registry import RECORDS
 from gemmc.errors import Error, Place
 
 DYNAMIC = builtin.DYNAMIC_INDEX
@@ -40,6 +42,15 @@ Mixed = int | SSAValue
 _SHAPED = (TensorType, MemRefType, VectorType)
 _UNRANKED = (builtin.UnrankedTensorType, builtin.UnrankedMemRefType)
 _FLOATS = (builtin.Float32Type, builtin.Float64Type, builtin.Float16Type, builtin.BFloat16Type)
+
+
+def record(op: Operation) -> Record:
+    return RECORDS[op.name]
+
+
+def is_a(op: Operation, *kinds: str) -> bool:
+    """Whether the op has one of these names, traits, aliasings or bounds, or is of one of these dialects."""
+    return not RECORDS[op.name].kind_set.isdisjoint(kinds)
 
 
 def type_of(typed: Typed) -> Attribute:
@@ -212,14 +223,14 @@ def dynamic_part(mixed: Iterable[Mixed]) -> list[SSAValue]:
     return [item for item in mixed if not isinstance(item, int)]
 
 
-def definer(value: SSAValue, *names: str) -> Operation | None:
-    """The op that makes `value`, provided that it has one of the names, if any are given."""
-    return value.op if isinstance(value, OpResult) and (not names or value.op.name in names) else None
+def definer(value: SSAValue, *kinds: str) -> Operation | None:
+    """The op that makes `value`, provided that it is of one of the kinds, if any are given."""
+    return value.op if isinstance(value, OpResult) and (not kinds or is_a(value.op, *kinds)) else None
 
 
-def through(value: SSAValue, *names: str) -> SSAValue:
-    """What a chain of ops with these names, such as casts, was first applied to."""
-    while op := definer(value, *names):
+def through(value: SSAValue, *kinds: str) -> SSAValue:
+    """What a chain of ops of these kinds, such as casts, was first applied to."""
+    while op := definer(value, *kinds):
         value = op.operands[0]
     return value
 
@@ -263,13 +274,13 @@ def defined_in(value: SSAValue, op: Operation) -> bool:
     return value.owner is not op and op.is_ancestor(value.owner)
 
 
-def walk(root: Operation, *names: str) -> list[Operation]:
-    """The ops in `root` and itself, in textual order, as a list that survives rewriting."""
+def walk(root: Operation, *kinds: str) -> list[Operation]:
+    """The ops of these kinds in `root` and itself, in textual order, as a list that survives rewriting."""
     found: list[Operation] = []
     pending = [root]
     while pending:
         op = pending.pop()
-        if not names or op.name in names:
+        if not kinds or not RECORDS[op.name].kind_set.isdisjoint(kinds):
             found.append(op)
         for region in reversed(op.regions):
             for block in reversed(region.blocks):

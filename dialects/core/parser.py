@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["difflib"]
+
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
+from difflib import get_close_matches
 from math import prod
 from typing import Any
 
@@ -19,11 +22,10 @@ from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
 
 from gemmc.dialects.core import ir
-from gemmc.dialects.core.registry import new_context
+from gemmc.dialects.core.registry import dialect_module, new_context
 from gemmc.dialects.core.rules import type_fault
 from gemmc.dialects.core.syntax import SQUARE
 from gemmc.dialects.core.verifier import reason, verify
-from gemmc.dialects.linalg_bodies import require_implied_body
 from gemmc.errors import Error, Place, Source
 
 MAX_NESTING = 64
@@ -47,7 +49,8 @@ def parse(source: Source | str, context: Context | None = None) -> ModuleOp:
         module = parser.module()
         verify(module)
         for op in parser.generic_ops:
-            require_implied_body(op)
+            if check := getattr(op, "check_generic_form", None):  # It can spell what the custom form would lose.
+                check()
     return module
 
 
@@ -175,7 +178,7 @@ class _Parser(Parser):
         self.depth -= 1
         if ir.place_in(op.location) is None:
             op.location = FileLineColLoc(self.file, IntAttr(place.line), IntAttr(place.column))
-        for name in getattr(op, "extra_properties", ()):
+        for name in getattr(op, "EXTRA_PROPERTIES", ()):
             if name in op.attributes:
                 op.properties[name] = op.attributes.pop(name)
         return op
@@ -187,8 +190,6 @@ class _Parser(Parser):
     def _get_op_by_name(self, name: str) -> type[Operation]:
         found = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
         if found is None:
-            from difflib import get_close_matches
-
             close = get_close_matches(name, [op.name for op in self.ctx.loaded_ops], 1, 0.85)
             hint = f"did you mean '{close[0]}'?" if close else "docs/ir.md lists the ops that gemmc reads"
             if self.ctx.get_optional_dialect(name.partition(".")[0]) is None and not close:
@@ -216,9 +217,9 @@ class _Parser(Parser):
         """A shaped type is read and checked once for each spelling."""
         start = self.pos
         if self._current_token.kind == MLIRTokenKind.LESS and _UNNAMED_TYPE.match(self.source.text, start):
-            from gemmc.dialects.nvgpu import parse_unnamed_type
-
-            return parse_unnamed_type(self, self.source.text[start : self._raw_scan_balanced(start + 1)])
+            return dialect_module("nvgpu.types").parse_unnamed_type(
+                self, self.source.text[start : self._raw_scan_balanced(start + 1)]
+            )
         spelling = _SHAPED_TYPE.match(self.source.text, start)
         if spelling and (known := self.types.get(spelling[0])):
             self._resume_from(spelling.end())

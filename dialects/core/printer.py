@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import AffineMapAttr, DenseIntOrFPElementsAttr, Dense
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.printer import Printer
 
-from gemmc.dialects.affine import map_text
 from gemmc.dialects.core import syntax
+from gemmc.dialects.core.syntax import map_text
 
 _NUMBERED = re.compile(r".*_\d+")
 

@@ -1,37 +1,49 @@
-"""Which class stands for each op: gemmc's where xDSL lacks the op or gets it wrong, and xDSL's otherwise.
-
-A repaired op subclasses xDSL's, so a host's `isinstance` checks hold. Dialects load on first use.
-"""
+"""Finds the record and the class of each op. A dialect's module is imported when one of its ops is first met."""
 
 from __future__ import annotations
 
 from functools import cache
 from importlib import import_module
+from types import ModuleType
+from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects import get_all_dialects
-from xdsl.ir import Attribute, Dialect, Operation
+from xdsl.ir import Dialect, Operation
 
-EXTENDED = ("affine", "arith", "bufferization", "func", "linalg", "memref", "scf", "tensor", "transform", "vector")
-NAMES = (*EXTENDED, "builtin", "cf", "math", "ub")
+from gemmc.dialects.core.record import UNKNOWN, Record
+
+SHARED = (
+    *("affine", "arith", "bufferization", "builtin", "cf", "func", "linalg"),
+    *("math", "memref", "scf", "tensor", "transform", "ub", "vector"),
+)
 GPU = ("gemmc", "gpu", "llvm", "nvgpu", "nvvm")
 """These hold only the ops that gemmc runs, so a host keeps its own."""
-_LEFT_OUT = (
-    *("affine.if", "affine.parallel", "linalg.conv", "linalg.pooling", "linalg.quantized"),
-    *("memref.atomic", "memref.dma"),
-)
-"""How the names begin of xDSL's ops that gemmc neither checks nor runs."""
+DIALECTS = (*SHARED, *GPU)
+
+
+def dialect_module(name: str) -> ModuleType:
+    return import_module(f"gemmc.dialects.{name}")
+
+
+def _declarations(name: str) -> Any:
+    return dialect_module(name).DIALECT
+
+
+class _Records(dict[str, Record]):
+    def __missing__(self, name: str) -> Record:
+        prefix = name.partition(".")[0]
+        declared = _declarations(prefix).records if prefix in DIALECTS else {}
+        return self.setdefault(name, declared.get(name) or UNKNOWN.but(name=name))
+
+
+RECORDS = _Records()
+"""By the name of the op. One that nothing declares has a record with no facts."""
 
 
 @cache
 def dialect(name: str) -> Dialect:
-    stock = Dialect(name) if name in GPU else get_all_dialects()[name]()
-    if name not in EXTENDED + GPU:
-        return stock
-    ours = import_module(f"gemmc.dialects.{name}")
-    ops: dict[str, type[Operation]] = {op.name: op for op in (*stock.operations, *ours.OPS)}
-    attributes: list[type[Attribute]] = [*stock.attributes, *getattr(ours, "ATTRIBUTES", ())]
-    return Dialect(name, [op for op in ops.values() if not op.name.startswith(_LEFT_OUT)], attributes)
+    built: Dialect = _declarations(name).build()
+    return built
 
 
 @cache
@@ -41,14 +53,14 @@ def op_class(name: str) -> type[Operation]:
 
 def new_context(allow_unregistered: bool = False) -> Context:
     context = Context(allow_unregistered)
-    for name in NAMES + GPU:
+    for name in DIALECTS:
         context.register_dialect(name, lambda name=name: dialect(name))  # type: ignore[misc]
     return context
 
 
 def register(context: Context) -> None:
     """Teach a host's context the ops that it lacks. What it already has stays, so a second call changes nothing."""
-    for name in NAMES:
+    for name in SHARED:
         if context.get_optional_dialect(name) is None:
             context.load_dialect(dialect(name))
         known = {op.name for op in context.loaded_ops}

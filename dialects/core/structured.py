@@ -10,6 +10,7 @@ from xdsl.ir import Block, Data, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 
 CONTRACTIONS = {
     "linalg.matmul": "mnk: mk kn mn",
@@ -24,36 +25,6 @@ CONTRACTIONS = {
     "linalg.batch_mmt4d": "bMNKmnk: bMKmk bNKnk bMNmn",
 }
 """The loops of each named contraction, then the loops that index each of its operands."""
-
-UNARY = (
-    *("exp", "log", "abs", "ceil", "floor", "negf", "reciprocal"),
-    *("round", "sqrt", "rsqrt", "square", "tanh", "erf"),
-)
-BINARY = ("add", "sub", "mul", "div", "div_unsigned", "max", "min", "powf")
-POINTWISE = tuple(f"linalg.{name}" for name in (*UNARY, *BINARY, "select", "copy", "fill", "elementwise", "map"))
-SHAPING = ("linalg.transpose", "linalg.broadcast", "linalg.reduce")
-NAMES = frozenset((*CONTRACTIONS, *POINTWISE, *SHAPING, "linalg.contract", "linalg.generic"))
-
-COMBINERS = {
-    "add": ("arith.addf", "arith.addi"),
-    "mul": ("arith.mulf", "arith.muli"),
-    **{kind: (f"arith.{kind}",) * 2 for kind in ("minimumf", "maximumf", "minnumf", "maxnumf")},
-    **{kind: (f"arith.{kind}",) * 2 for kind in ("minsi", "maxsi", "minui", "maxui")},
-    **{kind: (f"arith.{kind}i",) * 2 for kind in ("and", "or", "xor")},
-}
-"""The reductions that may be reordered: vector's name for each, and its ops on floats and on integers."""
-
-CASTS = frozenset(
-    f"arith.{name}"
-    for name in (
-        *("extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp"),
-        *("fptosi", "fptoui", "index_cast", "index_castui", "bitcast"),
-    )
-)
-
-
-def combiner_op(kind: str, typed: ir.Typed) -> str:
-    return COMBINERS[kind][0 if ir.is_float(typed) else 1]
 
 
 def projection(loops: int, dims: Sequence[int]) -> AffineMap:
@@ -120,7 +91,7 @@ class Structured:
 
     @staticmethod
     def of(op: Operation) -> Structured:
-        if op.name not in NAMES:
+        if not ir.is_a(op, Trait.STRUCTURED):
             raise ir.error(op, f"{op.name} is not a structured op; apply this step to a linalg op such as a matmul")
         if ir.has(op, ir.SEGMENTS):
             count = ir.ints(op, ir.SEGMENTS)[0]
@@ -197,8 +168,10 @@ class Structured:
         op = ir.definer(self.yielded[output])
         if op is None or ir.users(accumulator) != [op] or not op.results[0].has_one_use():
             return None
-        kind = next((kind for kind, names in COMBINERS.items() if op.name in names), None)
-        return Combiner(kind, op, op.operands[op.operands[0] is accumulator]) if kind else None
+        if (algebra := ir.record(op).algebra) is None:
+            return None
+        left, right = op.operands
+        return Combiner(algebra.kind, op, right if left is accumulator else left)
 
     def is_float_sum(self, output: int) -> bool:
         """Whether an output is a sum whose rounding error grows with its length."""
@@ -215,13 +188,13 @@ class Structured:
         if (len(self.inputs), len(self.outputs)) != (2, 1) or any(projected_dims(map) is None for map in self.maps):
             return None
         combiner = self.combiner()
-        product = combiner and combiner.kind == "add" and ir.definer(combiner.value, *COMBINERS["mul"])
-        if not product or any(op.name not in CASTS for op in list(self.body.ops)[:-3]):
+        product = combiner and combiner.kind == "add" and ir.definer(combiner.value, "arith.mulf", "arith.muli")
+        if not product or any(not ir.is_a(op, Trait.CONVERSION) for op in list(self.body.ops)[:-3]):
             return None
-        by_input = {ir.through(factor, *CASTS): factor for factor in product.operands}
+        by_input = {ir.through(factor, Trait.CONVERSION): factor for factor in product.operands}
         left, right = self.body.args[:2]
         return (by_input[left], by_input[right]) if by_input.keys() == {left, right} else None
 
 
 def structured_ops(root: Operation) -> list[Operation]:
-    return ir.walk(root, *NAMES)
+    return ir.walk(root, Trait.STRUCTURED)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from io import StringIO
 from typing import Any, ClassVar
 
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DictionaryAttr, FunctionType
 from xdsl.ir import Attribute, Block, Data, Operation, Region, SpacedOpaqueSyntaxAttribute, SSAValue
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineExpr, AffineMap
+from xdsl.ir.affine import AffineBinaryOpKind as Kind
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
@@ -200,3 +202,26 @@ def write_elements(printer: Printer, dense: DenseIntOrFPElementsAttr[Any]) -> No
     elif data:
         nested(dense.get_values(), dense.get_shape())
     write(printer, ">")
+
+
+def map_text(map: AffineMap) -> str:
+    dims = ", ".join(f"d{position}" for position in range(map.num_dims))
+    symbols = ", ".join(f"s{position}" for position in range(map.num_symbols))
+    results = ", ".join(expression_text(result) for result in map.results)
+    return f"({dims}){f'[{symbols}]' if symbols else ''} -> ({results})"
+
+
+def expression_text(expr: AffineExpr, name: Callable[[Any], str] = str, as_factor: bool = False) -> str:
+    if not isinstance(expr, AffineBinaryOpExpr):
+        return str(expr) if isinstance(expr, AffineConstantExpr) else name(expr)
+    left = expression_text(expr.lhs, name, expr.kind != Kind.Add)
+    match expr.kind, expr.rhs:
+        case Kind.Add, AffineConstantExpr(value) if value < 0:
+            text = f"{left} - {-value}"
+        case Kind.Add, AffineBinaryOpExpr(Kind.Mul, term, AffineConstantExpr(value)) if value < 0:
+            text = f"{left} - {expression_text(term, name, True)}" + ("" if value == -1 else f" * {-value}")
+        case Kind.Mul, AffineConstantExpr(-1):
+            text = f"-{left}"
+        case _:
+            text = f"{left} {expr.kind.get_token()} {expression_text(expr.rhs, name, expr.kind != Kind.Add)}"
+    return f"({text})" if as_factor else text

@@ -9,15 +9,11 @@ from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 
-from gemmc.dialects import rules_affine, rules_arrays, rules_linalg, rules_vector
 from gemmc.dialects.core import ir, rules
-from gemmc.dialects.core.amend import check_outline
-from gemmc.dialects.core.registry import GPU
+from gemmc.dialects.core.classes import check_counts
 from gemmc.dialects.core.rules import Symbols
 from gemmc.errors import Error
 
-_RULES = rules.RULES | rules_affine.RULES | rules_arrays.RULES | rules_linalg.RULES | rules_vector.RULES
-_GPU_PREFIXES = tuple(f"{name}." for name in GPU)
 _MALFORMED = (AssertionError, AttributeError, LookupError, StopIteration, TypeError, ValueError)
 _REWORDINGS = {
     r"attribute (.*) expected from variable '.*', but got": r"expected \1, but got",
@@ -51,17 +47,11 @@ def _verify(op: Operation, visible: set[SSAValue], symbols: Symbols) -> None:
         _verify_regions(op, set() if op.has_trait(IsolatedFromAbove, value_if_unregistered=False) else visible, symbols)
     try:
         _stock_check(op)
-        if rule := _RULES.get(op.name):
+        record = ir.record(op)
+        for rule in record.rules:
             rule(op)
-        elif op.name.startswith("transform."):
-            rules.transform_step(op)
-        elif op.name.startswith(_GPU_PREFIXES):
-            from gemmc.dialects import rules_gpu
-
-            rules_gpu.check(op)
-        if op.name.startswith(("arith.", "math.")) and op.name != "arith.select":
-            rules.signless(op)
-        rules.symbol_use(op, symbols)
+        if record.symbol:
+            rules.symbol_use(op, *record.symbol, symbols)
         rules.inherent_attributes(op)
     except Error as error:
         error.place = error.place or ir.place(op)
@@ -73,7 +63,7 @@ def _verify(op: Operation, visible: set[SSAValue], symbols: Symbols) -> None:
 def _stock_check(op: Operation) -> None:
     try:
         if op.name in ("func.call", "func.return"):  # xDSL looks a callee up in linear time.
-            check_outline(op)
+            check_counts(op)
         else:
             op.verify_()
     except (Error, MemoryError):

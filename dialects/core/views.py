@@ -12,13 +12,11 @@ from xdsl.ir.affine import AffineMap
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.ir import DYNAMIC, Mixed
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import plain_dims
 from gemmc.errors import Error
 
-EXTRACTS = ("tensor.extract_slice", "memref.subview")
-INSERTS = ("tensor.insert_slice", "tensor.parallel_insert_slice")
-LOOPS = ("scf.for", "scf.forall")
-TRANSFERS = ("vector.transfer_read", "vector.transfer_write")
+SLICE_LISTS = ("static_offsets", "static_sizes", "static_strides")
 
 
 @dataclass(frozen=True)
@@ -33,9 +31,11 @@ class Slice:
 
     @staticmethod
     def of(op: Operation) -> Slice:
-        whole, part = (op.operands[1], op.operands[0]) if op.name in INSERTS else (op.operands[0], op.results[0])
-        names = ("static_offsets", "static_sizes", "static_strides")
-        groups = zip(names, ir.segments(op)[-3:], strict=True)
+        if ir.is_a(op, Trait.INSERTS_SLICE):
+            part, whole = op.operands[:2]
+        else:
+            part, whole = op.results[0], op.operands[0]
+        groups = zip(SLICE_LISTS, ir.segments(op)[-3:], strict=True)
         return Slice(whole, part, *(ir.merge(ir.ints(op, name), group) for name, group in groups))
 
     def kept_dims(self) -> list[int] | None:
@@ -212,3 +212,8 @@ def reassociation(op: Operation) -> list[list[int]]:
     """The dimensions that an expand_shape splits each dimension into, or that a collapse_shape merges."""
     groups = [group for group in ir.array(op, "reassociation") if isinstance(group, ArrayAttr)]
     return [[dim.value.data for dim in group if isinstance(dim, IntegerAttr)] for group in groups]
+
+
+def element_address(op: Operation) -> Sequence[SSAValue]:
+    """The array and the indices of an op that reads or writes one element. One that writes takes the value first."""
+    return op.operands if ir.is_array(op.operands[0]) else op.operands[1:]

@@ -15,7 +15,8 @@ from math import gcd, inf
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
-from gemmc.dialects.core import ir, views
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.views import Loop
 from gemmc.limits import MAX_SIZE
 from gemmc.passes.analysis.index import Atom, Index, Number, Size, Term, map_results
@@ -46,7 +47,7 @@ class Range:
     @staticmethod
     def of(atom: Atom) -> Range | None:
         op = atom.block.parent_op() if isinstance(atom, BlockArgument) and atom.type == ir.INDEX else None
-        ranges = Range.all(op) if op and op.name in views.LOOPS else []
+        ranges = Range.all(op) if op and ir.is_a(op, Trait.COUNTED_LOOP) else []
         return next((found for found in ranges if found.variable is atom), None)
 
     @property
@@ -209,7 +210,7 @@ class _Prover:
             return _Facts([lower], last, divisor=gcd(self.divisor(lower), self.divisor(step)), parts=[step])
         if atom.type == ir.INDEX and (op := ir.definer(atom, *_EXTREMES)):
             choices = [Index.of(operand) for operand in op.operands]
-            choices = map_results(op, choices) if op.name.startswith("affine.") else choices
+            choices = map_results(op, choices) if ir.is_a(op, "affine") else choices
             side, divisor = _EXTREMES[op.name], gcd(*map(self.divisor, choices))
             return _Facts(choices if side > 0 else (), choices if side < 0 else (), side, divisor=divisor)
         return _Facts()

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects.core import ir, views
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.views import Loop, Slice
 from gemmc.passes.analysis.bounds import Range, at_most, equal
 from gemmc.passes.analysis.boxes import is_dense, same_box
@@ -29,14 +30,14 @@ class Cover:
             ranges += Range.all(op)
             carried = Loop.of(op).carried[number]
             uses = [use for use in carried.uses if use.operation.name != "tensor.dim"]
-            if len(uses) != 1 or (inner := uses[0].operation).name not in views.LOOPS:
+            if len(uses) != 1 or not ir.is_a(inner := uses[0].operation, Trait.COUNTED_LOOP):
                 break
             position = uses[0].index - Loop.of(inner).init_position(0)
             if not _is_yielded(inner.results[position], op, number):
                 return None
             op, number = inner, position
         extracts = [use.operation for use in uses if use.operation.name == "tensor.extract_slice"]
-        inserts = [use.operation for use in uses if use.operation.name in views.INSERTS and use.index == 1]
+        inserts = [use.operation for use in uses if ir.is_a(use.operation, Trait.INSERTS_SLICE) and use.index == 1]
         if len(inserts) != 1 or len(extracts) + 1 != len(uses):
             return None
         (insert,), tile = inserts, Slice.of(inserts[0])

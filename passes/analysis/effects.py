@@ -4,53 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
 
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
-from gemmc.dialects.core import ir, structured
-from gemmc.dialects.core.structured import Structured
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Access, Aliasing
 from gemmc.dialects.core.views import Loop
-
-VIEWS = frozenset(
-    f"memref.{name}"
-    for name in (
-        *("subview", "cast", "collapse_shape", "expand_shape", "reinterpret_cast"),
-        *("view", "assume_alignment", "extract_strided_metadata", "memory_space_cast"),
-    )
-)
-ALLOCATIONS = ("memref.alloc", "memref.alloca")
-DIVISIONS = frozenset(
-    f"arith.{name}" for name in ("divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui")
-)
-_READS = ("memref.load", "affine.load", "vector.load", "vector.maskedload", "vector.transfer_read")
-_WRITES = ("memref.store", "affine.store", "vector.store", "vector.maskedstore", "vector.transfer_write")
-_DESCRIBE = VIEWS | {"memref.dim", "memref.rank", "memref.get_global"}
-_VALUE_DIALECTS = ("arith.", "math.", "affine.", "scf.", "tensor.", "vector.", "linalg.", "ub.")
-_PASSING = ("func.return", "scf.yield", "scf.while", "scf.condition", "affine.yield", "memref.alloca_scope.return")
-_MAY_FAIL = DIVISIONS | {"tensor.extract", "tensor.insert", "tensor.insert_slice", *_READS, *_WRITES}
-
-
-class Access(NamedTuple):
-    memref: SSAValue | None
-    """None stands for anything: an op of unknown effect, output, an allocation."""
-    writes: bool
 
 
 def accesses(root: Operation) -> Iterator[Access]:
+    """Those of the op, and of all the ops in it."""
     for op in ir.walk(root) if root.regions else (root,):
-        name = op.name
-        if name in _DESCRIBE:
-            continue
-        if name in structured.NAMES:
-            inputs = len(Structured.of(op).inputs)
-            yield from (Access(value, at >= inputs) for at, value in enumerate(op.operands) if ir.is_memref(value))
-        elif name in _READS or name in _WRITES:
-            yield from (Access(value, name in _WRITES) for value in op.operands if ir.is_memref(value))
-        elif name == "memref.copy":
-            yield from (Access(op.operands[0], False), Access(op.operands[1], True))
-        elif name.startswith("affine.vector") or name == "vector.print" or not name.startswith(_VALUE_DIALECTS):
-            yield Access(None, True)
+        yield from ir.record(op).effects(op)
 
 
 def is_pure(op: Operation) -> bool:
@@ -64,7 +29,7 @@ def only_reads(op: Operation) -> bool:
 
 def may_fail(op: Operation) -> bool:
     """Whether it is unsafe to run where the program would not have run it."""
-    return bool(op.regions) or op.name in _MAY_FAIL
+    return bool(op.regions) or not ir.record(op).speculatable
 
 
 def may_change(op: Operation, memref: SSAValue) -> bool:
@@ -73,7 +38,7 @@ def may_change(op: Operation, memref: SSAValue) -> bool:
 
 def root(memref: SSAValue) -> SSAValue:
     """The buffer that a memref is a view of."""
-    return ir.through(memref, *VIEWS)
+    return ir.through(memref, Aliasing.VIEW)
 
 
 def aliases(memref: SSAValue) -> Iterator[SSAValue]:
@@ -81,7 +46,7 @@ def aliases(memref: SSAValue) -> Iterator[SSAValue]:
     seen, pending = {memref}, [memref]
     while pending:
         yield (alias := pending.pop())
-        passing = (user for user in ir.users(alias) if user.name in VIEWS or user.name == "arith.select")
+        passing = (user for user in ir.users(alias) if ir.is_a(user, Aliasing.VIEW, Aliasing.CHOICE))
         fresh = {result for user in passing for result in user.results if ir.is_memref(result)} - seen
         seen |= fresh
         pending += fresh
@@ -90,7 +55,8 @@ def aliases(memref: SSAValue) -> Iterator[SSAValue]:
 def escapes(memref: SSAValue) -> bool:
     """Whether the program passes it where `aliases` cannot follow."""
     for user in (user for alias in aliases(memref) for user in ir.users(alias)):
-        if user.name in _PASSING or (user.regions and any(map(ir.is_memref, user.results))):
+        may_give_it = ir.is_a(user, Aliasing.UNKNOWN) and any(map(ir.is_memref, user.results))
+        if may_give_it or ir.is_a(user, Aliasing.FORWARDS):
             return True
     return False
 
@@ -113,7 +79,7 @@ def may_alias(first: SSAValue | None, second: SSAValue) -> bool:
             seen.add(pair)
             if pair[0] is pair[1] or not all(map(_is_base, pair)):
                 return True
-            if any(ir.definer(value, *ALLOCATIONS) for value in pair):
+            if any(ir.definer(value, Aliasing.ALLOCATION) for value in pair):
                 continue
             arguments = [value for value in pair if isinstance(value, BlockArgument)]
             if arguments:
@@ -143,9 +109,9 @@ def _choices(value: SSAValue) -> Sequence[SSAValue]:
     if not isinstance(value, OpResult):
         return ()
     op, number = value.op, value.index
+    if ir.is_a(op, Aliasing.CHOICE):
+        return op.operands[1:]
     match op.name:
-        case "arith.select":
-            return op.operands[1:]
         case "scf.if":
             return [ir.terminator(op, region).operands[number] for region in range(2)]
         case "scf.for":
@@ -162,7 +128,7 @@ def _is_base(memref: SSAValue) -> bool:
     if isinstance(memref, BlockArgument):
         parent = memref.block.parent_op()
         return parent is not None and parent.name == "func.func" and memref.block is parent.regions[0].first_block
-    return ir.definer(memref, "memref.get_global", *ALLOCATIONS) is not None
+    return ir.definer(memref, Aliasing.GLOBAL, Aliasing.ALLOCATION) is not None
 
 
 def _calls(argument: BlockArgument) -> list[Operation]:

@@ -6,21 +6,20 @@ from collections.abc import Iterator
 
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
-from gemmc.dialects.core import ir, structured, views
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Aliasing, Trait
 from gemmc.dialects.core.views import Loop
 
 MATERIALIZE = "bufferization.materialize_in_destination"
-REPEATING = (*views.LOOPS, "scf.while", "scf.parallel", "affine.for", *structured.NAMES)
 ZEROED = "gemmc.zeroed"
 """Marks an allocation that is to hold zeros."""
-_SECOND = ("tensor.insert_slice", "tensor.insert", "vector.transfer_write", "linalg.pack", "linalg.unpack", MATERIALIZE)
 
 
 def destinations(op: Operation) -> range:
     """The operand that each result starts from, for an op that updates tensors."""
-    if op.name in structured.NAMES:
+    if ir.is_a(op, Trait.STRUCTURED):
         return range(len(op.operands) - len(op.results), len(op.operands))
-    return range(1, 1 + len(op.results)) if op.name in _SECOND else range(0)
+    return range(1, 1 + len(op.results)) if ir.is_a(op, Aliasing.UPDATE) else range(0)
 
 
 def previous(value: SSAValue) -> SSAValue | None:
@@ -32,7 +31,7 @@ def previous(value: SSAValue) -> SSAValue | None:
         return op.operands[positions[value.index]]
     if op.name == "tensor.cast" and ir.is_array(op.operands[0]) and ir.is_array(value):
         return op.operands[0]
-    if op.name in views.LOOPS:
+    if ir.is_a(op, Trait.COUNTED_LOOP):
         loop = Loop.of(op)
         return loop.inits[value.index] if updates_in_turn(loop, value.index) else None
     if op.name in ("scf.if", "vector.mask"):
@@ -57,7 +56,7 @@ def versions(value: SSAValue) -> Iterator[SSAValue]:
     while True:
         yield value
         older = previous(value)
-        if isinstance(value, BlockArgument) and (op := value.block.parent_op()) and op.name in views.LOOPS:
+        if isinstance(value, BlockArgument) and (op := value.block.parent_op()) and ir.is_a(op, Trait.COUNTED_LOOP):
             loop = Loop.of(op)
             number = value.index - len(loop.steps)
             older = loop.inits[number] if number >= 0 and updates_in_turn(loop, number) else None
@@ -95,7 +94,7 @@ def may_follow(late: Operation, early: Operation, block: Block | None) -> bool:
     """Whether one op may run after another, in one run of a block that holds both."""
     for step in (early, *ir.ancestors(early)):
         around = step.parent and step.parent.find_ancestor_op_in_block(late)
-        if around and (step.is_before_in_block(around) or (around is step and step.name in REPEATING)):
+        if around and (step.is_before_in_block(around) or (around is step and ir.is_a(step, Trait.REPEATS))):
             return True
         if step.parent is block:
             break

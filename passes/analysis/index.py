@@ -12,6 +12,7 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
 from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.record import Aliasing, Trait
 from gemmc.dialects.core.views import Slice
 from gemmc.passes.analysis.flow import versions
 
@@ -186,7 +187,7 @@ class _Reader:
         return self.size(*atom) if isinstance(atom, Size) else self._value(atom)
 
     def _value(self, value: SSAValue) -> Index:
-        op = ir.definer(value, "affine.apply", "tensor.dim", "memref.dim", *_ARITH)
+        op = ir.definer(value, "affine.apply", Trait.SIZE, *_ARITH)
         if op is None or self.budget <= 0 or value.type != ir.INDEX or MAY_WRAP in op.attributes:
             return Index.leaf(value)
         self.budget -= 1
@@ -207,10 +208,10 @@ class _Reader:
             return Index.leaf(Size(array, dim))
         self.budget -= 1
         kind = op.name.partition(".")[2]
-        if op.name in views.EXTRACTS:
+        if ir.is_a(op, Trait.EXTRACTS_SLICE):
             view = Slice.of(op)
             return self.number(view.sizes[view.kept[dim]])
-        if op.name in ("tensor.empty", "memref.alloc", "memref.alloca"):
+        if ir.is_a(op, "tensor.empty", Aliasing.ALLOCATION):
             return self.number(ir.merge(ir.shape(array), op.operands)[dim])
         if op.name in ("memref.cast", "bufferization.to_tensor") and ir.is_array(op.operands[0]):
             return self.size(op.operands[0], dim)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from xdsl.ir import SSAValue, Use
 
-from gemmc.dialects.core import structured, views
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Aliasing, Trait
 from gemmc.dialects.core.structured import Structured
 from gemmc.dialects.core.views import Loop, Slice, Transfer
 from gemmc.passes.analysis.boxes import is_whole, overwrites
 from gemmc.passes.analysis.cover import Cover
 from gemmc.passes.analysis.flow import MATERIALIZE
-
-TENSOR_VIEWS = ("tensor.extract_slice", "tensor.cast", "tensor.collapse_shape", "tensor.expand_shape")
 
 
 def is_read(tensor: SSAValue) -> bool:
@@ -32,9 +31,9 @@ def reads(use: Use[SSAValue]) -> bool:
 def _passed_on(use: Use[SSAValue]) -> list[SSAValue] | None:
     """For a use that does no more than make views of the tensor, or replace all its tiles: the views or the tiles."""
     op = use.operation
-    if op.name in TENSOR_VIEWS:
+    if ir.is_a(op, Aliasing.VIEW):
         return [op.results[0]]
-    if op.name in views.LOOPS:
+    if ir.is_a(op, Trait.COUNTED_LOOP):
         cover = Cover.of(op, use.index - Loop.of(op).init_position(0))
         if cover and all(repeat.always_runs for repeat in cover.repeats):
             return [extract.results[0] for extract in cover.extracts]
@@ -44,7 +43,7 @@ def _passed_on(use: Use[SSAValue]) -> list[SSAValue] | None:
 def _ignores(use: Use[SSAValue]) -> bool:
     """Whether the op needs only the tensor's shape."""
     op = use.operation
-    if op.name in structured.NAMES:
+    if ir.is_a(op, Trait.STRUCTURED):
         return not Structured.of(op).reads(use.index)
     if use.index == 1 and op.name == "vector.transfer_write":
         return overwrites(Transfer.of(op))

@@ -11,22 +11,27 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
+from gemmc.dialects.core.registry import RECORDS
 from gemmc.passes.analysis.bounds import remembering
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.canonicalize import control, scalars, slices, transfers
 from gemmc.passes.canonicalize.cse import cse
-from gemmc.passes.rewriting import erase, erase_if_dead, is_dead, is_erased, is_open, move, replace, scopes, signature
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    State,
-)
+from gemmc.passes.canonicalize.folds import Fold
+from gemmc.passes.rewriting import erase, erase_if_dead, is_dead, is_erased, move, replace, scopes, signature
+from gemmc.passes.transform_dialect.state import STEPS, State
 
-_FOLDS = [scalars.FOLDS, slices.FOLDS, control.FOLDS, transfers.FOLDS]
+
+@cache
+def _folds(name: str) -> list[Fold]:
+    every = (*scalars.FOLDS, *slices.FOLDS, *control.FOLDS, *transfers.FOLDS)
+    return [fold for kinds, fold in every if not RECORDS[name].kind_set.isdisjoint(kinds)]
 
 
 def canonicalize(root: Operation) -> None:
@@ -42,13 +47,13 @@ def _sweep(block: Block) -> bool:
     for op in _ops(block):
         if is_erased(op):
             continue
-        if op.name in ("arith.constant", "ub.poison"):
+        if ir.is_a(op, Trait.CONSTANT):
             changed |= _pool(op, block, constants)
         elif is_dead(op):
             erase(op)
             changed = True
         else:
-            changed |= any(fold(op) for table in _FOLDS for fold in table.get(op.name, ()))
+            changed |= any(fold(op) for fold in _folds(op.name))
     for op in reversed(_ops(block)):
         if not is_erased(op) and is_dead(op):
             erase(op)
@@ -60,7 +65,7 @@ def _ops(block: Block) -> list[Operation]:
     found = []
     for op in block.ops:
         found.append(op)
-        if op.regions and is_open(op):
+        if op.regions and ir.is_a(op, Trait.OPEN):
             found += (nested for region in op.regions for inner in region.blocks for nested in _ops(inner))
     return found
 
@@ -126,5 +131,5 @@ def _apply_patterns_step(state: State, step: Operation) -> None:
 @STEPS.on("apply_dce")
 def _apply_dce_step(state: State, step: Operation) -> None:
     for op in (op for target in state.targets(step) for op in reversed(ir.walk(target)[1:])):
-        if not op.name.startswith("transform."):
+        if not ir.is_a(op, "transform"):
             erase_if_dead(op)

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects.core import ir, views
+from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import set_operands, to_attribute
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.views import Loop, Slice
 from gemmc.dialects.scf import BOUNDS
 from gemmc.passes.analysis.bounds import Range, at_most
 from gemmc.passes.analysis.effects import only_reads
 from gemmc.passes.build import Build
 from gemmc.passes.canonicalize.folds import Folds
-from gemmc.passes.rewriting import STEPPED, drop_carried, drop_operand, drop_result, erase, inline, mend_step, replace
+from gemmc.passes.rewriting import drop_carried, drop_operand, drop_result, erase, inline, mend_step, replace
 
 FOLDS = Folds()
-FOLDS.on(*STEPPED)(mend_step)
+FOLDS.on(Trait.HAS_STEPS)(mend_step)
 
 
-@FOLDS.on(*views.LOOPS)
+@FOLDS.on(Trait.COUNTED_LOOP)
 def _trivial_loop(op: Operation) -> bool:
     loop, ranges = Loop.of(op), Range.all(op)
     if any(at_most(range.span, 0) for range in ranges) or (not op.results and only_reads(op)):
@@ -35,7 +36,9 @@ def _trivial_loop(op: Operation) -> bool:
 def _start(b: Build, loop: Loop) -> list[SSAValue]:
     """The arguments of a forall's one iteration. Its inserts keep their destinations."""
     for shared, init in zip(loop.carried, loop.inits, strict=True):
-        shared.replace_uses_with_if(init, lambda use: use.operation.name != views.INSERTS[1] or use.index == 0)
+        shared.replace_uses_with_if(
+            init, lambda use: use.operation.name != "tensor.parallel_insert_slice" or use.index == 0
+        )
     return [*map(b.ssa, loop.lowers), *loop.carried]
 
 

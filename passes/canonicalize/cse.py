@@ -11,13 +11,12 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation
 
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.passes.analysis.effects import is_pure
 from gemmc.passes.base import Pass
-from gemmc.passes.rewriting import erase, is_dead, is_open, replace, scopes, signature
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    State,
-)
+from gemmc.passes.rewriting import erase, is_dead, replace, scopes, signature
+from gemmc.passes.transform_dialect.state import STEPS, State
 
 
 def cse(root: Operation) -> None:
@@ -28,7 +27,7 @@ def cse(root: Operation) -> None:
 def _merge(block: Block, known: ChainMap[Hashable, Operation]) -> None:
     for op in list(block.ops):
         if op.regions:
-            for inner in (inner for region in op.regions for inner in region.blocks if is_open(op)):
+            for inner in (inner for region in op.regions for inner in region.blocks if ir.is_a(op, Trait.OPEN)):
                 _merge(inner, known.new_child())
         elif op.results and is_pure(op) and (first := known.setdefault(signature(op), op)) is not op:
             replace(op, first.results)

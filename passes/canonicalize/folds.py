@@ -11,11 +11,12 @@ from gemmc.passes.rewriting import replace
 Fold = Callable[[Operation], bool]
 
 
-class Folds(dict[str, list[Fold]]):
-    def on(self, *names: str) -> Callable[[Fold], Fold]:
+class Folds(list[tuple[tuple[str, ...], Fold]]):
+    """Each with the kinds of op that it looks at."""
+
+    def on(self, *kinds: str) -> Callable[[Fold], Fold]:
         def add(fold: Fold) -> Fold:
-            for name in names:
-                self.setdefault(name, []).append(fold)
+            self.append((kinds, fold))
             return fold
 
         return add

@@ -6,21 +6,21 @@ from collections.abc import Sequence
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from gemmc.dialects.core import ir, structured, views
+from gemmc.dialects.core import ir, views
 from gemmc.dialects.core.builder import set_operands, to_attribute
 from gemmc.dialects.core.ir import DYNAMIC, Mixed
-from gemmc.dialects.core.views import Loop, Slice
+from gemmc.dialects.core.record import Trait
+from gemmc.dialects.core.views import SLICE_LISTS, Loop, Slice
 from gemmc.passes.analysis.boxes import is_whole, same_box
 from gemmc.passes.analysis.flow import destinations, updates_in_turn
-from gemmc.passes.build import SLICE_LISTS, Build
+from gemmc.passes.build import Build
 from gemmc.passes.canonicalize.folds import Folds, become
 from gemmc.passes.rewriting import erase, is_valid, retype, wrap
 
 FOLDS = Folds()
-_CASTS = ("tensor.cast", "memref.cast")
 
 
-@FOLDS.on(*views.EXTRACTS, *views.INSERTS)
+@FOLDS.on(Trait.EXTRACTS_SLICE, Trait.INSERTS_SLICE)
 def _static_box(op: Operation) -> bool:
     view = Slice.of(op)
     given = [list(view.offsets), list(view.sizes), list(view.strides)]
@@ -29,7 +29,7 @@ def _static_box(op: Operation) -> bool:
     if (box == given and whole is view.whole) or not _fits(whole, *box):
         return False
     type = views.slice_type(whole, box[0], box[1], box[2], view.kept)
-    if op.name in views.EXTRACTS:
+    if ir.is_a(op, Trait.EXTRACTS_SLICE):
         arrays = [whole]
         _narrow(view.part, type)
     else:
@@ -61,11 +61,11 @@ def _fits(whole: SSAValue, *box: Sequence[Mixed]) -> bool:
     return True
 
 
-@FOLDS.on(*views.EXTRACTS, "tensor.insert_slice")
+@FOLDS.on(Trait.EXTRACTS_SLICE, "tensor.insert_slice")
 def _trivial_slice(op: Operation) -> bool:
     view = Slice.of(op)
     if DYNAMIC not in ir.shape(view.part) and is_whole(view):
-        return become(op, view.whole if op.name in views.EXTRACTS else view.part)
+        return become(op, view.whole if ir.is_a(op, Trait.EXTRACTS_SLICE) else view.part)
     if op.name == "tensor.extract_slice":
         source = ir.definer(view.whole, "tensor.insert_slice")
         return source is not None and same_box(view, Slice.of(source)) and become(op, source.operands[0])
@@ -76,7 +76,7 @@ def _trivial_slice(op: Operation) -> bool:
     return False
 
 
-@FOLDS.on(*_CASTS)
+@FOLDS.on(Trait.ARRAY_CAST)
 def _cast(op: Operation) -> bool:
     (source,), (result,) = op.operands, op.results
     if (earlier := _uncast(source)) is not source and is_valid(op, [earlier]):
@@ -95,7 +95,7 @@ def _static_empty(op: Operation) -> bool:
     return True
 
 
-@FOLDS.on(*structured.NAMES, *views.TRANSFERS, "tensor.extract", "memref.load", "memref.store", "memref.copy")
+@FOLDS.on(Trait.STRUCTURED, Trait.TRANSFER, "tensor.extract", "memref.load", "memref.store", "memref.copy")
 def _absorb_casts(op: Operation) -> bool:
     operands = [_uncast(operand) for operand in op.operands]
     if op.name == "memref.store":
@@ -143,7 +143,7 @@ def _copy_onto_itself(op: Operation) -> bool:
 
 def _uncast(value: SSAValue) -> SSAValue:
     """What a cast that only forgets static facts was applied to."""
-    op = ir.definer(value, *_CASTS)
+    op = ir.definer(value, Trait.ARRAY_CAST)
     if op is None or not (ir.is_array(source := op.operands[0]) and ir.is_array(value)):
         return value
     before, after = ([*ir.shape(array), *_layout(array)] for array in (source, value))

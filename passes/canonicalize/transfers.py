@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from xdsl.ir import Operation
 
-from gemmc.dialects.core import ir, views
+from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import array_of
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.views import Transfer
 from gemmc.passes.analysis.bounds import at_most
 from gemmc.passes.analysis.boxes import reads_back, same_lanes
@@ -17,7 +18,7 @@ from gemmc.passes.rewriting import move, retype
 FOLDS = Folds()
 
 
-@FOLDS.on(*views.TRANSFERS)
+@FOLDS.on(Trait.TRANSFER)
 def _in_bounds(op: Operation) -> bool:
     view = Transfer.of(op)
     flags = tuple(

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects.core import ir, structured
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured, projected_dims, structured_ops
 from gemmc.passes.analysis.bounds import all_equal, at_most, highest
 from gemmc.passes.analysis.index import Index
@@ -43,7 +44,7 @@ def find_groups(root: Operation) -> list[Group]:
 
 
 def _can_schedule(view: Structured) -> bool:
-    nested = any(parent.name in structured.NAMES for parent in ir.ancestors(view.op))
+    nested = any(ir.is_a(parent, Trait.STRUCTURED) for parent in ir.ancestors(view.op))
     empty = any(at_most(extent(view, loop), 0) for loop in view.loops)
     if nested or empty or not view.loops or body_refusal(view) or cut_refusal(view, view.loops):
         return False
@@ -98,6 +99,8 @@ def chain_of(op: Operation) -> list[Operation]:
     """The ops of the group whose anchor this is, in order."""
     anchor, block = Structured.of(op), op.parent.ops if op.parent else ()
     free = {
-        other: view for other in block if other.name in structured.NAMES and _can_schedule(view := Structured.of(other))
+        other: view
+        for other in block
+        if ir.is_a(other, Trait.STRUCTURED) and _can_schedule(view := Structured.of(other))
     }
     return [view.op for view in (*reversed(_prologue(anchor, free)), anchor, *_epilogue(anchor, free))]

@@ -18,28 +18,25 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineExpr
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
-from gemmc.dialects.core import ir, structured, views
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.record import Aliasing, Bounds, Trait
 from gemmc.dialects.core.structured import Structured, plain_dims
 from gemmc.dialects.core.views import Layout, Slice, Transfer
-from gemmc.dialects.vector import kind_attribute
+from gemmc.dialects.vector.syntax import kind_attribute
 from gemmc.limits import MAX_SIZE
 from gemmc.passes.analysis.bounds import Range, at_most, equal
 from gemmc.passes.analysis.boxes import is_masked, mask_limits, promised_ends
-from gemmc.passes.analysis.effects import ALLOCATIONS, VIEWS, accesses, root, symbol
-from gemmc.passes.analysis.flow import MATERIALIZE
+from gemmc.passes.analysis.effects import root, symbol
 from gemmc.passes.analysis.index import OPERATORS, Index, Number, product_of
 from gemmc.passes.analysis.overlap import may_overlap
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.lowering.bufferize.decompose import listed_size
 from gemmc.passes.lowering.liveness import guard_liveness
+from gemmc.passes.lowering.lower_affine import lower_affine
+from gemmc.passes.lowering.lower_vector import lower_vector
 from gemmc.passes.lowering.wrapping import mark_wrapping
 from gemmc.passes.transforms.cut import extent
-
-_WRITERS = structured.NAMES | {"memref.store", "memref.copy", "vector.transfer_write"}
-
-
-_ELEMENTS = ("tensor.extract", "tensor.insert", "memref.load", "memref.store")
 
 
 def guard(scope: Operation, but: Collection[Operation] = ()) -> None:
@@ -48,23 +45,25 @@ def guard(scope: Operation, but: Collection[Operation] = ()) -> None:
     for op in ir.walk(scope):
         if op in but:
             continue
-        if op.name in _WRITERS:
-            _writable(_Checks(op), op)
-        if rule := _RULES.get(op.name):
-            rule(_Checks(op), op)
-        elif op.name.startswith(("arith.", "math.")) and any(map(ir.is_tensor, op.operands)):
-            _elementwise(_Checks(op), op)
+        _writable(op)
+        bounds = ir.record(op).bounds
+        if bounds in _RULES:
+            _RULES[bounds](_Checks(op), op)
+        elif bounds in (None, Bounds.WHEN_LOWERED) and any(map(ir.is_array, op.operands)):
+            problem = f"cannot run {ir.written_name(op)}, as it may leave its arrays"
+            raise ir.error(op, f"{problem}; rewrite it with the ops in docs/ir.md")
 
 
 def gathers(scope: Operation) -> set[Operation]:
     """The reads of single elements in the bodies of structured ops. A check there would keep those from being tiled."""
-    return {read for op in ir.walk(scope, *structured.NAMES) for read in ir.walk(op, "tensor.extract", "memref.load")}
+    inner = (access for op in ir.walk(scope, Trait.STRUCTURED) for access in ir.walk(op, Bounds.ELEMENT))
+    return {access for access in inner if ir.is_array(access.operands[0])}
 
 
 def guard_elements(scope: Operation) -> None:
     """Check each access to a single element, wherever a schedule has moved it."""
     mark_wrapping(scope)
-    for op in ir.walk(scope, *_ELEMENTS):
+    for op in ir.walk(scope, Bounds.ELEMENT):
         _element(_Checks(op), op)
 
 
@@ -120,12 +119,12 @@ class _Checks:
             self.at_most(signed, length, problem, [*unless_empty, Index.leaf(size) - 1])
 
 
-def _writable(check: _Checks, op: Operation) -> None:
-    for memref, writes in accesses(op):
+def _writable(op: Operation) -> None:
+    for memref, writes in ir.record(op).effects(op):
         source = ir.definer(root(memref), "memref.get_global") if memref and writes else None
         if memref and source and ir.has(symbol(source, "name"), "constant"):
             problem = f"writes to the constant @{ir.word(source, 'name')}; write to a copy"
-            check.at_most(1, 0, problem, Index.sizes(memref))
+            _Checks(op).at_most(1, 0, problem, Index.sizes(memref))
 
 
 def _structured(check: _Checks, op: Operation) -> None:
@@ -170,10 +169,10 @@ def _slice(check: _Checks, op: Operation) -> None:
             check.steps(size, stride, length, f"is out of bounds in dimension {dim} of {view.whole.type}", ())
         check.inside(offset, view.whole, dim, [size])
         check.inside((Index.leaf(size) - 1) * stride + offset, view.whole, dim, [size])
-        if op.name in views.INSERTS and not at_most(1, stride):
+        if ir.is_a(op, Trait.INSERTS_SLICE) and not at_most(1, stride):
             problem = "has a stride of 0, so it would write an element twice"
             check.require("ne", stride, 0, problem, [Index.leaf(size) - 1])
-    if op.name in views.INSERTS:
+    if ir.is_a(op, Trait.INSERTS_SLICE):
         check.same_shape(view.part, [view.sizes[dim] for dim in view.kept])
 
 
@@ -181,7 +180,7 @@ def _reinterpret(check: _Checks, op: Operation) -> None:
     """The new view must lie between the first and the last element of the memref that its source is a view of."""
     view, b = Slice.of(op), check.b
     base = view.whole
-    while (older := ir.definer(base, *VIEWS)) and older.name != "memref.view":
+    while (older := ir.definer(base, Aliasing.VIEW)) and older.name != "memref.view":
         base = older.operands[0]
     if ir.is_unranked(base):
         raise ir.error(op, f"cannot tell where the memory of {base.type} ends; give it a rank")
@@ -217,7 +216,7 @@ def _reach(b: Build, offset: Number, sizes: Sequence[Number], strides: Sequence[
 
 
 def _element(check: _Checks, op: Operation) -> None:
-    array, *indices = op.operands[1:] if op.name in ("tensor.insert", "memref.store") else op.operands
+    array, *indices = views.element_address(op)
     for dim, index in enumerate(indices):
         check.inside(index, array, dim)
 
@@ -291,9 +290,9 @@ def _copy_through_buffer(b: Build, op: Operation) -> None:
 
 
 def _elementwise(check: _Checks, op: Operation) -> None:
-    first, *others = filter(ir.is_tensor, op.operands)
-    for other in others:
-        check.same_shape(other, Index.sizes(first))
+    tensors = list(filter(ir.is_tensor, op.operands))
+    for other in tensors[1:]:
+        check.same_shape(other, Index.sizes(tensors[0]))
 
 
 def _sizes(check: _Checks, op: Operation) -> None:
@@ -352,21 +351,22 @@ def _loop(check: _Checks, op: Operation) -> None:
             check.at_most(1, counter.step, "needs a positive step")
 
 
-_RULES: dict[str, Callable[[_Checks, Operation], None]] = {
-    **dict.fromkeys(structured.NAMES, _structured),
-    **dict.fromkeys((*views.EXTRACTS, *views.INSERTS), _slice),
-    **dict.fromkeys(_ELEMENTS, _element),
-    **dict.fromkeys(views.TRANSFERS, _transfer),
-    **dict.fromkeys(("tensor.cast", "memref.cast"), _cast),
-    **dict.fromkeys(("memref.copy", MATERIALIZE), _copy),
-    **dict.fromkeys(("tensor.empty", "tensor.splat", "bufferization.alloc_tensor", *ALLOCATIONS), _sizes),
-    **dict.fromkeys(("tensor.expand_shape", "memref.expand_shape"), _expand),
-    **dict.fromkeys(("linalg.pack", "linalg.unpack"), _relayout),
-    **dict.fromkeys(views.LOOPS, _loop),
-    "tensor.concat": _concat,
-    "tensor.pad": _pad,
-    "tensor.reshape": _reshape,
-    "memref.reinterpret_cast": _reinterpret,
+_RULES: dict[Bounds | None, Callable[[_Checks, Operation], None]] = {
+    Bounds.SIZES: _sizes,
+    Bounds.STEPS: _loop,
+    Bounds.ELEMENT: _element,
+    Bounds.SLICE: _slice,
+    Bounds.TRANSFER: _transfer,
+    Bounds.ITERATION_SPACE: _structured,
+    Bounds.SAME_SHAPES: _elementwise,
+    Bounds.COPY: _copy,
+    Bounds.STATED_SHAPE: _cast,
+    Bounds.EXPANSION: _expand,
+    Bounds.RESHAPE: _reshape,
+    Bounds.REINTERPRETATION: _reinterpret,
+    Bounds.PADDING: _pad,
+    Bounds.CONCATENATION: _concat,
+    Bounds.PACKING: _relayout,
 }
 
 
@@ -377,4 +377,7 @@ class GuardPass(Pass):
     name = "gemmc-guard"
 
     def run(self, root: Operation) -> None:
+        if ir.walk(root, Bounds.WHEN_LOWERED):
+            lower_affine(root, [Trait.AFFINE_STATEMENT])
+            lower_vector(root)
         guard(root)

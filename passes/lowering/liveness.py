@@ -11,12 +11,11 @@ from __future__ import annotations
 
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects.core import ir, structured
-from gemmc.passes.analysis.effects import VIEWS, may_alias, root, symbol
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
+from gemmc.passes.analysis.effects import is_pure, may_alias, root, symbol
 from gemmc.passes.analysis.flow import home, may_follow
 from gemmc.passes.build import Build
-
-_TOUCH_NOTHING = VIEWS | {"memref.dim", "memref.rank", "memref.prefetch", "arith.select", "scf.yield", "scf.condition"}
 
 
 def guard_liveness(scope: Operation) -> None:
@@ -48,7 +47,8 @@ def _freeing_functions(scope: Operation) -> set[Operation]:
 
 
 def _touches_memory(op: Operation) -> bool:
-    passes_on = op.name in _TOUCH_NOTHING or (op.regions and op.name not in structured.NAMES)
+    is_control_flow = op.regions and not ir.is_a(op, Trait.STRUCTURED)
+    passes_on = is_control_flow or ir.is_a(op, Trait.ONLY_DESCRIBES) or is_pure(op)
     return not passes_on and not any(outer.name == "gpu.launch" for outer in ir.ancestors(op))
 
 

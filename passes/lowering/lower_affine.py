@@ -14,19 +14,18 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import copy_body, replace
 
-EXPRESSIONS = ("affine.apply", "affine.min", "affine.max")
-STATEMENTS = ("affine.for", "affine.load", "affine.store", "affine.vector_load", "affine.vector_store")
 _ARITH = {Kind.Add: "addi", Kind.Mul: "muli", Kind.FloorDiv: "floordivsi", Kind.CeilDiv: "ceildivsi"}
 
 
-def lower_affine(root: Operation, names: Sequence[str] = (*EXPRESSIONS, *STATEMENTS)) -> None:
-    for op in reversed(ir.walk(root, *names)):
+def lower_affine(root: Operation, kinds: Sequence[Trait] = (Trait.AFFINE_EXPRESSION, Trait.AFFINE_STATEMENT)) -> None:
+    for op in reversed(ir.walk(root, *kinds)):
         b = Build.before(op)
-        if op.name in EXPRESSIONS:
+        if ir.is_a(op, Trait.AFFINE_EXPRESSION):
             values = _apply(b, ir.affine_map(op), op.operands)
             replace(op, [_extreme(b, "maxsi" if op.name == "affine.max" else "minsi", values)])
         elif op.name == "affine.for":
@@ -39,7 +38,8 @@ def lower_affine(root: Operation, names: Sequence[str] = (*EXPRESSIONS, *STATEME
         else:
             count = 1 if op.results else 2
             indices = _apply(b, ir.affine_map(op), op.operands[count:])
-            name = op.name.replace("affine.vector_", "vector.").replace("affine.", "memref.")
+            dialect = "vector" if "vector_" in op.name else "memref"
+            name = f"{dialect}.load" if op.results else f"{dialect}.store"
             replace(op, b.op(name, op.operands[:count], indices, results=op.result_types).results)
 
 

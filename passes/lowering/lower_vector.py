@@ -10,17 +10,18 @@ from collections.abc import Callable, Sequence
 
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects.core import ir, views
+from gemmc.dialects.arith import combiner_op, neutral
+from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import set_operands
-from gemmc.dialects.core.structured import combiner_op, projected_dims, reduction_flags
-from gemmc.dialects.rules_vector import iteration_shape
+from gemmc.dialects.core.record import Trait
+from gemmc.dialects.core.structured import projected_dims, reduction_flags
+from gemmc.dialects.vector.rules import iteration_shape
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import inline, replace
-from gemmc.passes.transforms.vectorize import neutral
 
 
 def lower_vector(root: Operation) -> None:
-    for op in ir.walk(root, "vector.load", "vector.store", "vector.maskedload", "vector.maskedstore"):
+    for op in ir.walk(root, Trait.VECTOR_ACCESS):
         _to_transfer(Build.before(op), op)
     for op in ir.walk(root, "vector.mask"):
         inner, mask, passthrough = ir.body(op).first_op, op.operands[0], op.operands[1:]
@@ -62,10 +63,10 @@ def _apply_mask(b: Build, op: Operation, mask: SSAValue) -> None:
         splat = b.reshape("broadcast", b.constant(otherwise, ir.element(vector)), ir.shape(vector))
         return b.arith("arith.select", mask, vector, splat)
 
-    if op.name in views.TRANSFERS:
+    if ir.is_a(op, Trait.TRANSFER):
         *groups, own = ir.segments(op)
         set_operands(op, *groups, b.arith("arith.andi", mask, own[0]) if own else mask)
-    elif op.name.startswith("arith."):
+    elif ir.is_a(op, Trait.ELEMENTWISE):
         op.operands[1] = where(op.operands[1], 1)
     elif op.name.endswith("reduction"):
         op.operands[0] = where(op.operands[0], neutral(ir.word(op, "kind"), op.results[0]))

@@ -17,12 +17,13 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr, AffineSymExpr
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
-from gemmc.dialects.core import ir, views
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.views import Loop
 from gemmc.limits import MAX_SIZE
 from gemmc.passes.analysis.index import MAY_WRAP
 from gemmc.passes.build import Build
-from gemmc.passes.lowering.lower_affine import EXPRESSIONS, lower_affine
+from gemmc.passes.lowering.lower_affine import lower_affine
 
 _LEAST, _GREATEST = -(1 << 63), (1 << 63) - 1
 
@@ -78,7 +79,7 @@ class _Intervals:
         return self.known.get(value, _Interval()) if isinstance(value, SSAValue) else _Interval()
 
     def visit(self, op: Operation) -> None:
-        if op.name in views.LOOPS:
+        if ir.is_a(op, Trait.COUNTED_LOOP):
             loop = Loop.of(op)
             for variable, lower, upper in zip(loop.variables, loop.lowers, loop.uppers, strict=True):
                 first, end = self.of(lower), self.of(upper)
@@ -89,7 +90,7 @@ class _Intervals:
             except OverflowError:
                 self._mark(op)
             else:
-                if op.name in _ARITHMETIC or (op.name in EXPRESSIONS and _computes(op)):
+                if op.name in _ARITHMETIC or (ir.is_a(op, Trait.AFFINE_EXPRESSION) and _computes(op)):
                     self.relied_on |= found.sizes
 
     def _mark(self, op: Operation) -> None:
@@ -113,15 +114,15 @@ class _Intervals:
         operands = [self.of(operand) for operand in op.operands]
         if op.name in _ARITHMETIC:
             return _ARITHMETIC[op.name](*operands)
-        if op.name in EXPRESSIONS:
+        if ir.is_a(op, Trait.AFFINE_EXPRESSION):
             map = ir.affine_map(op)
             operands = [_evaluate(expr, operands[: map.num_dims], operands[map.num_dims :]) for expr in map.results]
         if pick := _EXTREMES.get(op.name):
             lows, highs, sizes = zip(*operands, strict=True)
             return _Interval(pick(lows), pick(highs), frozenset().union(*sizes))
-        if op.name in ("tensor.dim", "memref.dim"):
+        if ir.is_a(op, Trait.SIZE):
             return _Interval(0, MAX_SIZE, frozenset([op]))
-        if op.name == "linalg.index" or op.name.startswith(("gpu.", "gemmc.")):  # These count what really runs.
+        if ir.is_a(op, Trait.COUNT):
             return _Interval(0, MAX_SIZE if op.name == "linalg.index" else 1 << 32)
         if op.name in ("arith.index_cast", "arith.index_castui") and (bits := ir.bits(op.operands[0])) < 64:
             return _Interval(-(1 << bits), 1 << bits)

@@ -12,7 +12,8 @@ from __future__ import annotations
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects.core import ir, structured
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Aliasing, Trait
 from gemmc.dialects.core.structured import Structured, projected_dims
 from gemmc.dialects.core.views import Transfer
 from gemmc.passes.analysis.flow import ZEROED
@@ -20,11 +21,9 @@ from gemmc.passes.analysis.reading import reads
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace, wrap
 
-_TENSORS, _MEMREFS = ("tensor.empty", "bufferization.alloc_tensor"), ("memref.alloc", "memref.alloca")
-
 
 def mark_unwritten(scope: Operation) -> None:
-    for op in ir.walk(scope, "ub.poison", *_TENSORS, *_MEMREFS):
+    for op in ir.walk(scope, "ub.poison", Trait.UNWRITTEN):
         value = op.results[0]
         in_kernel = any(outer.name == "gpu.launch" for outer in ir.ancestors(op))
         if (ir.is_float(value) or ir.is_integer(value)) and not in_kernel and _may_be_read(op):
@@ -52,9 +51,9 @@ def _fill(op: Operation) -> None:
 
 def _may_be_read(op: Operation) -> bool:
     value = op.results[0]
-    if op.name in _MEMREFS:
+    if ir.is_a(op, Aliasing.ALLOCATION):
         return not _is_overwritten_first(value, op)
-    if op.name in _TENSORS:
+    if ir.is_a(op, Trait.UNWRITTEN):
         is_copy = any(map(ir.is_tensor, op.operands))
         return not is_copy and any(map(reads, value.uses))
     is_usable = not ir.is_memref(value) and ir.DYNAMIC not in ir.shape(value)
@@ -71,7 +70,7 @@ def _is_overwritten_first(memref: SSAValue, allocation: Operation) -> bool:
         op = op.next_op
     if op is None or list(op.operands).count(memref) != 1:
         return op is None
-    if op.name not in structured.NAMES:
+    if not ir.is_a(op, Trait.STRUCTURED):
         return op.name == "memref.copy" and op.operands[1] is memref
     view, at = Structured.of(op), op.operands.index(memref)
     return memref in view.outputs and not view.reads(at) and len(projected_dims(view.maps[at]) or ()) == len(view.loops)

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from xdsl.ir import Operation
 
 from gemmc.dialects import parse
-from gemmc.dialects.core import ir, structured
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.errors import Source
 from gemmc.passes.transform_dialect import run_sequence
 from gemmc.passes.transform_dialect.control import innermost_first
@@ -49,7 +50,7 @@ class Script:
 
     def match(self, root: Operation) -> dict[Operation, str]:
         """A handle for each structured op."""
-        ops = [op for op in innermost_first(root) if op.name in structured.NAMES]
+        ops = [op for op in innermost_first(root) if ir.is_a(op, Trait.STRUCTURED)]
         (matched,) = self.step("structured.match interface{LinalgOp} in %root", "ops")
         handles = self.step(f"split_handle {matched}", *(op.name.removeprefix("linalg.") for op in ops))
         return dict(zip(ops, handles, strict=True))

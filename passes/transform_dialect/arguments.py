@@ -10,12 +10,7 @@ from gemmc.dialects.core import ir
 from gemmc.errors import Error
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.build import Build
-from gemmc.passes.transform_dialect.state import (
-    Item,
-    Misuse,
-    State,
-    parameter,
-)
+from gemmc.passes.transform_dialect.state import Item, Misuse, State, parameter
 
 
 def static_sizes(sizes: Sequence[ir.Mixed], what: str) -> list[int]:

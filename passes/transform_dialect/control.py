@@ -8,16 +8,14 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, String
 from xdsl.ir import Attribute, Operation
 
 from gemmc.dialects import to_text
-from gemmc.dialects.core import ir, structured, views
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.errors import Diagnostic, Error, report
 from gemmc.passes.spec import make_pass
 from gemmc.passes.transform_dialect.state import STEPS, Item, Misuse, Results, State, columns
 
-_INTERFACES = (
-    structured.NAMES,
-    structured.NAMES | {"tensor.pad", "linalg.pack", "linalg.unpack"},
-    {*views.LOOPS, "scf.while", "scf.parallel", "affine.for"},
-)
+_INTERFACES = (Trait.STRUCTURED, Trait.TILEABLE, Trait.LOOP_LIKE)
+"""In the order in which upstream numbers LinalgOp, TilingInterface and LoopLikeInterface."""
 
 
 def suppresses(step: Operation) -> bool:
@@ -63,7 +61,7 @@ def _match(state: State, step: Operation) -> Results:
         types = operand_types * len(op.operands) if len(operand_types) == 1 else operand_types
         return (
             (not ir.has(step, "ops") or ir.written_name(op) in names)
-            and (not ir.has(step, "interface") or op.name in _INTERFACES[ir.integer(step, "interface")])
+            and (not ir.has(step, "interface") or ir.is_a(op, _INTERFACES[ir.integer(step, "interface")]))
             and all(op.get_attr_or_prop(name) == value for name, value in wanted.items())
             and (result_type is None or op.result_types == (result_type,))
             and (not operand_types or tuple(op.operand_types) == types)
@@ -74,7 +72,7 @@ def _match(state: State, step: Operation) -> Results:
 
 def innermost_first(op: Operation) -> Iterator[Operation]:
     """The payload in the order in which `match` lists it: each op after those nested in it."""
-    if not op.name.startswith("transform."):
+    if not ir.is_a(op, "transform"):
         for nested in (nested for region in op.regions for block in region.blocks for nested in block.ops):
             yield from innermost_first(nested)
         yield op
@@ -108,11 +106,10 @@ def _listed(step: Operation, items: list[Item]) -> list[Item]:
 @STEPS.on("get_parent_op")
 def _get_parent_op(state: State, step: Operation) -> Results:
     name, nth, parents = ir.word(step, "op_name", ""), ir.integer(step, "nth_parent", 1), list[Item]()
-    isolated = ("func.func", "builtin.module") if ir.flag(step, "isolated_from_above") else ()
     for op in state.targets(step):
-        fitting = [
-            up for up in ir.ancestors(op) if name in ("", ir.written_name(up)) and (not isolated or up.name in isolated)
-        ]
+        fitting = [up for up in ir.ancestors(op) if name in ("", ir.written_name(up))]
+        if ir.flag(step, "isolated_from_above"):
+            fitting = [up for up in fitting if ir.is_a(up, Trait.ISOLATED)]
         if nth not in range(1, len(fitting) + 1):
             if ir.flag(step, "allow_empty_results"):
                 return [[]]

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from gemmc.dialects.core import ir
-from gemmc.dialects.transform import operand_groups
+from gemmc.dialects.transform.syntax import operand_groups
 from gemmc.errors import Diagnostic, Error
 from gemmc.passes.registry import load_step
 from gemmc.passes.rewriting import is_erased

@@ -19,14 +19,8 @@ from gemmc.dialects.core.structured import Structured
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
-from gemmc.passes.transform_dialect.arguments import (
-    size_items,
-)
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    Results,
-    State,
-)
+from gemmc.passes.transform_dialect.arguments import size_items
+from gemmc.passes.transform_dialect.state import STEPS, Results, State
 from gemmc.passes.transforms.cut import extent, require_loop, require_positive
 from gemmc.passes.transforms.split import require_split, split
 from gemmc.passes.transforms.tile import Tiled, contractions, tile_using_for

@@ -13,8 +13,9 @@ from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.ir import Mixed
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.registry import op_class
-from gemmc.dialects.core.structured import SHAPING, Structured, plain_dims
+from gemmc.dialects.core.structured import Structured, plain_dims
 from gemmc.errors import Error
 from gemmc.passes.analysis.effects import only_reads
 from gemmc.passes.analysis.index import Index
@@ -140,7 +141,7 @@ def cut(b: Build, view: Structured, window: Window, outputs: Sequence[SSAValue] 
 
 def with_operands(b: Build, view: Structured, operands: Sequence[SSAValue]) -> Operation:
     """A copy of the op. It is of gemmc's class, as xDSL's own would print a transposed matmul as a plain one."""
-    if view.op.name in (*SHAPING, "linalg.map"):
+    if ir.is_a(view.op, Trait.EQUALLY_STATIC):
         operands = _equally_static(b, view, operands)
     op = op_class(view.op.name).create(
         operands=operands,

@@ -14,8 +14,9 @@ from functools import reduce
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from gemmc.dialects.core import ir, structured, views
+from gemmc.dialects.core import ir
 from gemmc.dialects.core.ir import Mixed
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured, projected_dims
 from gemmc.dialects.core.views import Loop, Slice
 from gemmc.passes.analysis.bounds import Range, equal
@@ -27,16 +28,8 @@ from gemmc.passes.analysis.index import Index
 from gemmc.passes.analysis.reading import is_read
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import erase_if_dead, free_values, replace, wrap
-from gemmc.passes.transform_dialect.arguments import (
-    require_loops,
-    static_sizes,
-)
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    Results,
-    State,
-    columns,
-)
+from gemmc.passes.transform_dialect.arguments import require_loops, static_sizes
+from gemmc.passes.transform_dialect.state import STEPS, Results, State, columns
 from gemmc.passes.transforms.cut import Span, cut, cut_refusal
 from gemmc.passes.transforms.tile import Tiled, tile_using_for, tile_using_forall
 
@@ -73,12 +66,12 @@ def fuse_into(producer: Operation, container: Operation) -> list[Operation]:
 
 
 def _producers(loop: Operation) -> list[Operation]:
-    found = (ir.definer(value, *structured.NAMES) for value in free_values(loop))
+    found = (ir.definer(value, Trait.STRUCTURED) for value in free_values(loop))
     return list(dict.fromkeys(op for op in found if op and is_pure(op)))
 
 
 def _fuse_tiles(producer: Operation, container: Operation) -> list[Operation]:
-    if producer.name not in structured.NAMES:
+    if not ir.is_a(producer, Trait.STRUCTURED):
         return []
     view, fused = Structured.of(producer), []
     for result in producer.results:
@@ -91,7 +84,7 @@ def _fuse_tiles(producer: Operation, container: Operation) -> list[Operation]:
                 continue
             if user.name == "tensor.extract_slice" and is_dense(Slice.of(user)):
                 fused.append(_recompute(view, result, user))
-            elif user.name in views.LOOPS:
+            elif ir.is_a(user, Trait.COUNTED_LOOP):
                 fused += _initialise(view, result, user, use.index)
     erase_if_dead(producer)
     return fused
@@ -126,7 +119,7 @@ def _recompute(view: Structured, result: OpResult, extract: Operation) -> Operat
 def _spare(extract: Operation) -> SSAValue | None:
     """A tensor that the loop is about to overwrite in the same box, so that the tile needs no buffer of its own."""
     loop, tile = extract.parent_op(), Slice.of(extract)
-    for carried in Loop.of(loop).carried if loop and loop.name in views.LOOPS else ():
+    for carried in Loop.of(loop).carried if loop and ir.is_a(loop, Trait.COUNTED_LOOP) else ():
         slices = [Slice.of(op) for op in ir.users(carried) if op.name == "tensor.extract_slice"]
         fits = slices and all(same_box(tile, other) and not is_read(other.part) for other in slices)
         if fits and ir.element(carried) == ir.element(tile.part):

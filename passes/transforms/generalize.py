@@ -18,11 +18,7 @@ from gemmc.passes.analysis.index import Index
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import copy_body, replace
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    Results,
-    State,
-)
+from gemmc.passes.transform_dialect.state import STEPS, Results, State
 
 
 def generalize(op: Operation) -> Operation:

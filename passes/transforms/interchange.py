@@ -14,11 +14,7 @@ from gemmc.dialects.core import ir
 from gemmc.dialects.core.structured import Structured
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    Results,
-    State,
-)
+from gemmc.passes.transform_dialect.state import STEPS, Results, State
 from gemmc.passes.transforms.cut import describe_loops, is_reorderable, order_refusal
 from gemmc.passes.transforms.generalize import generic_like, renumber_indices, renumbered_maps
 

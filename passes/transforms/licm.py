@@ -9,25 +9,20 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
-from gemmc.dialects.core import ir, views
-from gemmc.dialects.core.views import LOOPS
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.passes.analysis.bounds import Range
 from gemmc.passes.analysis.effects import is_pure, may_fail
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import free_values, move
-from gemmc.passes.transform_dialect.arguments import (
-    innermost_targets,
-)
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    State,
-)
+from gemmc.passes.transform_dialect.arguments import innermost_targets
+from gemmc.passes.transform_dialect.state import STEPS, State
 
 
 def licm(loop: Operation) -> None:
     """Move the pure ops that do not depend on the loop in front of it, unless that could make one fail."""
-    require_loop(loop, *views.LOOPS)
+    require_loop(loop, "scf.for", "scf.forall")
     unconditional = all(range.always_runs for range in Range.all(loop))
     for op in list(ir.body(loop).ops)[:-1]:
         unconditional &= op.name != "cf.assert"
@@ -48,7 +43,7 @@ class LicmPass(Pass):
     name = "gemmc-loop-invariant-code-motion"
 
     def run(self, root: Operation) -> None:
-        for loop in reversed(ir.walk(root, *LOOPS)):
+        for loop in reversed(ir.walk(root, Trait.COUNTED_LOOP)):
             licm(loop)
 
 

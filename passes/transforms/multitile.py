@@ -13,15 +13,8 @@ from gemmc.dialects.core import ir
 from gemmc.dialects.core.structured import Structured
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.build import Build
-from gemmc.passes.transform_dialect.arguments import (
-    size_items,
-)
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    Results,
-    State,
-    columns,
-)
+from gemmc.passes.transform_dialect.arguments import size_items
+from gemmc.passes.transform_dialect.state import STEPS, Results, State, columns
 from gemmc.passes.transforms.cut import extent, require_loop, require_positive
 
 

@@ -21,11 +21,7 @@ from gemmc.passes.analysis.bounds import divides
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    Results,
-    State,
-)
+from gemmc.passes.transform_dialect.state import STEPS, Results, State
 from gemmc.passes.transforms.cut import describe_loops, extent, is_reorderable, require_plain, require_tensors
 from gemmc.passes.transforms.generalize import generic_like, renumber_indices
 from gemmc.passes.transforms.tile import tile_steps

@@ -15,7 +15,8 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects.core import ir, views
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.views import Slice, Transfer
 from gemmc.passes.analysis.bounds import Range, highest
 from gemmc.passes.analysis.effects import accesses, may_change
@@ -34,7 +35,7 @@ def pack_operand(op: Operation, levels: int, order: Sequence[int] = (), words: b
     loops = [parent for parent in ir.ancestors(op) if parent.regions][:levels]
     if len(op.results) != 1 or not ir.is_vector(vector := op.results[0]):
         raise ir.error(op, f"only a vector can be packed, and {op.name} gives none; vectorize first")
-    if levels < 1 or sum(loop.name in views.LOOPS for loop in loops) < levels:
+    if levels < 1 or sum(ir.is_a(loop, Trait.COUNTED_LOOP) for loop in loops) < levels:
         raise ir.error(
             op, f"{op.name} is not directly inside {levels} loops; give the number of loops to hoist it from"
         )
@@ -105,8 +106,8 @@ def _in_memory_order(ranges: list[Range], inputs: set[SSAValue], loop: Operation
     """The packing loops. The one that walks along the source's rows goes innermost if it can."""
     along_rows: set[object] = set()
     for op in filter(None, map(ir.definer, inputs)):
-        if op.name in views.EXTRACTS or op.name == "vector.transfer_read":
-            offsets = Slice.of(op).offsets if op.name in views.EXTRACTS else Transfer.of(op).indices
+        if ir.is_a(op, Trait.EXTRACTS_SLICE) or op.name == "vector.transfer_read":
+            offsets = Slice.of(op).offsets if ir.is_a(op, Trait.EXTRACTS_SLICE) else Transfer.of(op).indices
             if (dim := unit_dim(op.operands[0])) is not None:
                 along_rows.update(Index.of(offsets[dim]).leaves())
     last = next((counter for counter in reversed(ranges) if counter.variable in along_rows), None)

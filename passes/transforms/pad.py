@@ -24,16 +24,8 @@ from gemmc.passes.analysis.flow import MATERIALIZE
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace
-from gemmc.passes.transform_dialect.arguments import (
-    marked,
-    static_sizes,
-)
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    Results,
-    State,
-    columns,
-)
+from gemmc.passes.transform_dialect.arguments import marked, static_sizes
+from gemmc.passes.transform_dialect.state import STEPS, Results, State, columns
 from gemmc.passes.transforms.cut import extent, require_loop, require_positive, require_tensors, with_operands
 from gemmc.passes.transforms.widen import require_widen, widen
 

@@ -16,15 +16,8 @@ from gemmc.passes.analysis.index import Index
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace, split_loop
-from gemmc.passes.transform_dialect.arguments import (
-    innermost_targets,
-)
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    Results,
-    State,
-    columns,
-)
+from gemmc.passes.transform_dialect.arguments import innermost_targets
+from gemmc.passes.transform_dialect.state import STEPS, Results, State, columns
 from gemmc.passes.transforms.licm import require_loop
 
 

@@ -19,12 +19,7 @@ from gemmc.passes.analysis.effects import is_pure
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import erase
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    Misuse,
-    Results,
-    State,
-)
+from gemmc.passes.transform_dialect.state import STEPS, Misuse, Results, State
 from gemmc.passes.transforms.cut import extent, overlap_refusal, with_operands
 from gemmc.passes.transforms.widen import require_widen, widen
 

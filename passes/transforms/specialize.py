@@ -13,20 +13,16 @@ from xdsl.ir import Block, Operation, SSAValue
 from gemmc.dialects.core import ir, structured
 from gemmc.dialects.core.builder import Property, array_of
 from gemmc.dialects.core.structured import Structured, contraction_maps, projected_dims, projection, structured_ops
-from gemmc.dialects.linalg import TAKES_MAPS, TypeFnAttr, named_op
+from gemmc.dialects.linalg.bodies import BINARY, UNARY
+from gemmc.dialects.linalg.syntax import TAKES_MAPS, TypeFnAttr, named_op
 from gemmc.errors import Error
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import is_valid, replace
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    Results,
-    State,
-)
+from gemmc.passes.transform_dialect.state import STEPS, Results, State
 from gemmc.passes.transforms.cut import order_refusal, overlap_refusal
 
 _Candidate = tuple[str, dict[str, Property]]
-_COMMUTATIVE = {name for names in structured.COMBINERS.values() for name in names}
 _TRANSPOSABLE = {3: "linalg.matmul", 4: "linalg.batch_matmul"}
 _TAKES_CAST = (*TAKES_MAPS, "linalg.contract", "linalg.copy")
 _LONGEST_BODY = 8
@@ -67,7 +63,7 @@ def _candidates(view: Structured) -> Iterator[_Candidate]:
     if view.reductions:
         yield from _contractions(view, dims) if len(inputs) == 2 else ()
     elif all(picked == output for picked in inputs) and all(map(ir.is_array, view.inputs)):
-        yield from ((f"linalg.{name}", {}) for name in ("copy", *structured.UNARY, *structured.BINARY, "select"))
+        yield from ((f"linalg.{name}", {}) for name in ("copy", *UNARY, *BINARY, "select"))
     elif len(inputs) == 1 and not ir.is_array(view.inputs[0]):
         yield "linalg.fill", {}
     elif len(inputs) == 1 and len(inputs[0]) == len(output):
@@ -117,7 +113,7 @@ def _formula(value: SSAValue, block: Block) -> Hashable:
     if (op := ir.definer(value)) is None or op.parent is not block:
         return value
     operands = [_formula(operand, block) for operand in op.operands]
-    return op.name, value.type, frozenset(operands) if op.name in _COMMUTATIVE else tuple(operands)
+    return op.name, value.type, frozenset(operands) if ir.record(op).algebra else tuple(operands)
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,7 @@ from gemmc.passes.analysis.bounds import at_most
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    Results,
-    State,
-    columns,
-    require_visible,
-)
+from gemmc.passes.transform_dialect.state import STEPS, Results, State, columns, require_visible
 from gemmc.passes.transforms.cut import Span, cut, extent, require_cut, require_loop
 from gemmc.passes.transforms.tile import contractions
 

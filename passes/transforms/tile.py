@@ -17,23 +17,13 @@ from gemmc.dialects.core import ir
 from gemmc.dialects.core.ir import Mixed
 from gemmc.dialects.core.structured import Structured, structured_ops
 from gemmc.dialects.core.views import Loop
-from gemmc.dialects.transform import WHOLE_LIST, operand_groups
+from gemmc.dialects.transform.syntax import WHOLE_LIST, operand_groups
 from gemmc.passes.analysis.index import Index, product_of
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace
-from gemmc.passes.transform_dialect.arguments import (
-    marked,
-    require_fixed,
-    require_loops,
-)
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    Misuse,
-    Results,
-    State,
-    columns,
-)
+from gemmc.passes.transform_dialect.arguments import marked, require_fixed, require_loops
+from gemmc.passes.transform_dialect.state import STEPS, Misuse, Results, State, columns
 from gemmc.passes.transforms.cut import Box, Span, cut, describe_loops, extent, require_cut
 
 TASKS = "gemmc.tasks"

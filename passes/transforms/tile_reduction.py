@@ -14,23 +14,17 @@ from dataclasses import dataclass
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
+from gemmc.dialects.arith import neutral
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.structured import Structured, projected_dims
-from gemmc.dialects.linalg import named_op
+from gemmc.dialects.linalg.syntax import named_op
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    Misuse,
-    Results,
-    State,
-    columns,
-)
+from gemmc.passes.transform_dialect.state import STEPS, Misuse, Results, State, columns
 from gemmc.passes.transforms.cut import box, is_reorderable, require_tensors, shift_indices
 from gemmc.passes.transforms.generalize import generic_like
 from gemmc.passes.transforms.tile import loop_nest, tile_steps
-from gemmc.passes.transforms.vectorize import neutral
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,8 @@ from gemmc.passes.analysis.bounds import Range, divides
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import copy_body, split_loop
-from gemmc.passes.transform_dialect.arguments import (
-    innermost_targets,
-)
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    State,
-)
+from gemmc.passes.transform_dialect.arguments import innermost_targets
+from gemmc.passes.transform_dialect.state import STEPS, State
 from gemmc.passes.transforms.licm import require_loop
 
 MAX_OPS = 100_000

@@ -10,35 +10,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import inf, prod
+from math import prod
 
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
 
 from gemmc import target
+from gemmc.dialects.arith import neutral
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import array_of
-from gemmc.dialects.core.structured import CASTS, Structured, plain_dims, projected_dims, projection, structured_ops
-from gemmc.dialects.vector import IteratorTypeAttr, kind_attribute
+from gemmc.dialects.core.record import Trait
+from gemmc.dialects.core.structured import Structured, plain_dims, projected_dims, projection, structured_ops
+from gemmc.dialects.vector.syntax import IteratorTypeAttr, kind_attribute
 from gemmc.errors import Error
 from gemmc.limits import MAX_LANES
 from gemmc.passes.analysis.bounds import at_most, highest
-from gemmc.passes.analysis.effects import DIVISIONS
 from gemmc.passes.analysis.index import Index, map_results
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.canonicalize import canonicalize
 from gemmc.passes.rewriting import replace, retype
-from gemmc.passes.transform_dialect.arguments import (
-    require_fixed,
-    static_sizes,
-)
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    Results,
-    State,
-)
+from gemmc.passes.transform_dialect.arguments import require_fixed, static_sizes
+from gemmc.passes.transform_dialect.state import STEPS, Results, State
 from gemmc.passes.transforms.cut import cut_refusal, describe_loops, extent, is_reorderable, overlap_refusal
 from gemmc.passes.transforms.tile import tile_using_for
 
@@ -114,7 +108,7 @@ def body_refusal(view: Structured) -> Error | None:
             return ir.error(op, f"cannot vectorize {op.name}, as a vector cannot hold {value.type}")
     for inner in list(view.body.ops)[:-1]:
         scalar = all(not ir.rank(value) and not ir.is_vector(value) for value in (*inner.operands, *inner.results))
-        lanewise = inner.name.startswith(("arith.", "math.")) or inner.name == "linalg.index" or _is_offset(inner)
+        lanewise = ir.is_a(inner, Trait.ELEMENTWISE, "arith.constant", "linalg.index") or _is_offset(inner)
         if not (scalar and lanewise):
             return ir.error(inner, f"cannot vectorize {inner.name}; a body may hold arith and math ops")
     return None
@@ -137,7 +131,9 @@ def factors(view: Structured) -> Sequence[SSAValue] | None:
     if not product:
         return None
     by_input = {_sole_input(factor, view): factor for factor in product.operands}
-    plain = any((cast := ir.definer(factor, *CASTS)) and cast.operands[0] in by_input for factor in product.operands)
+    plain = any(
+        (cast := ir.definer(factor, Trait.CONVERSION)) and cast.operands[0] in by_input for factor in product.operands
+    )
     found = [by_input.get(argument) for argument in view.body.args[:2]]
     return list(filter(None, found)) if plain and all(found) else None
 
@@ -145,7 +141,7 @@ def factors(view: Structured) -> Sequence[SSAValue] | None:
 def _sole_input(value: SSAValue, view: Structured) -> SSAValue | None:
     while (op := ir.definer(value)) and ir.defined_in(value, view.op):
         varying = [operand for operand in op.operands if ir.constant(operand) is None]
-        if len(varying) != 1 or op.name in DIVISIONS:
+        if len(varying) != 1 or ir.is_a(op, Trait.DIVISION):
             return None
         value = varying[0]
     return value
@@ -163,16 +159,6 @@ def _is_offset(op: Operation) -> bool:
 def _linear(op: Operation) -> Index | None:
     (form,) = map_results(op, [Index.leaf(operand) for operand in op.operands])
     return form if form.terms.keys() <= set(op.operands) else None
-
-
-def neutral(kind: str, typed: ir.Typed) -> int | float:
-    """The value that a reduction of this kind ignores."""
-    half = 1 << ir.bits(typed) - 1
-    return {
-        **{"add": -0.0 if ir.is_float(typed) else 0, "mul": 1, "and": -1, "or": 0, "xor": 0},
-        **{"minimumf": inf, "maximumf": -inf, "minnumf": inf - inf, "maxnumf": inf - inf},
-        **{"minsi": half - 1, "maxsi": -half, "minui": -1, "maxui": 0},
-    }[kind]
 
 
 class _Vectorizer:
@@ -303,7 +289,7 @@ class _Vectorizer:
                 total = b.arith("arith.addi", total, term)
             return total
         operands = [self._vector(operand) for operand in op.operands]
-        if op.name in DIVISIONS and self.ragged:
+        if ir.is_a(op, Trait.DIVISION) and self.ragged:
             operands[1] = self._where_inside(operands[1], 1)
         vector = b.insert(op.clone())
         vector.set_operands(operands)

@@ -13,13 +13,13 @@ from functools import reduce
 
 from xdsl.ir import SSAValue
 
+from gemmc.dialects.arith import neutral
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.structured import Structured
 from gemmc.passes.analysis.effects import is_pure, may_fail
 from gemmc.passes.build import Build
 from gemmc.passes.transforms.cut import extent, require_plain
 from gemmc.passes.transforms.generalize import generalize
-from gemmc.passes.transforms.vectorize import neutral
 
 
 def require_widen(view: Structured, loops: Collection[int]) -> None:

@@ -12,15 +12,15 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation, SSAValue
 
+from gemmc.dialects.arith import combiner_op, neutral
 from gemmc.dialects.core import ir
-from gemmc.dialects.core.structured import combiner_op, projected_dims
+from gemmc.dialects.core.structured import projected_dims
 from gemmc.dialects.core.views import Loop
-from gemmc.dialects.rules_vector import iteration_shape
+from gemmc.dialects.vector.rules import iteration_shape
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import carry, drop_carried, erase_if_dead
 from gemmc.passes.transforms.licm import require_loop
-from gemmc.passes.transforms.vectorize import neutral
 
 
 def widen_sum(loop: Operation) -> None:

@@ -4,16 +4,7 @@ A scalar is a NumPy scalar, a vector or a tensor is an ndarray, and a memref is 
 into a closure, through the decoders that the modules below register.
 """
 
-from gemmc.runtime.interpreter import (  # noqa: F401
-    affine,
-    control,
-    elementwise,
-    memrefs,
-    structured,
-    tensors,
-    transfers,
-    vectors,
-)
+from gemmc.runtime.interpreter import affine, control, elementwise, memrefs, structured, tensors, transfers, vectors  # noqa: F401
 from gemmc.runtime.interpreter.calls import Interpreter
 
 __all__ = ["Interpreter"]

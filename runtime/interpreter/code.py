@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
-from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
+from gemmc.dialects.core.registry import GPU
+from gemmc.dialects.core.table import RuleTable
 from gemmc.errors import Error
 from gemmc.runtime.interpreter import ownership
 from gemmc.runtime.interpreter.storage import Fault, dtype_of
@@ -25,25 +27,26 @@ Body = Callable[[Frame, Sequence[Any]], Sequence[Any]]
 Kernel = Callable[..., Any]
 """Takes the values of an op's operands, and gives its result, or a sequence of them if it has several."""
 
-KERNELS: dict[str, Callable[[Operation], Kernel]] = {}
-STEPS: dict[str, Callable[[Operation, Code], Step | None]] = {}
-
-
-def _registrar[D](table: dict[str, D]) -> Callable[..., Callable[[D], D]]:
-    def register(*names: str) -> Callable[[D], D]:
-        def add(decoder: D) -> D:
-            table.update(dict.fromkeys(names, decoder))
-            return decoder
-
-        return add
-
-    return register
-
-
-kernel = _registrar(KERNELS)
-"""Registers the decoder of ops that need only their operands."""
-step = _registrar(STEPS)
+RULES = RuleTable[Callable[[Operation, "Code"], Step | None]]("the interpreter cannot run {}")
+RULES.refuse(*GPU, remedy="use the back end cuda or simulator")
+RULES.refuse(Trait.TOP_LEVEL, remedy="move it out of the function")
+RULES.refuse("memref.extract_aligned_pointer_as_index", remedy="pass the memref in place of its address")
+RULES.refuse("affine.vector_load", "affine.vector_store", remedy="run --lower-affine first")
+RULES.refuse("tensor.generate", remedy="write it as a linalg.generic")
+step = RULES.on
 """Registers the decoder of ops that need the frame or the program."""
+KERNELS: dict[str, Callable[[Operation], Kernel]] = {}
+
+
+def kernel[D: Callable[[Operation], Kernel]](*kinds: str) -> Callable[[D], D]:
+    """Registers the decoder of ops that need only their operands."""
+
+    def add(decoder: D) -> D:
+        KERNELS.update(dict.fromkeys(kinds, decoder))
+        RULES.on(*kinds)(lambda op, code: code.applying(decoder(op), op))
+        return decoder
+
+    return add
 
 
 def operands(op: Operation) -> Sequence[SSAValue]:
@@ -124,13 +127,7 @@ class Code:
             if shared := ownership.shared_operands(op, self._positions):
                 read = self.reader(shared)
                 steps.append(lambda frame: ownership.freeze(read(frame)))
-            if op.name in KERNELS:
-                steps.append(self.applying(KERNELS[op.name](op), op))
-            elif op.name in STEPS:
-                steps.append(STEPS[op.name](op, self))
-            elif not op.name.startswith("transform."):
-                name = op.op_name.data if isinstance(op, UnregisteredOp) else op.name
-                raise ir.error(op, f"the interpreter cannot run {name}; rewrite it with the ops in docs/ir.md")
+            steps.append(RULES.require(op)(op, self))
         except (Fault, MemoryError, RecursionError) as fault:
             raise located(op, fault) from None
         except Error as error:

@@ -9,18 +9,21 @@ import numpy as np
 from xdsl.ir import Operation
 
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.views import Loop
 from gemmc.runtime.interpreter.affine import evaluator
 from gemmc.runtime.interpreter.code import Body, Code, Frame, Kernel, Step, filler, kernel, step
 from gemmc.runtime.interpreter.storage import Fault, dtype_of
 
 
-@step(
-    *("func.return", "scf.yield", "scf.condition", "scf.reduce", "scf.reduce.return", "affine.yield"),
-    *("linalg.yield", "tensor.yield", "vector.yield", "memref.alloca_scope.return"),
-)
+@step(Trait.TERMINATOR)
 def _terminator(op: Operation, code: Code) -> None:
     """The op around it takes its operands."""
+
+
+@step("transform")
+def _schedule(op: Operation, code: Code) -> None:
+    """A schedule is no part of the program."""
 
 
 @kernel("cf.assert")

@@ -13,14 +13,8 @@ from itertools import takewhile
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Aliasing, Trait
 from gemmc.runtime.dtypes import Array
-
-_SHAPE_ONLY = ("tensor.dim",)
-_KEEP_NOTHING = (
-    *(*_SHAPE_ONLY, "tensor.extract", "tensor.extract_slice", "vector.transfer_read"),
-    "tensor.parallel_insert_slice",  # Its update is meant to show in the shared output.
-)
-_RUN_ONE_REGION_ONCE = ("scf.if", "scf.index_switch", "scf.execute_region", "vector.mask")
 
 
 def freeze(arrays: Iterable[Array]) -> None:
@@ -35,7 +29,8 @@ def owned(array: Array) -> Array:
 
 def shared_operands(op: Operation, positions: Mapping[Operation, int]) -> list[SSAValue]:
     """The tensors to freeze before `op` runs. `positions` numbers the function's ops in textual order."""
-    if op.name in _KEEP_NOTHING:
+    gives_no_array = ir.is_a(op, Aliasing.NONE) and not any(map(ir.is_array, op.results))
+    if gives_no_array or op.name == "tensor.extract_slice":  # A slice of a writable tensor is a copy.
         return []
     return [value for value in op.operands if ir.is_tensor(value) and not _dies_at(value, op, positions)]
 
@@ -44,11 +39,11 @@ def _dies_at(value: SSAValue, op: Operation, positions: Mapping[Operation, int])
     if isinstance(value.owner, Block) and (parent := value.owner.parent_op()) and parent.name == "scf.forall":
         return False  # A shared output becomes the loop's result.
     branches = _regions_around(op, value)
-    if list(op.operands).count(value) > 1 or any(parent.name not in _RUN_ONE_REGION_ONCE for parent in branches):
+    if list(op.operands).count(value) > 1 or any(not ir.is_a(parent, Trait.BRANCH) for parent in branches):
         return False
     return all(
         positions[user] <= positions[op]
-        or user.name in _SHAPE_ONLY
+        or ir.is_a(user, Trait.SIZE)
         or any(branches.get(parent, region) is not region for parent, region in _regions_around(user, value).items())
         for user in (use.operation for use in value.uses)
     )

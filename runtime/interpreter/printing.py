@@ -12,7 +12,7 @@ import numpy as np
 from xdsl.ir import Operation
 
 from gemmc.dialects.core import ir, views
-from gemmc.dialects.vector import PUNCTUATION
+from gemmc.dialects.vector.syntax import PUNCTUATION
 from gemmc.runtime.interpreter.arithmetic import unsigned
 from gemmc.runtime.interpreter.code import Kernel, kernel
 from gemmc.runtime.interpreter.storage import MemRef, readable

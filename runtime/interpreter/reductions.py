@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gemmc.dialects.core.structured import COMBINERS
+from gemmc.dialects import arith
 from gemmc.limits import SUM_BLOCK
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter import arithmetic
@@ -18,7 +18,6 @@ from gemmc.runtime.interpreter.storage import DType
 
 _WIDE = 64
 """From this many results on, a NumPy call for each step of a sum costs little."""
-_FLOAT_IDENTITIES = {"add": -0.0, "mul": 1.0, "minimumf": np.inf, "maximumf": -np.inf}
 
 
 def _is_integer(dtype: DType) -> bool:
@@ -26,14 +25,13 @@ def _is_integer(dtype: DType) -> bool:
 
 
 def combiner(kind: str, dtype: DType) -> Kernel:
-    return arithmetic.function(COMBINERS[kind][_is_integer(dtype)], dtype)
+    return arithmetic.function(arith.REDUCTIONS[kind, not _is_integer(dtype)].name, dtype)
 
 
 def identity(kind: str, dtype: DType) -> Any:
     if not _is_integer(dtype):
-        return dtype.type(_FLOAT_IDENTITIES.get(kind, np.nan))
-    least = -1 if dtype.kind == "b" else np.iinfo(dtype).min
-    number = {"mul": 1, "and": -1, "minui": -1, "maxsi": least, "minsi": ~least}.get(kind, 0)
+        return dtype.type(arith.identity(kind, True, 8 * dtype.itemsize))
+    number = arith.identity(kind, False, 1 if dtype.kind == "b" else 8 * dtype.itemsize)
     return arithmetic.wrapped(np.int64(number), dtype)
 
 

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects.core import ir, structured
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Bounds, Trait
 from gemmc.dialects.core.structured import Structured, plain_dims, projected_dims
 from gemmc.limits import SUM_BLOCK
 from gemmc.runtime.dtypes import Array
-from gemmc.runtime.interpreter import elementwise
 from gemmc.runtime.interpreter.affine import evaluator
 from gemmc.runtime.interpreter.code import Code, Frame, Step, step
 from gemmc.runtime.interpreter.control import points
@@ -26,13 +26,13 @@ from gemmc.runtime.interpreter.reductions import Product, aligned, fold
 from gemmc.runtime.interpreter.storage import Fault, check_indices, dtype_of, overlap, readable, writable
 
 BOX_POINTS = 1 << 17
-_BROADCASTING = frozenset(
-    (
-        *(*elementwise.NAMES, "arith.constant", "ub.poison", "linalg.index", "linalg.yield"),
-        *("affine.apply", "affine.min", "affine.max", "tensor.extract", "memref.load"),
-    )
-)
-"""The ops whose kernels take arrays in place of scalars."""
+
+
+def _broadcasts(op: Operation) -> bool:
+    """Whether its kernel takes arrays in place of scalars."""
+    computes = ir.is_a(op, Trait.ELEMENTWISE, Trait.CONSTANT, Trait.AFFINE_EXPRESSION, "linalg.index", "linalg.yield")
+    reads_element = ir.is_a(op, Bounds.ELEMENT) and ir.is_array(op.operands[0])
+    return (computes or reads_element) and all(map(_is_scalar, op.results))
 
 
 @step("linalg.index")
@@ -40,7 +40,7 @@ def _index(op: Operation, code: Code) -> None:
     """The structured op around it fills its slot."""
 
 
-@step(*structured.NAMES)
+@step(Trait.STRUCTURED)
 def _structured(op: Operation, code: Code) -> Step:
     return _Nest(Structured.of(op), code).run
 
@@ -56,10 +56,10 @@ class _Nest:
         self.indices = [
             (code.slot(op.results[0]), ir.integer(op, "dim"))
             for op in ir.walk(view.op, "linalg.index")
-            if next(parent for parent in ir.ancestors(op) if parent.name in structured.NAMES) is view.op
+            if next(parent for parent in ir.ancestors(op) if ir.is_a(parent, Trait.STRUCTURED)) is view.op
         ]
         ops = list(view.body.ops)
-        self.broadcasts = all(op.name in _BROADCASTING and all(map(_is_scalar, op.results)) for op in ops)
+        self.broadcasts = all(map(_broadcasts, ops))
         self.loaded = code.reader(op.operands[0] for op in ops if op.name == "memref.load")
 
         # Points that differ in a loop that every output names write different elements, so their order is free.

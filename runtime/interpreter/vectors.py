@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.structured import projected_dims, reduction_flags
-from gemmc.dialects.rules_vector import iteration_shape
+from gemmc.dialects.vector.rules import iteration_shape
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter import arithmetic
 from gemmc.runtime.interpreter.code import Code, Frame, Kernel, Step, filler, kernel, step

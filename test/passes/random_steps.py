@@ -7,7 +7,8 @@ from random import Random
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation
 
-from gemmc.dialects.core import ir, views
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured, structured_ops
 
 _S = "transform.structured"
@@ -27,7 +28,7 @@ def random_step(rng: Random, module: Operation) -> str:
     for op in ir.walk(module):
         op.attributes.pop("op", None)
         op.attributes.pop("loop", None)
-    ops, loops = structured_ops(module), ir.walk(module, *views.LOOPS)
+    ops, loops = structured_ops(module), ir.walk(module, Trait.COUNTED_LOOP)
     kind = rng.choice(["op"] * 6 * bool(ops) + ["loop"] * 2 * bool(loops) + ["function"])
     if kind == "function":
         return _mark(ir.functions(module)[0], "op") + rng.choice(_ON_FUNCTION)

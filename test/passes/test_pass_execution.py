@@ -8,7 +8,8 @@ from differential import FLOATS, INTEGERS, Pair, assert_same, native, numbers, o
 
 import gemmc
 from gemmc.dialects import parse, to_text
-from gemmc.dialects.core.structured import BINARY, CONTRACTIONS, UNARY
+from gemmc.dialects.core.structured import CONTRACTIONS
+from gemmc.dialects.linalg.bodies import BINARY, UNARY
 from gemmc.errors import Source
 from gemmc.passes.registry import pass_class
 

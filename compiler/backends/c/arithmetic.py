@@ -11,7 +11,7 @@ from gemmc.compiler.backends.c.emitter import Emitter
 from gemmc.compiler.backends.c.types import HALVES, Type, literal, register, storage
 from gemmc.compiler.backends.c.values import Lanes, splat
 from gemmc.dialects.core import ir
-from gemmc.dialects.core.structured import CASTS
+from gemmc.dialects.core.record import Trait
 
 _OPERATORS = {"addf": "+", "subf": "-", "mulf": "*", "divf": "/", "andi": "&", "ori": "|", "xori": "^"}
 _WRAPPING = {"addi": "+", "subi": "-", "muli": "*"}
@@ -20,8 +20,6 @@ FLOAT_EXTREMES = ("minimumf", "maximumf", "minnumf", "maxnumf")
 BINARY = (*_OPERATORS, *_WRAPPING, *_EXTREMES, "shli", "shrsi", "shrui")
 _RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _NEGATIONS = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
-
-_PASSED_ON = CASTS | {"vector.bitcast", "vector.transpose"}
 
 
 class Arithmetic:
@@ -212,6 +210,8 @@ def is_spread(value: SSAValue) -> bool:
             loops = ir.affine_maps(op)[2].results
             longer = [loop for loop, size in zip(loops, ir.shape(op.results[0]), strict=True) if size > 1]
             return not longer or longer[-1] not in ir.affine_maps(op)[position].results
-        return (op.name, position) == ("vector.outerproduct", 0) or (op.name in _PASSED_ON and is_spread(op.results[0]))
+        if ir.is_a(op, Trait.CONVERSION, "vector.bitcast", "vector.transpose"):
+            return is_spread(op.results[0])
+        return op.name == "vector.outerproduct" and position == 0
 
     return all(spreads(use.operation, use.index) for use in value.uses)

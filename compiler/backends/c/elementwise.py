@@ -24,7 +24,7 @@ from gemmc.compiler.backends.c.types import HALVES, dense_array, element_name, l
 from gemmc.compiler.backends.c.values import Lane, Lanes, lanes_of, splat
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import FLOAT_PREDICATES, INTEGER_PREDICATES
-from gemmc.dialects.core.structured import CASTS
+from gemmc.dialects.core.record import Trait
 
 _DIVISIONS = {
     "divsi": "gemmc_div({0}, {1})",
@@ -143,7 +143,7 @@ def _absolute(e: Emitter, op: Operation) -> Lanes:
     return apply(e, element_name(op.results[0]), render, e.lanes(op.operands[0]))
 
 
-@renders("arith.remf", *(f"math.{name}" for name in _LIBM))
+@renders("arith.remf", *(f"math.{name}" for name in _LIBM if name != "remf"))
 def _libm(e: Emitter, op: Operation) -> Lanes:
     element, name = element_name(op.results[0]), op.name.partition(".")[2]
 
@@ -215,7 +215,7 @@ def _comparison(e: Emitter, op: Operation) -> Lanes:
     return compare(e, predicate, element_name(op.operands[0]), *map(e.lanes, op.operands))
 
 
-@renders(*(CASTS - {"arith.bitcast"}))
+@renders(Trait.CONVERSION)
 def _cast(e: Emitter, op: Operation) -> Lanes:
     result = op.results[0]
     return convert(e, *e.typed(op.operands[0]), element_name(result), "ui" not in op.name, is_spread(result))

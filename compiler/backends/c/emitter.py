@@ -26,21 +26,23 @@ from gemmc.compiler.backends.c.values import (
 )
 from gemmc.compiler.backends.c.writer import Writer
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Bounds, Trait
+from gemmc.dialects.core.registry import GPU
+from gemmc.dialects.core.table import RuleTable
 from gemmc.errors import Diagnostic, Error
 from gemmc.limits import MAX_LANES
 from gemmc.target import Target
 
 Value = Lanes | Buffer
 Rule = Callable[["Emitter", Operation], Value | Sequence[Value] | None]
-RULES: dict[str, Rule] = {}
-
-
-def renders(*names: str) -> Callable[[Rule], Rule]:
-    def add(rule: Rule) -> Rule:
-        RULES.update(dict.fromkeys(names, rule))
-        return rule
-
-    return add
+RULES = RuleTable[Rule]("the C back end cannot run {}", "docs/ir.md lists the ops that it can")
+RULES.refuse(*GPU, remedy="use the back end cuda or simulator")
+RULES.refuse("tensor", "bufferization", remedy="bufferize it first")
+RULES.refuse("linalg", Trait.AFFINE_STATEMENT, Bounds.WHEN_LOWERED, "vector.mask", remedy="lower it first")
+RULES.refuse(Trait.TOP_LEVEL, remedy="move it out of the function")
+RULES.refuse("memref.extract_aligned_pointer_as_index", remedy="pass the memref in place of its address")
+RULES.refuse(Trait.TERMINATOR, remedy="it must end a block")
+renders = RULES.on
 
 
 @dataclass
@@ -105,9 +107,7 @@ class Emitter(Writer):
         return [self.values[value] for value in last.operands]
 
     def rule(self, op: Operation) -> Rule:
-        if op.name not in RULES:
-            raise ir.error(op, f"the C back end cannot run {op.name}; docs/ir.md lists the ops that it can")
-        return RULES[op.name]
+        return RULES.require(op)
 
     def held(self, value: SSAValue) -> ir.Typed:
         """The type that a value has in variables."""

@@ -16,7 +16,8 @@ from gemmc.compiler.backends.c.types import element_name, storage
 from gemmc.compiler.backends.c.values import Buffer, Integer, Lanes, multiply, splat
 from gemmc.compiler.backends.c.views import cast
 from gemmc.dialects.core import ir, views
-from gemmc.passes.analysis.effects import ALLOCATIONS, aliases, escapes, symbol
+from gemmc.dialects.core.record import Aliasing
+from gemmc.passes.analysis.effects import aliases, escapes, symbol
 
 _STACK_BYTES = 32 * 1024
 _FRAME_BYTES = 256 * 1024
@@ -27,7 +28,7 @@ def stack_allocations(function: Operation) -> set[Operation]:
     """The smallest allocations that are static and over by the end of their block, unless the function may recurse."""
     if ir.walk(function, "func.call"):
         return set()
-    static = (op for op in ir.walk(function, *ALLOCATIONS) if not op.operands and _bytes(op) <= _STACK_BYTES)
+    static = (op for op in ir.walk(function, Aliasing.ALLOCATION) if not op.operands and _bytes(op) <= _STACK_BYTES)
     local = [op for op in static if (op.name == "memref.alloca" or dealloc_of(op)) and not escapes(op.results[0])]
     local.sort(key=_bytes)
     return {op for op, total in zip(local, accumulate(map(_bytes, local)), strict=True) if total <= _FRAME_BYTES}

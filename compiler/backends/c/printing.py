@@ -11,7 +11,7 @@ from gemmc.compiler.backends.c.emitter import Emitter, Value, renders
 from gemmc.compiler.backends.c.types import register, storage, string
 from gemmc.compiler.backends.c.values import Buffer, Lanes, splat
 from gemmc.dialects.core import ir
-from gemmc.dialects.vector import PUNCTUATION
+from gemmc.dialects.vector.syntax import PUNCTUATION
 from gemmc.runtime.runner import MARKS, NUMBERS, SUFFIXES, Printer, utility
 
 

@@ -14,9 +14,10 @@ from gemmc.compiler.backends.c.arithmetic import binary, convert, multiply_add, 
 from gemmc.compiler.backends.c.emitter import Emitter, renders
 from gemmc.compiler.backends.c.types import element_name, literal, register
 from gemmc.compiler.backends.c.values import Integer, Lane, Lanes, lanes_of, row_axis, splat
+from gemmc.dialects.arith import combiner_op
 from gemmc.dialects.core import ir
-from gemmc.dialects.core.structured import combiner_op, projected_dims
-from gemmc.dialects.rules_vector import iteration_shape
+from gemmc.dialects.core.structured import projected_dims
+from gemmc.dialects.vector.rules import iteration_shape
 from gemmc.limits import MAX_LANES
 
 

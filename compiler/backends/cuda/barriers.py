@@ -10,9 +10,9 @@ from gemmc.compiler.backends.cuda import packing
 from gemmc.compiler.backends.cuda.emitter import Emitter, renders
 from gemmc.compiler.backends.cuda.host import TOKEN
 from gemmc.compiler.backends.cuda.launch import lane_id, shared_pointer
-from gemmc.dialects import nvgpu
 from gemmc.dialects.core import ir
-from gemmc.dialects.core.tabled import group, operand
+from gemmc.dialects.core.classes import group, operand
+from gemmc.dialects.nvgpu import types as nvgpu
 
 _PLAIN = {
     "gpu.barrier": "barrier",

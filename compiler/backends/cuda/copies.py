@@ -9,7 +9,7 @@ from gemmc.compiler.backends.cuda.barriers import barrier
 from gemmc.compiler.backends.cuda.emitter import Emitter, renders
 from gemmc.compiler.backends.cuda.host import TOKEN
 from gemmc.dialects.core import ir
-from gemmc.dialects.core.tabled import group, operand
+from gemmc.dialects.core.classes import group, operand
 
 
 def _coordinates(e: Emitter, op: Operation) -> str:

@@ -19,28 +19,29 @@ from gemmc.compiler.backends.c import emitter as c
 from gemmc.compiler.backends.c.types import Type, string
 from gemmc.compiler.backends.c.values import Chunk, chunks
 from gemmc.compiler.backends.cuda import language
-from gemmc.dialects import gpu, nvgpu
 from gemmc.dialects.core import ir
-from gemmc.dialects.core.tabled import group, operand
+from gemmc.dialects.core.classes import group, operand
+from gemmc.dialects.core.record import Trait
+from gemmc.dialects.core.table import RuleTable
 from gemmc.dialects.gemmc import UNROLL
+from gemmc.dialects.gpu import types as gpu
+from gemmc.dialects.nvgpu import types as nvgpu
 
 Rule = Callable[["Emitter", Operation], c.Value | Sequence[c.Value] | None]
-HOST_RULES: dict[str, Rule] = {}
-KERNEL_RULES: dict[str, Rule] = {}
+_REFUSAL = "the CUDA back end cannot run {}", "docs/gpu.md lists the ops that it can"
+HOST_RULES, KERNEL_RULES = RuleTable[Rule](*_REFUSAL), RuleTable[Rule](*_REFUSAL)
+"""Where neither has a rule, that of the C back end serves."""
 MAX_SITES = 1 << 16
 _UNTYPED = re.compile(r"\(void \*\)|\.aligned\b|gemmc_alloc\w*\(")
 _STRING = re.compile(r'"[^"]*"')
-_NEEDS_HOPPER = (
-    *("nvgpu.tma.", "nvgpu.warpgroup.", "nvgpu.mbarrier.", "gpu.cluster_", "nvvm.cluster.", "nvvm.wgmma."),
-    *("nvvm.fence.", "nvvm.cp.async.bulk.", "nvvm.setmaxregister", "gemmc.wgmma", "gemmc.mbarrier", "gemmc.stmatrix"),
-    *("gemmc.tma_prefetch", "gemmc.follow"),
-)
 
 
-def renders(*names: str, host: bool = False, kernel: bool = True) -> Callable[[Rule], Rule]:
+def renders(*kinds: str, host: bool = False, kernel: bool = True) -> Callable[[Rule], Rule]:
     def add(rule: Rule) -> Rule:
-        for table, wanted in ((HOST_RULES, host), (KERNEL_RULES, kernel)):
-            table.update(dict.fromkeys(names if wanted else (), rule))
+        if host:
+            HOST_RULES.on(*kinds)(rule)
+        if kernel:
+            KERNEL_RULES.on(*kinds)(rule)
         return rule
 
     return add
@@ -79,14 +80,14 @@ class Emitter(c.Emitter):
         self._unrolls = False
 
     def rule(self, op: Operation) -> Any:
-        name = op.name
-        if name.startswith(_NEEDS_HOPPER):
-            self.require_hopper(op, name)
-        if rule := (KERNEL_RULES if self.launch else HOST_RULES).get(name) or c.RULES.get(name):
+        if ir.is_a(op, Trait.NEEDS_HOPPER):
+            self.require_hopper(op, op.name)
+        rules = KERNEL_RULES if self.launch else HOST_RULES
+        if rule := rules.find(op) or c.RULES.find(op):
             return rule
-        if name in KERNEL_RULES:
-            raise ir.error(op, f"{name} runs in a kernel; move it into a gpu.launch")
-        raise ir.error(op, f"the CUDA back end cannot run {name}; docs/gpu.md lists the ops that it can")
+        if KERNEL_RULES.find(op):
+            raise ir.error(op, f"{op.name} runs in a kernel; move it into a gpu.launch")
+        raise rules.refusal(op)
 
     def require_hopper(self, op: Operation, what: str) -> None:
         if self.file.arch != "sm_90a":

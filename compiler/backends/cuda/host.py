@@ -13,10 +13,10 @@ from gemmc.compiler.backends.c.types import element_name, storage
 from gemmc.compiler.backends.c.values import Buffer, Lanes, bare, multiply, splat
 from gemmc.compiler.backends.cuda.emitter import Emitter, renders
 from gemmc.compiler.backends.cuda.placement import function_of
-from gemmc.dialects import nvgpu
 from gemmc.dialects.core import ir, views
-from gemmc.dialects.core.tabled import group, operand
+from gemmc.dialects.core.classes import group, operand
 from gemmc.dialects.gemmc import ON_DEVICE
+from gemmc.dialects.nvgpu import types as nvgpu
 from gemmc.runtime.cuda.simulator import MAP_TYPES
 
 TOKEN = splat("0")

@@ -14,8 +14,9 @@ from gemmc.compiler.backends.c.values import Buffer, Lanes, add, bare, splat
 from gemmc.compiler.backends.cuda import host
 from gemmc.compiler.backends.cuda.emitter import Emitter, renders
 from gemmc.compiler.backends.cuda.memory import dense_buffer, local_array
-from gemmc.dialects import gpu, nvgpu
 from gemmc.dialects.core import ir
+from gemmc.dialects.gpu import types as gpu
+from gemmc.dialects.nvgpu import types as nvgpu
 from gemmc.passes.analysis.effects import symbol
 from gemmc.target import BLOCK_THREADS, SHARED_BYTES
 

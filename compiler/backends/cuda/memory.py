@@ -16,9 +16,10 @@ from gemmc.compiler.backends.c.types import element_name, storage
 from gemmc.compiler.backends.c.values import Buffer, Integer, Lane, Lanes, lanes_of
 from gemmc.compiler.backends.cuda import packing
 from gemmc.compiler.backends.cuda.emitter import Emitter, renders
-from gemmc.dialects import gpu
 from gemmc.dialects.core import ir, views
-from gemmc.passes.analysis.effects import ALLOCATIONS, escapes, root
+from gemmc.dialects.core.record import Aliasing
+from gemmc.dialects.gpu import types as gpu
+from gemmc.passes.analysis.effects import escapes, root
 
 _LOCAL_BYTES = 32 * 1024
 _WIDEST = 16
@@ -58,7 +59,11 @@ def _refuse(e: Emitter, op: Operation) -> None:
 def _is_local(e: Emitter, memref: SSAValue) -> bool:
     base = root(memref)
     assert e.launch
-    return base in e.launch.private if isinstance(base, BlockArgument) else ir.definer(base, *ALLOCATIONS) is not None
+    return (
+        base in e.launch.private
+        if isinstance(base, BlockArgument)
+        else ir.definer(base, Aliasing.ALLOCATION) is not None
+    )
 
 
 def _read(e: Emitter, op: Operation, memref: SSAValue, buffer: Buffer, indices: Sequence[Integer]) -> str:

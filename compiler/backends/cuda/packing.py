@@ -81,7 +81,7 @@ def _reinterpret(e: Emitter, value: str, source: str, to: str) -> str:
 @renders("arith.truncf")
 def _truncate(e: Emitter, op: Operation) -> Lanes:
     lanes, source = e.typed(op.operands[0])
-    element, rounded = element_name(op.results[0]), c.RULES[op.name](e, op)
+    element, rounded = element_name(op.results[0]), c.RULES.require(op)(e, op)
     assert isinstance(rounded, type(lanes))
     if source != "f32":
         return rounded
@@ -94,7 +94,7 @@ def _bitcast(e: Emitter, op: Operation) -> c.Value | Sequence[c.Value] | None:
     """A half goes by its bits, since the GPU's conversions turn every NaN into one."""
     (lanes, source), result = e.typed(op.operands[0]), element_name(op.results[0])
     if "i1" in (source, result) or not {source, result} & {*HALVES}:
-        return c.RULES[op.name](e, op)
+        return c.RULES.require(op)(e, op)
     count = prod(shape := ir.shape(op.results[0]))
     union = f"union {{ {storage(source)} from[{lanes.size}]; {storage(result)} to[{count}]; }}"
     name = e.variable(union, f"{{{{{', '.join(stored(e, lane, source) for lane in lanes.flat)}}}}}")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from gemmc.dialects import gpu
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Aliasing, Trait
 from gemmc.dialects.gemmc import ON_DEVICE
-from gemmc.passes.analysis.effects import ALLOCATIONS, VIEWS, accesses, root, symbol
+from gemmc.dialects.gpu import types as gpu
+from gemmc.passes.analysis.effects import accesses, root, symbol
 
 HOST, DEVICE = "host", "device"
 _MOVE = f"move it with gpu.alloc and gpu.memcpy. Only in a function marked {ON_DEVICE} are arguments the device's"
@@ -30,10 +31,10 @@ def sides(memref: SSAValue, seen: frozenset[SSAValue] = frozenset()) -> set[str]
         return set()
     if owner.name in ("func.func", "func.call"):
         return {_side(owner if owner.regions else symbol(owner, "callee"))}
-    if owner.name.startswith(("gpu.", "nvgpu.")) or gpu.is_shared(base):
+    if ir.is_a(owner, "gpu", "nvgpu") or gpu.is_shared(base):
         return {DEVICE}
-    if owner.name in ("memref.get_global", "bufferization.clone", *ALLOCATIONS):
-        return {DEVICE if owner.name in ALLOCATIONS and gpu.launch_around(owner) else HOST}
+    if ir.is_a(owner, Aliasing.GLOBAL, Aliasing.ALLOCATION, "bufferization.clone"):
+        return {DEVICE if ir.is_a(owner, Aliasing.ALLOCATION) and gpu.launch_around(owner) else HOST}
     yields = (region.block.last_op for region in owner.regions if region.first_block)
     passed = (*owner.operands, *(value for last in yields if last for value in last.operands))
     return {side for value in passed if value.type == base.type for side in sides(value, seen | {base})}
@@ -52,7 +53,7 @@ def check(function: Operation) -> None:
         if op.regions:
             continue
         if gpu.launch_around(op):
-            touched = [] if op.name in VIEWS or op.name == "memref.dim" else op.operands
+            touched = [] if ir.is_a(op, Aliasing.VIEW, Trait.SIZE) else op.operands
             side = DEVICE
         elif op.name in ("func.return", "func.call"):
             touched, side = op.operands, _side(function if op.name == "func.return" else symbol(op, "callee"))

@@ -11,9 +11,9 @@ from gemmc.compiler.backends.c.values import Buffer, Lane, Lanes, add, lanes_of,
 from gemmc.compiler.backends.cuda import packing
 from gemmc.compiler.backends.cuda.emitter import Emitter, renders
 from gemmc.compiler.backends.cuda.memory import local_array, store
-from gemmc.dialects import nvgpu
 from gemmc.dialects.core import ir, views
-from gemmc.dialects.core.tabled import group, operand
+from gemmc.dialects.core.classes import group, operand
+from gemmc.dialects.nvgpu import types as nvgpu
 from gemmc.passes.analysis.effects import accesses, aliases
 from gemmc.runtime.cuda import headers
 

@@ -15,8 +15,8 @@ from gemmc.compiler.backends.c.unit import define_global
 from gemmc.compiler.backends.c.writer import Writer
 from gemmc.compiler.backends.cuda import barriers, copies, language, placement, printing, tensor_cores  # noqa: F401
 from gemmc.compiler.backends.cuda.emitter import Emitter, File, Shared
-from gemmc.dialects import gpu
 from gemmc.dialects.core import ir
+from gemmc.dialects.gpu import types as gpu
 from gemmc.errors import Diagnostic
 from gemmc.runtime.cuda.headers import header
 

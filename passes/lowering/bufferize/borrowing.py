@@ -9,6 +9,7 @@ from __future__ import annotations
 from xdsl.ir import Operation, SSAValue
 
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Aliasing, Trait
 from gemmc.passes.analysis.effects import accesses, may_alias
 from gemmc.passes.analysis.flow import MATERIALIZE, may_follow
 
@@ -31,11 +32,11 @@ def drop_broken_promises(function: Operation) -> None:
 
 def _touches(op: Operation, memref: SSAValue) -> list[bool]:
     """For each operand of the op itself that may share the memory, whether it may be written."""
-    if op.regions and not op.name.startswith("linalg."):
+    if op.regions and not ir.is_a(op, Trait.STRUCTURED):
         return []
     if op.name == "bufferization.to_tensor":
         return [False] * may_alias(op.operands[0], memref)
-    if op.name == "func.call" and not ir.definer(memref, "memref.alloc", "memref.alloca"):  # It may reach a global.
+    if op.name == "func.call" and not ir.definer(memref, Aliasing.ALLOCATION):  # It may reach a global.
         return [True]
     touched = [(value, writes) for one, writes in accesses(op) for value in ([one] if one else op.operands)]
     return [writes for value, writes in touched if ir.is_memref(value) and may_alias(value, memref)]

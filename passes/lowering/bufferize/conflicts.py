@@ -12,26 +12,16 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Block, Operation, OpResult, SSAValue, Use
 
-from gemmc.dialects.core import ir, structured, views
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Aliasing, Trait
 from gemmc.dialects.core.structured import Structured, projected_dims
 from gemmc.dialects.core.views import Loop, Slice
 from gemmc.passes.analysis.boxes import same_box
 from gemmc.passes.analysis.cover import Cover
-from gemmc.passes.analysis.flow import (
-    MATERIALIZE,
-    REPEATING,
-    destinations,
-    home,
-    is_undefined,
-    previous,
-    updates_in_turn,
-)
-from gemmc.passes.analysis.reading import TENSOR_VIEWS, reads
+from gemmc.passes.analysis.flow import MATERIALIZE, destinations, home, is_undefined, previous, updates_in_turn
+from gemmc.passes.analysis.reading import reads
 from gemmc.passes.build import Build
-from gemmc.passes.lowering.bufferize.decompose import private_copy, unknown
-
-_BRANCHES = ("scf.if", "scf.index_switch", "scf.execute_region", "vector.mask")
-_PARALLEL = ("scf.forall", "scf.parallel")
+from gemmc.passes.lowering.bufferize.decompose import DECOMPOSITIONS, private_copy
 
 
 @dataclass(eq=False)
@@ -101,9 +91,9 @@ class _Analysis:
             self.current = op
             if op.name == "scf.forall.in_parallel":
                 self._parallel_inserts(op)
-            elif op.name in views.LOOPS:
+            elif ir.is_a(op, Trait.COUNTED_LOOP):
                 self._loop(op)
-            elif op.regions and op.name not in structured.NAMES:
+            elif op.regions and not ir.is_a(op, Trait.STRUCTURED):
                 self._regions(op)
             elif any(map(ir.is_tensor, op.results)):
                 self._op(op)
@@ -112,7 +102,7 @@ class _Analysis:
         result = op.results[0]
         if op.name == "tensor.extract_slice":
             self._copy_early(op)
-        if op.name in TENSOR_VIEWS:
+        if ir.is_a(op, Aliasing.VIEW):
             place = self.places[op.operands[0]]
             self.put(result, place if op.name == "tensor.cast" else place.then(op))
         elif positions := destinations(op):
@@ -127,7 +117,7 @@ class _Analysis:
         elif op.name in ("tensor.empty", "arith.constant"):
             self.start(result, writable=op.name == "tensor.empty", owned=op.name == "tensor.empty")
         else:
-            raise unknown(op)
+            raise DECOMPOSITIONS.refusal(op)
 
     def _loop(self, op: Operation) -> None:
         loop = Loop.of(op)
@@ -174,8 +164,8 @@ class _Analysis:
 
     def _regions(self, op: Operation) -> None:
         blocks = [block for region in op.regions for block in region.blocks]
-        if op.name not in (*_BRANCHES, "scf.while") and any(map(ir.is_tensor, (*op.operands, *op.results))):
-            raise unknown(op)
+        if not ir.is_a(op, Trait.BRANCH, "scf.while") and any(map(ir.is_tensor, (*op.operands, *op.results))):
+            raise DECOMPOSITIONS.refusal(op)
         for position in (at for at, operand in enumerate(op.operands) if ir.is_tensor(operand)):
             self._copy(op, position)
         for block in blocks:
@@ -232,7 +222,7 @@ class _Analysis:
         tensor, anchor = op.operands[position], op
         if ir.is_unranked(tensor):
             raise ir.error(op, f"cannot bufferize {op.name} on an unranked tensor; cast it to a ranked one")
-        if (parent := op.parent_op()) and parent.name in ("vector.mask", "scf.forall.in_parallel"):
+        if (parent := op.parent_op()) and ir.is_a(parent, Trait.HOLDS_NO_CODE):
             anchor = parent
         b, before = Build.before(anchor), anchor.prev_op
         copy = private_copy(b, tensor) if needed and not is_undefined(tensor) else b.empty_like(tensor)
@@ -250,12 +240,12 @@ class _Analysis:
             if op.operands[0] in self.places and self.places[op.operands[0]].equals(target):
                 return True
         buffer = target.buffer
-        threads = (parent for parent in ir.ancestors(op) if parent.name in _PARALLEL)
+        threads = (parent for parent in ir.ancestors(op) if ir.is_a(parent, Trait.CONCURRENT))
         if not buffer.writable or any(not parent.is_ancestor(buffer.home) for parent in threads):
             return False
         for tensor in (tensor for tensor in self._alive(buffer) if not is_undefined(tensor)):
             # If the write repeats while the tensor stays, every use in that loop comes after it.
-            loops = [up for up in ir.ancestors(op) if up.name in REPEATING and not ir.defined_in(tensor, up)]
+            loops = [up for up in ir.ancestors(op) if ir.is_a(up, Trait.REPEATS) and not ir.defined_in(tensor, up)]
             for use in tensor.uses:
                 if loops:
                     matters = self.order[use.operation] > self.order[loops[-1]]
@@ -282,13 +272,13 @@ class _Analysis:
             return use.index != position and not (place.equals(target) and _same_elements(op, use.index, position))
         if self.order[user] < self.order[op] or _exclusive(user, op):
             return False
-        put_back = user.name in views.INSERTS and use.index == 1 and not (op.regions and op.is_ancestor(user))
+        put_back = ir.is_a(user, Trait.INSERTS_SLICE) and use.index == 1 and not (op.regions and op.is_ancestor(user))
         return not (put_back and target.within(place.then(user)))
 
 
 def _same_elements(op: Operation, read: int, written: int) -> bool:
     """Whether the op reads each element of one operand only where it writes that element of the other."""
-    if op.name not in structured.NAMES:
+    if not ir.is_a(op, Trait.STRUCTURED):
         return op.name == MATERIALIZE
     view = Structured.of(op)
     return view.maps[read] == view.maps[written] and len(projected_dims(view.maps[read]) or ()) == len(view.loops)
@@ -298,6 +288,6 @@ def _exclusive(first: Operation, second: Operation) -> bool:
     """Whether two ops are in different arms of one branch."""
     for op in (second, *ir.ancestors(second)):
         parent, region = op.parent_op(), op.parent_region()
-        if parent and region and parent.name in _BRANCHES and parent is not first and parent.is_ancestor(first):
+        if parent and region and ir.is_a(parent, Trait.BRANCH) and parent is not first and parent.is_ancestor(first):
             return not region.is_ancestor(first)
     return False

@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import count
 
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from gemmc.dialects.core import ir, structured, views
+from gemmc.dialects.core import ir, views
 from gemmc.dialects.core.builder import set_operands
 from gemmc.dialects.core.ir import DYNAMIC
+from gemmc.dialects.core.record import Trait
+from gemmc.dialects.core.table import RuleTable
 from gemmc.dialects.core.views import Loop, Slice
 from gemmc.passes.analysis.boxes import same_box
 from gemmc.passes.analysis.flow import MATERIALIZE, destinations, pass_on_zeroing, previous
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.build import Build
-from gemmc.passes.lowering.bufferize.decompose import unknown
+from gemmc.passes.lowering.bufferize.decompose import DECOMPOSITIONS
 from gemmc.passes.rewriting import drop_carried, drop_operand, drop_result, erase, erase_if_dead, retype
 
 ALIGNMENT = 64
+CONVERSIONS = RuleTable[Callable[["_Converter", Operation], SSAValue | None]](
+    DECOMPOSITIONS.problem, DECOMPOSITIONS.remedy
+)
+"""A rule changes the op in place, or gives the value that replaces it."""
 
 
 def buffer_type(type: Attribute) -> Attribute:
@@ -67,18 +74,24 @@ class _Converter:
 
     def block(self, block: Block) -> None:
         for op in list(block.ops):
-            b = Build.before(op)
-            if op.name == "scf.forall.in_parallel":
-                for insert in list(ir.body(op).ops):
-                    self._insert_slice(b, insert)
-                    erase(insert)
-            elif op.name in views.LOOPS:
-                self._loop(op)
-            elif op.regions:
-                self._regions(op)
+            if op.regions:
+                rule = CONVERSIONS.find(op) or _Converter._regions
             elif self.tensor_operands[op] or any(map(ir.is_tensor, op.results)):
-                self._op(b, op)
+                rule = CONVERSIONS.require(op)
+            else:
+                continue
+            if replacement := rule(self, op):
+                for result in op.results:
+                    result.replace_all_uses_with(replacement)
+                erase(op)
 
+    @CONVERSIONS.on("scf.forall.in_parallel")
+    def _parallel_inserts(self, op: Operation) -> None:
+        for insert in list(ir.body(op).ops):
+            _copy_into_slice(Build.before(op), Slice.of(insert))
+            erase(insert)
+
+    @CONVERSIONS.on(Trait.COUNTED_LOOP)
     def _loop(self, op: Operation) -> None:
         loop = Loop.of(op)
         for number in reversed(range(len(loop.inits))):
@@ -106,13 +119,14 @@ class _Converter:
                 self.adopt(result)
         return [result.index for result in reversed(op.results) if result in self.updates]
 
+    @CONVERSIONS.on(Trait.STRUCTURED, Trait.BRANCH, "scf.while")
     def _regions(self, op: Operation) -> None:
         blocks = [block for region in op.regions for block in region.blocks]
         for block in blocks:
             for argument in block.args:
                 self.adopt(argument)
             self.block(block)
-        if op.name in structured.NAMES:
+        if ir.is_a(op, Trait.STRUCTURED):
             self._in_place(op)
         for number in self._adopt_results(op):
             result, memref = op.results[number], _uncast(ir.terminator(op).operands[number])
@@ -121,61 +135,78 @@ class _Converter:
                 drop_operand(ir.terminator(op, region), number)
             drop_result(op, number)
 
+    @CONVERSIONS.on("vector.transfer_write")
     def _in_place(self, op: Operation) -> None:
         for result, position in zip(op.results, destinations(op), strict=True):
             result.replace_all_uses_with(op.operands[position])
         while op.results:
             drop_result(op, 0)
 
-    def _op(self, b: Build, op: Operation) -> None:
-        if op.name == "vector.transfer_write":
-            self._in_place(op)
-        elif op.name == "func.call":
-            for at in self.tensor_operands[op]:
-                op.operands[at] = self._row_major(b, op.operands[at])
-            for result in op.results:
-                self.adopt(result)
-        elif op.name not in ("vector.transfer_read", "func.return", "scf.yield", "scf.condition", "vector.yield"):
-            value = self._replacement(b, op)
-            for result in op.results:
-                result.replace_all_uses_with(value)
-            erase(op)
+    @CONVERSIONS.on("vector.transfer_read", Trait.TERMINATOR)
+    def _takes_memrefs_too(self, op: Operation) -> None:
+        """Its operands have been replaced, and nothing is left to do."""
 
-    def _replacement(self, b: Build, op: Operation) -> SSAValue:
-        operands, type = list(op.operands), next(map(buffer_type, op.result_types), ir.INDEX)
-        match op.name:
-            case "tensor.empty":
-                buffer = self._allocate(b, type, operands)
-                pass_on_zeroing(op, buffer)
-                return buffer
-            case "arith.constant":
-                return b.value("memref.get_global", type, name=builtin.SymbolRefAttr(self._global(op, type)))
-            case "tensor.dim":
-                return b.value("memref.dim", type, *operands)
-            case "tensor.extract":
-                return b.value("memref.load", type, operands)
-            case "tensor.insert":
-                b.op("memref.store", operands)
-                return operands[1]
-            case "tensor.extract_slice":
-                view = Slice.of(op)
-                return b.slice(view.whole, view.offsets, view.sizes, view.strides, _kept(view))
-            case "tensor.insert_slice":
-                return self._insert_slice(b, op)
-            case "tensor.cast" if ir.is_unranked(type) or ir.is_unranked(operands[0]):
-                return b.cast(self._row_major(b, operands[0]), type)
-            case "tensor.cast":
-                return b.cast(operands[0], _like(operands[0], ir.shape(type)))
-            case "tensor.collapse_shape" | "tensor.expand_shape":
-                return self._reshape(b, op, type)
-            case "bufferization.to_tensor":
-                return operands[0] if ir.flag(op, "restrict") else self._clone(b, operands[0])
-            case "bufferization.to_buffer":
-                return b.cast(self._clone(b, operands[0]), type)
-            case name if name == MATERIALIZE:
-                _copy(b, *operands)
-                return operands[1]
-        raise unknown(op)
+    @CONVERSIONS.on("func.call")
+    def _call(self, op: Operation) -> None:
+        for at in self.tensor_operands[op]:
+            op.operands[at] = self._row_major(Build.before(op), op.operands[at])
+        for result in op.results:
+            self.adopt(result)
+
+    @CONVERSIONS.on("tensor.empty")
+    def _empty(self, op: Operation) -> SSAValue:
+        buffer = self._allocate(Build.before(op), _result_type(op), list(op.operands))
+        pass_on_zeroing(op, buffer)
+        return buffer
+
+    @CONVERSIONS.on("arith.constant")
+    def _constant(self, op: Operation) -> SSAValue:
+        name = builtin.SymbolRefAttr(self._global(op, _result_type(op)))
+        return Build.before(op).value("memref.get_global", _result_type(op), name=name)
+
+    @CONVERSIONS.on("tensor.dim")
+    def _dim(self, op: Operation) -> SSAValue:
+        return Build.before(op).value("memref.dim", ir.INDEX, *op.operands)
+
+    @CONVERSIONS.on("tensor.extract")
+    def _extract(self, op: Operation) -> SSAValue:
+        return Build.before(op).value("memref.load", _result_type(op), list(op.operands))
+
+    @CONVERSIONS.on("tensor.insert")
+    def _insert(self, op: Operation) -> SSAValue:
+        Build.before(op).op("memref.store", list(op.operands))
+        return op.operands[1]
+
+    @CONVERSIONS.on("tensor.extract_slice")
+    def _extract_slice(self, op: Operation) -> SSAValue:
+        view = Slice.of(op)
+        return Build.before(op).slice(view.whole, view.offsets, view.sizes, view.strides, _kept(view))
+
+    @CONVERSIONS.on(Trait.INSERTS_SLICE)
+    def _insert_slice(self, op: Operation) -> SSAValue:
+        _copy_into_slice(Build.before(op), Slice.of(op))
+        return op.operands[1]
+
+    @CONVERSIONS.on("tensor.cast")
+    def _cast(self, op: Operation) -> SSAValue:
+        b, source, type = Build.before(op), op.operands[0], _result_type(op)
+        if ir.is_unranked(type) or ir.is_unranked(source):
+            return b.cast(self._row_major(b, source), type)
+        return b.cast(source, _like(source, ir.shape(type)))
+
+    @CONVERSIONS.on("bufferization.to_tensor")
+    def _to_tensor(self, op: Operation) -> SSAValue:
+        return op.operands[0] if ir.flag(op, "restrict") else self._clone(Build.before(op), op.operands[0])
+
+    @CONVERSIONS.on("bufferization.to_buffer")
+    def _to_buffer(self, op: Operation) -> SSAValue:
+        b = Build.before(op)
+        return b.cast(self._clone(b, op.operands[0]), _result_type(op))
+
+    @CONVERSIONS.on(MATERIALIZE)
+    def _materialize(self, op: Operation) -> SSAValue:
+        _copy(Build.before(op), *op.operands)
+        return op.operands[1]
 
     def _allocate(self, b: Build, type: Attribute, sizes: list[SSAValue]) -> SSAValue:
         buffer = b.value("memref.alloc", type, sizes, (), alignment=ALIGNMENT)
@@ -191,12 +222,9 @@ class _Converter:
     def _row_major(self, b: Build, source: SSAValue) -> SSAValue:
         return source if views.has_identity_layout(source) else self._clone(b, source)
 
-    def _insert_slice(self, b: Build, op: Operation) -> SSAValue:
-        view = Slice.of(op)
-        _copy(b, view.part, b.slice(view.whole, view.offsets, view.sizes, view.strides, _kept(view)))
-        return view.whole
-
-    def _reshape(self, b: Build, op: Operation, type: Attribute) -> SSAValue:
+    @CONVERSIONS.on("tensor.collapse_shape", "tensor.expand_shape")
+    def _reshape(self, op: Operation) -> SSAValue:
+        b, type = Build.before(op), _result_type(op)
         source = self._row_major(b, op.operands[0])
         name, attributes = op.name.replace("tensor", "memref"), op.properties
         return b.op(name, source, op.operands[1:], results=[type], blocks=(), **attributes).results[0]
@@ -255,3 +283,11 @@ def _uncast(memref: SSAValue) -> SSAValue:
     while (op := ir.definer(memref, "memref.cast")) and ir.is_array(op.operands[0]):
         memref = op.operands[0]
     return memref
+
+
+def _result_type(op: Operation) -> Attribute:
+    return buffer_type(op.results[0].type)
+
+
+def _copy_into_slice(b: Build, view: Slice) -> None:
+    _copy(b, view.part, b.slice(view.whole, view.offsets, view.sizes, view.strides, _kept(view)))

@@ -11,32 +11,34 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from gemmc.dialects.core import ir, views
 from gemmc.dialects.core.builder import array_of
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import projection
+from gemmc.dialects.core.table import RuleTable
 from gemmc.dialects.core.views import Layout
-from gemmc.errors import Error
 from gemmc.passes.analysis.flow import MATERIALIZE, pass_on_zeroing
 from gemmc.passes.analysis.index import Index, Number, product_of
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import copy_body, replace, retype
 
+DECOMPOSITIONS = RuleTable[Callable[[Build, Operation], SSAValue | Sequence[SSAValue] | None]](
+    "cannot bufferize {} on tensors", "write it with linalg, scf and slices"
+)
+DECOMPOSITIONS.refuse("affine", remedy="run --lower-affine first")
+DECOMPOSITIONS.refuse("tensor.generate", remedy="write it as a linalg.generic")
+DECOMPOSITIONS.refuse("scf.parallel", remedy="write it as an scf.forall")
 _LISTED_SPLAT = 1024
 """A larger constant of one value is filled in at run time."""
 
 
 def decompose(root: Operation) -> None:
     for op in ir.walk(root):
-        rule = _RULES.get(op.name) or (_elementwise if op.name.startswith(("arith.", "math.")) else None)
+        rule = DECOMPOSITIONS.find(op)
         if rule and op.results and ir.is_tensor(result := op.results[0]) and ir.is_array(result):
             b = Build.before(op)
             if made := rule(b, op):
                 values = [made] if isinstance(made, SSAValue) else made
                 pass_on_zeroing(op, values[0])
                 replace(op, [b.cast(value, type) for value, type in zip(values, op.result_types, strict=True)])
-
-
-def unknown(op: Operation) -> Error:
-    remedy = "run --lower-affine first" if op.name == "affine.for" else "write it with linalg, scf and slices"
-    return ir.error(op, f"cannot bufferize {op.name} on tensors; {remedy}")
 
 
 def private_copy(b: Build, tensor: SSAValue) -> SSAValue:
@@ -47,6 +49,7 @@ def _filled(b: Build, scalar: SSAValue, sizes: Sequence[Number]) -> SSAValue:
     return b.linalg("linalg.fill", [scalar], [b.empty(sizes, scalar)]).results[0]
 
 
+@DECOMPOSITIONS.on("arith.constant")
 def _constant(b: Build, op: Operation) -> SSAValue | None:
     held, shape = op.properties["value"], ir.shape(op.results[0])
     if prod(shape) <= _LISTED_SPLAT or not isinstance(held, DenseIntOrFPElementsAttr):
@@ -58,6 +61,7 @@ def _constant(b: Build, op: Operation) -> SSAValue | None:
     return _filled(b, b.value("arith.constant", ir.element(op.results[0]), value=scalar), shape)
 
 
+@DECOMPOSITIONS.on(Trait.ELEMENTWISE)
 def _elementwise(b: Build, op: Operation) -> Sequence[SSAValue]:
     if op.name == "arith.select" and not ir.is_tensor(op.operands[0]):
         return b.branch(op.operands[0], lambda _: op.operands[1:2], lambda _: op.operands[2:]).results
@@ -70,6 +74,7 @@ def _elementwise(b: Build, op: Operation) -> Sequence[SSAValue]:
     return b.generic(op.operands, [b.empty_like(op.operands[-1], result) for result in op.results], maps, block).results
 
 
+@DECOMPOSITIONS.on("tensor.pad")
 def _pad(b: Build, op: Operation) -> SSAValue:
     source, sizes = op.operands[0], Index.sizes(op.results[0])
     (value,) = ir.terminator(op).operands
@@ -91,6 +96,7 @@ def _place(b: Build, part: SSAValue, whole: SSAValue, offsets: Sequence[Number])
     return b.insert_slice(part, whole, [b.index(offset) for offset in offsets], sizes)
 
 
+@DECOMPOSITIONS.on("tensor.concat")
 def _concat(b: Build, op: Operation) -> SSAValue:
     dim, sizes = ir.integer(op, "dim"), Index.sizes(op.operands[0])
     sizes[dim] = sum((Index.size(part, dim) for part in op.operands), Index(0))
@@ -101,6 +107,7 @@ def _concat(b: Build, op: Operation) -> SSAValue:
     return whole
 
 
+@DECOMPOSITIONS.on("tensor.from_elements")
 def _from_elements(b: Build, op: Operation) -> SSAValue:
     tensor = b.empty_like(op.results[0])
     for scalar, indices in zip(op.operands, product(*map(range, ir.shape(tensor))), strict=True):
@@ -108,10 +115,12 @@ def _from_elements(b: Build, op: Operation) -> SSAValue:
     return tensor
 
 
+@DECOMPOSITIONS.on("tensor.splat")
 def _splat(b: Build, op: Operation) -> SSAValue:
     return _filled(b, op.operands[0], ir.merge(ir.shape(op.results[0]), op.operands[1:]))
 
 
+@DECOMPOSITIONS.on("bufferization.alloc_tensor")
 def _alloc_tensor(b: Build, op: Operation) -> SSAValue:
     sizes, copied, _ = ir.segments(op)
     return private_copy(b, copied[0]) if copied else b.value("tensor.empty", op.results[0].type, sizes)
@@ -140,6 +149,7 @@ def _regroup(b: Build, kind: str, tensor: SSAValue, strips: list[list[int]], siz
     return b.value("tensor.expand_shape", type, *operands, reassociation=reassociation, static_output_shape=wide)
 
 
+@DECOMPOSITIONS.on("tensor.reshape")
 def _reshape(b: Build, op: Operation) -> SSAValue | None:
     tensor, result = op.operands[0], op.results[0]
     if ir.is_unranked(tensor):
@@ -160,6 +170,7 @@ def listed_size(b: Build, reshape: Operation, dim: int) -> SSAValue:
     return b.convert(b.value("tensor.extract", ir.element(listed), listed, [b.constant(dim)]), ir.INDEX)
 
 
+@DECOMPOSITIONS.on("linalg.pack")
 def _pack(b: Build, op: Operation) -> SSAValue:
     layout = Layout.of(op)
     strips, sizes, plain = _strips(layout), b.sizes(layout.packed), layout.plain
@@ -172,6 +183,7 @@ def _pack(b: Build, op: Operation) -> SSAValue:
     return b.linalg("linalg.transpose", [expanded], [layout.packed], permutation=permutation).results[0]
 
 
+@DECOMPOSITIONS.on("linalg.unpack")
 def _unpack(b: Build, op: Operation) -> SSAValue:
     layout = Layout.of(op)
     strips, sizes = _strips(layout), b.sizes(layout.packed)
@@ -183,15 +195,6 @@ def _unpack(b: Build, op: Operation) -> SSAValue:
     return b.linalg("linalg.copy", [part], [layout.plain]).results[0]
 
 
-_RULES: dict[str, Callable[[Build, Operation], SSAValue | Sequence[SSAValue] | None]] = {
-    "arith.constant": _constant,
-    "ub.poison": lambda b, op: b.empty([max(0, size) for size in ir.shape(op.results[0])], op.results[0]),
-    "tensor.pad": _pad,
-    "tensor.concat": _concat,
-    "tensor.from_elements": _from_elements,
-    "tensor.reshape": _reshape,
-    "tensor.splat": _splat,
-    "bufferization.alloc_tensor": _alloc_tensor,
-    "linalg.pack": _pack,
-    "linalg.unpack": _unpack,
-}
+@DECOMPOSITIONS.on("ub.poison")
+def _poison(b: Build, op: Operation) -> SSAValue:
+    return b.empty([max(0, size) for size in ir.shape(op.results[0])], op.results[0])

@@ -9,11 +9,12 @@ from math import prod
 from xdsl.ir import Block, Operation, SSAValue
 
 from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.views import SLICE_LISTS
 from gemmc.passes.analysis.bounds import highest
 from gemmc.passes.analysis.effects import aliases, escapes
 from gemmc.passes.analysis.flow import ZEROED
 from gemmc.passes.analysis.index import Index, Size, product_of
-from gemmc.passes.build import SLICE_LISTS, Build
+from gemmc.passes.build import Build
 from gemmc.passes.lowering.bufferize.convert import ALIGNMENT
 from gemmc.passes.rewriting import erase
 

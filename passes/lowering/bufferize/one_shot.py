@@ -10,11 +10,7 @@ from gemmc.dialects.core import ir
 from gemmc.errors import Diagnostic, report
 from gemmc.passes.base import Pass
 from gemmc.passes.lowering.bufferize import bufferize
-from gemmc.passes.transform_dialect.state import (
-    STEPS,
-    Results,
-    State,
-)
+from gemmc.passes.transform_dialect.state import STEPS, Results, State
 
 LAYOUTS = ("infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map")
 

@@ -10,9 +10,9 @@ from itertools import count
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, StringAttr, SymbolRefAttr, UnitAttr, i1, i32, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from gemmc.dialects import gpu
 from gemmc.dialects.core import ir
 from gemmc.dialects.gemmc import UNROLL
+from gemmc.dialects.gpu import types as gpu
 from gemmc.passes.analysis.index import Index, Number
 from gemmc.passes.build import Build
 

@@ -12,16 +12,17 @@ from dataclasses import dataclass, replace
 
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects import gpu
-from gemmc.dialects.core import ir, structured
+from gemmc.dialects.arith import neutral
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Combiner, Structured, projected_dims, structured_ops
+from gemmc.dialects.gpu import types as gpu
 from gemmc.passes.analysis.effects import is_pure, may_alias
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.analysis.overlap import overlap
 from gemmc.passes.graph.groups import output_loops
 from gemmc.passes.lowering.gpu.build import KernelBuild
 from gemmc.passes.transforms.cut import extent
-from gemmc.passes.transforms.vectorize import neutral
 
 Point = Mapping[int, Index]
 """A value for each of some loops of an op."""
@@ -32,7 +33,7 @@ def launch_refusal(view: Structured) -> str | None:
     """Why the op cannot have a thread for each element of its outputs, if it cannot."""
     if any(map(ir.is_tensor, view.operands)):
         return "it is on tensors; apply gemmc-place-on-gpu first"
-    if gpu.launch_around(view.op) or any(parent.name in structured.NAMES for parent in ir.ancestors(view.op)):
+    if gpu.launch_around(view.op) or any(ir.is_a(parent, Trait.STRUCTURED) for parent in ir.ancestors(view.op)):
         return "it is inside a kernel or another structured op"
     if not view.outputs or any(op.regions or not is_pure(op) for op in view.body.ops):
         return "its body does more than compute values"
@@ -192,7 +193,7 @@ def _neighbours(op: Operation, forwards: bool, taken: Collection[Operation]) -> 
     """The elementwise ops that run next to an op, with no other access to memory in between."""
     while other := (op.next_op if forwards else op.prev_op):
         op = other
-        if op.name in structured.NAMES:
+        if ir.is_a(op, Trait.STRUCTURED):
             view = Structured.of(op)
             if op in taken or view.reductions or len(view.outputs) != 1 or launch_refusal(view):
                 return

@@ -14,8 +14,8 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import BlockArgument, SSAValue
 
 from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.views import SLICE_LISTS
 from gemmc.passes.analysis.index import Index, product_of
-from gemmc.passes.build import SLICE_LISTS
 from gemmc.passes.lowering.gpu.build import KernelBuild
 from gemmc.passes.lowering.gpu.product import Factor
 from gemmc.passes.lowering.gpu.threads import each_element

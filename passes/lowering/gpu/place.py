@@ -14,10 +14,11 @@ from itertools import pairwise
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.dialects import gpu
-from gemmc.dialects.core import ir, structured, views
+from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured
 from gemmc.dialects.gemmc import ON_DEVICE
+from gemmc.dialects.gpu import types as gpu
 from gemmc.passes.analysis.effects import is_pure, may_alias
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.base import Pass
@@ -39,7 +40,7 @@ def place_on_gpu(root: Operation) -> None:
             if earlier.on_tensors and set(ir.users(earlier.op.results[0])) == {later.op}:
                 move(earlier.op, KernelBuild.before(later.op))
     for empty in ir.walk(root, "tensor.empty"):  # A buffer that several chains shared would be a temporary of none.
-        for use in [use for use in empty.results[0].uses if use.operation.name in structured.NAMES]:
+        for use in [use for use in empty.results[0].uses if ir.is_a(use.operation, Trait.STRUCTURED)]:
             use.operation.operands[use.index] = KernelBuild.before(use.operation).insert(empty.clone()).results[0]
         erase_if_dead(empty)
     bufferize(root)
@@ -55,13 +56,13 @@ def place_on_gpu(root: Operation) -> None:
 
 
 def _needs_host(op: Operation) -> bool:
-    if op.name in structured.NAMES:
+    if ir.is_a(op, Trait.STRUCTURED):
         return launch_refusal(Structured.of(op)) is not None
     if op.name == "memref.copy":
         return not all(map(ir.is_array, op.operands)) or may_alias(op.operands[0], op.operands[1])
     if op.name == "memref.get_global":
         return True
-    return not (op.name in _HARMLESS or op.name.startswith("scf.") or is_pure(op))
+    return not (op.name in _HARMLESS or ir.is_a(op, "scf") or is_pure(op))
 
 
 def allocate_on_device(root: Operation) -> None:

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr
 from xdsl.ir import SSAValue
 
-from gemmc.dialects import nvgpu
 from gemmc.dialects.core import ir
+from gemmc.dialects.nvgpu import types as nvgpu
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.lowering.gpu.build import KernelBuild, int32
 from gemmc.passes.lowering.gpu.chain import Point

@@ -5,8 +5,8 @@ from __future__ import annotations
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, UnrankedMemRefType, i64
 from xdsl.ir import SSAValue
 
-from gemmc.dialects import nvgpu
 from gemmc.dialects.core import ir
+from gemmc.dialects.nvgpu import types as nvgpu
 from gemmc.passes.analysis.index import Index, Number
 from gemmc.passes.lowering.gpu.build import KernelBuild
 from gemmc.passes.lowering.gpu.chain import Point

@@ -18,8 +18,9 @@ from math import prod
 from xdsl.dialects.builtin import i16, i32
 from xdsl.ir import SSAValue
 
-from gemmc.dialects import nvgpu, nvvm
+from gemmc.dialects import nvvm
 from gemmc.dialects.core import ir
+from gemmc.dialects.nvgpu import types as nvgpu
 from gemmc.passes.analysis.index import Index, Number
 from gemmc.passes.lowering.gpu.build import KernelBuild
 from gemmc.passes.lowering.gpu.chain import Point

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from gemmc.dialects.core import ir
-from gemmc.passes.analysis.effects import DIVISIONS
+from gemmc.dialects.core.record import Trait
 from gemmc.passes.lowering.gpu.build import WARP
 from gemmc.passes.lowering.gpu.matrix import PATTERN_BYTES, ROW_BYTES, factor_order
 from gemmc.passes.lowering.gpu.plan import GpuPlan
@@ -84,7 +84,7 @@ def wgmma_refusal(product: Product, plan: GpuPlan) -> str | None:
         return "it cannot multiply f64; use mma"
     if len(product.batch) + bool(plan.spread) > 3 or str(ir.element(result)) not in ("f16", "bf16", "f32", "i8", "i32"):
         return "TMA stores a result of f16, bf16, f32, i8 or i32 with at most 5 dimensions"
-    if any(op.name in DIVISIONS for view in product.chain.epilogue for op in view.body.ops):
+    if any(ir.is_a(op, Trait.DIVISION) for view in product.chain.epilogue for op in view.body.ops):
         return "it finishes the totals past the output's edge too, where a division of integers could fail"
     step = PIECE if factor_order(first, product.k)[-1] == product.k else STRIP
     if rows not in range(step, 257, step) or columns not in range(STRIP, 257, STRIP):

@@ -16,9 +16,10 @@ from contextlib import ExitStack, contextmanager
 from xdsl.dialects.builtin import UnitAttr, i1
 from xdsl.ir import SSAValue
 
-from gemmc.dialects import nvgpu, nvvm
+from gemmc.dialects import nvvm
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import Property
+from gemmc.dialects.nvgpu import types as nvgpu
 from gemmc.passes.analysis.index import Index, Number
 from gemmc.passes.lowering.gpu.build import WARP, KernelBuild, int32
 from gemmc.passes.lowering.gpu.chain import Point

@@ -17,7 +17,8 @@ from gemmc.compiler.tools.trials import trial_shapes
 from gemmc.dialects.core import ir
 from gemmc.errors import Source
 from gemmc.passes.build import Build
-from gemmc.passes.transform_dialect.state import Results, State
+from gemmc.passes.registry import load_step
+from gemmc.passes.transform_dialect.state import STEPS, Results, State, StepRule
 
 
 def matmul(m: object, n: object, k: object, element: str = "f32", sums: str | None = None) -> str:

@@ -1,4 +1,4 @@
-"""Verifier rules for vector."""
+"""The verifier rules of vector."""
 
 from __future__ import annotations
 
@@ -8,19 +8,17 @@ from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation
 from xdsl.ir.affine import AffineConstantExpr
 
+from gemmc.dialects.arith import REDUCTIONS
 from gemmc.dialects.core import ir, views
-from gemmc.dialects.core.rules import Rule, ends_with, indexed, is_permutation, require, rule_table, same_types
-from gemmc.dialects.core.structured import COMBINERS, projected_dims, reduction_flags
+from gemmc.dialects.core.record import Trait
+from gemmc.dialects.core.rules import ends_with, indexed, is_permutation, require, same_types
+from gemmc.dialects.core.structured import projected_dims, reduction_flags
 from gemmc.dialects.core.views import Transfer
-
-RULES: dict[str, Rule] = {}
-rule = rule_table(RULES)
-MASKABLE = (*views.TRANSFERS, "vector.contract", "vector.multi_reduction", "vector.reduction", "vector.outerproduct")
 
 
 def iteration_shape(op: Operation) -> tuple[int, ...]:
     """The sizes of a maskable op's iteration space, which its mask has too."""
-    if op.name in views.TRANSFERS:
+    if ir.is_a(op, Trait.TRANSFER):
         view = Transfer.of(op)
         return tuple(ir.shape(view.vector)[axis] for axis in view.mask_axes) or (1,)
     if op.name == "vector.contract":
@@ -34,13 +32,11 @@ def iteration_shape(op: Operation) -> tuple[int, ...]:
 
 def _kind(op: Operation) -> None:
     kind = ir.word(op, "kind")
-    on_floats, on_integers = COMBINERS[kind]
-    fits = on_floats.endswith("f") if ir.is_float(op.results[0]) else not on_integers.endswith("f")
+    fits = (kind, ir.is_float(op.results[0])) in REDUCTIONS
     require(op, fits, f"cannot combine {ir.element(op.results[0])} with '{kind}'")
 
 
-@rule(*views.TRANSFERS)
-def _transfer(op: Operation) -> None:
+def verify_transfer(op: Operation) -> None:
     view = Transfer.of(op)
     rank, axes = ir.rank(view.array), ir.rank(view.vector)
     require(op, ir.is_array(view.array) and ir.is_vector(view.vector), "needs a ranked tensor or memref and a vector")
@@ -58,8 +54,7 @@ def _transfer(op: Operation) -> None:
         same_types(op, "mask", [view.mask.type], [ir.vector_type(iteration_shape(op), i1)])
 
 
-@rule("vector.load", "vector.store", "vector.maskedload", "vector.maskedstore")
-def _access(op: Operation) -> None:
+def verify_access(op: Operation) -> None:
     if masked := "masked" in op.name:
         memref, *indices, mask, vector = op.operands
         same_types(op, "mask", [mask.type], [ir.vector_type(ir.shape(vector), i1)])
@@ -77,8 +72,7 @@ def _access(op: Operation) -> None:
         require(op, adjacent, "needs a memref whose last stride is 1; use a transfer op")
 
 
-@rule("vector.extract", "vector.insert")
-def _position(op: Operation) -> None:
+def verify_position(op: Operation) -> None:
     part, whole, *indices = op.operands if op.name == "vector.insert" else (*op.results, *op.operands)
     sizes, position = ir.shape(whole), ir.ints(op, "static_position")
     require(op, len(position) <= len(sizes), f"has {len(position)} indices for {whole.type}")
@@ -90,8 +84,7 @@ def _position(op: Operation) -> None:
         same_types(op, "element", [part.type], [ir.vector_type(rest, whole) if rest else ir.element(whole)])
 
 
-@rule("vector.contract")
-def _contract(op: Operation) -> None:
+def verify_contract(op: Operation) -> None:
     maps, flags = ir.affine_maps(op), reduction_flags(op)
     require(op, len(maps) == 3, "needs three indexing maps")
     for map, operand in zip(maps, op.operands, strict=True):
@@ -106,8 +99,7 @@ def _contract(op: Operation) -> None:
     _kind(op)
 
 
-@rule("vector.outerproduct")
-def _outer_product(op: Operation) -> None:
+def verify_outer_product(op: Operation) -> None:
     left, right, *accumulator = op.operands
     fits = ir.rank(right) == 1 if ir.is_vector(right) else ir.element(right) == right.type
     require(op, ir.rank(left) == 1 and fits, "multiplies a 1-D vector by another or by a scalar")
@@ -117,8 +109,7 @@ def _outer_product(op: Operation) -> None:
     _kind(op)
 
 
-@rule("vector.multi_reduction")
-def _multi_reduction(op: Operation) -> None:
+def verify_multi_reduction(op: Operation) -> None:
     sizes, dims = ir.shape(op.operands[0]), ir.ints(op, "reduction_dims")
     require(op, len({*dims} & {*range(len(sizes))}) == len(dims), f"needs distinct dimensions below {len(sizes)}")
     kept = [size for dim, size in enumerate(sizes) if dim not in dims]
@@ -127,21 +118,18 @@ def _multi_reduction(op: Operation) -> None:
     _kind(op)
 
 
-@rule("vector.reduction")
-def _reduction(op: Operation) -> None:
+def verify_reduction(op: Operation) -> None:
     require(op, ir.rank(op.operands[0]) <= 1, "reduces a 1-D vector; use vector.multi_reduction")
     _kind(op)
 
 
-@rule("vector.transpose")
-def _transpose(op: Operation) -> None:
+def verify_transpose(op: Operation) -> None:
     sizes, order = ir.shape(op.operands[0]), ir.ints(op, "permutation")
     require(op, is_permutation(order, len(sizes)), f"needs a permutation, not {list(order)}")
     same_types(op, "result", op.result_types, [ir.vector_type([sizes[dim] for dim in order], op.operands[0])])
 
 
-@rule("vector.shape_cast", "vector.broadcast")
-def _reshape(op: Operation) -> None:
+def verify_reshape(op: Operation) -> None:
     (source,), (result,) = op.operands, op.results
     before, after = ir.shape(source), ir.shape(result)
     if op.name == "vector.shape_cast":
@@ -151,8 +139,7 @@ def _reshape(op: Operation) -> None:
     require(op, fits and ir.element(source) == ir.element(result), f"cannot turn {source.type} into {result.type}")
 
 
-@rule("vector.constant_mask", "vector.create_mask")
-def _mask_value(op: Operation) -> None:
+def verify_mask_value(op: Operation) -> None:
     count, (result,) = len(op.operands or ir.ints(op, "mask_dim_sizes")), op.results
     require(op, ir.element(result) == i1 and count == max(1, ir.rank(result)), f"cannot make {result.type}")
     counts = ir.ints(op, "mask_dim_sizes")
@@ -160,31 +147,27 @@ def _mask_value(op: Operation) -> None:
     require(op, fits and all(counts) >= any(counts), f"needs counts within {result.type}, all of them zero or none")
 
 
-@rule("vector.bitcast")
-def _bitcast(op: Operation) -> None:
+def verify_bitcast(op: Operation) -> None:
     (source,), (result,) = op.operands, op.results
     require(op, ir.rank(source) == ir.rank(result), f"cannot turn {source.type} into {result.type}")
 
 
-@rule("vector.from_elements")
-def _from_elements(op: Operation) -> None:
+def verify_from_elements(op: Operation) -> None:
     count, element = prod(ir.shape(op.results[0])), ir.element(op.results[0])
     fits = len(op.operands) == count and all(operand.type == element for operand in op.operands)
     require(op, fits, f"needs {count} operands of type {element}")
 
 
-@rule("vector.step")
-def _step(op: Operation) -> None:
+def verify_step(op: Operation) -> None:
     require(op, ir.rank(op.results[0]) == 1 and ir.element(op.results[0]) == ir.INDEX, "gives a 1-D vector of index")
 
 
-@rule("vector.mask")
-def _mask(op: Operation) -> None:
+def verify_mask(op: Operation) -> None:
     ends_with(op, "vector.yield", op.result_types)
     *masked, _ = ir.body(op).ops
     require(op, len(masked) <= 1, "holds a single op")
     for inner in masked:
-        require(op, inner.name in MASKABLE, f"cannot mask {inner.name}")
+        require(op, ir.is_a(inner, Trait.MASKABLE), f"cannot mask {inner.name}")
         same_types(op, "mask", op.operand_types[:1], [ir.vector_type(iteration_shape(inner), i1)])
         require(op, [*ir.terminator(op).operands] == [*inner.results], f"must yield the results of {inner.name}")
     for passthru in op.operands[1:]:
@@ -192,8 +175,7 @@ def _mask(op: Operation) -> None:
         same_types(op, "pass-through value", [passthru.type], op.result_types)
 
 
-@rule("vector.print")
-def _print(op: Operation) -> None:
+def verify_print(op: Operation) -> None:
     alone = not op.operands and ir.word(op, "punctuation") == "newline"
     require(op, alone or not ir.has(op, "stringLiteral"), "takes no value or punctuation with a string")
     for value in op.operands:

@@ -1,105 +1,20 @@
-"""The gpu dialect: launches, ids, barriers, printing and device memory."""
+"""Reads and prints the gpu ops that have no assembly format."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, NoneAttr, StringAttr, UnitAttr, i32
-from xdsl.ir import Attribute, Block, Operation, ParametrizedAttribute, SSAValue, TypeAttribute
-from xdsl.irdl import IRDLOperation, irdl_attr_definition, irdl_op_definition, region_def, traits_def
+from xdsl.dialects.builtin import UnitAttr, i32
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsTerminator
 
 from gemmc.dialects.core import ir, syntax
-from gemmc.dialects.core.builder import Builder, Operands, Property, create
-from gemmc.dialects.core.syntax import PAREN, SQUARE, BareKeyword, Keyword, write
-from gemmc.dialects.core.tabled import FLAG, INDEX, KINDS, Optional, define, group
-
-AXES = ("x", "y", "z")
-IDS = (
-    *("thread_id", "block_id", "block_dim", "grid_dim", "global_id"),
-    *("cluster_id", "cluster_dim", "cluster_block_id", "cluster_dim_blocks"),
-)
-LAUNCH_ARGUMENTS = ("block_id", "thread_id", "grid_dim", "block_dim", "cluster_id", "cluster_dim_blocks")
-"""What each three arguments of a launch's body hold. The last two threes are there only with clusters."""
-_NO_CLUSTER: Sequence[Operands] = ((), (), ())
-_ATTRIBUTIONS = "workgroup_attributions"
-
-
-@irdl_attr_definition
-class AsyncToken(ParametrizedAttribute, TypeAttribute):
-    name = "gpu.async.token"
-
-
-AddressSpace = Keyword.define("gpu.address_space", ("global", "workgroup", "private"))
-dimension = BareKeyword.define("gpu.dim", AXES)
-ShuffleMode = BareKeyword.define("gpu.shuffle_mode", ("xor", "up", "down", "idx"))
-_MAPPED = (*AXES, *(f"linear_dim_{number}" for number in range(10)))
-_MAPPINGS = [Keyword.define(f"gpu.{unit}", _MAPPED) for unit in ("block", "warpgroup", "warp", "thread", "lane")]
-TOKEN = AsyncToken()
-WORKGROUP = AddressSpace("workgroup")
-_KINDS = KINDS | {"token": TOKEN}
-
-
-def is_shared_space(space: Attribute) -> bool:
-    return space == WORKGROUP or (isinstance(space, IntegerAttr) and space.value.data == 3)
-
-
-def is_shared(typed: ir.Typed) -> bool:
-    """Whether it is a memref in a block's shared memory."""
-    return ir.is_memref(typed) and is_shared_space(getattr(ir.type_of(typed), "memory_space", NoneAttr()))
-
-
-def launch_around(op: Operation) -> Operation | None:
-    return next((outer for outer in ir.ancestors(op) if outer.name == "gpu.launch"), None)
-
-
-@dataclass(frozen=True)
-class Launch:
-    """A gpu.launch. `grid` counts blocks, and `cluster` is empty if there are no clusters."""
-
-    op: Operation
-    grid: Sequence[SSAValue]
-    block: Sequence[SSAValue]
-    cluster: Sequence[SSAValue]
-    shared_bytes: SSAValue | None
-
-    @staticmethod
-    def of(op: Operation) -> Launch:
-        _, *groups, shared = ir.segments(op)
-        sizes = [value for values in groups for value in values]
-        return Launch(op, sizes[:3], sizes[3:6], sizes[6:], shared[0] if shared else None)
-
-    @property
-    def ids(self) -> Sequence[SSAValue]:
-        """The body's arguments that LAUNCH_ARGUMENTS describes."""
-        return ir.body(self.op).args[: 18 if self.cluster else 12]
-
-    @property
-    def workgroup(self) -> Sequence[SSAValue]:
-        return ir.body(self.op).args[len(self.ids) :][: ir.integer(self.op, _ATTRIBUTIONS, 0)]
-
-    @property
-    def private(self) -> Sequence[SSAValue]:
-        return ir.body(self.op).args[len(self.ids) + len(self.workgroup) :]
-
-
-def launch(
-    b: Builder,
-    grid: Sequence[SSAValue],
-    block: Sequence[SSAValue],
-    cluster: Sequence[SSAValue] = (),
-    shared_bytes: SSAValue | None = None,
-    **attributes: Property,
-) -> Operation:
-    """A synchronous launch whose body holds only its terminator. Sizes come in threes."""
-    body = Block(arg_types=[ir.INDEX] * (18 if cluster else 12))
-    b.inside(body).op("gpu.terminator")
-    operands: list[Operands] = [[], *grid, *block, *(cluster or _NO_CLUSTER), [shared_bytes] if shared_bytes else []]
-    return b.op("gpu.launch", *operands, results=(), blocks=[body], **attributes)
+from gemmc.dialects.core.builder import Operands, Property, create
+from gemmc.dialects.core.classes import KINDS, group
+from gemmc.dialects.core.syntax import PAREN, SQUARE, write
+from gemmc.dialects.gpu.types import ATTRIBUTIONS, NO_CLUSTER, TOKEN, Launch, ShuffleMode
 
 
 def _parse_tokens(parser: Parser) -> tuple[list[SSAValue], list[Attribute]]:
@@ -114,7 +29,7 @@ def _write_tokens(printer: Printer, op: Operation) -> None:
         write(printer, " [", after, "]")
 
 
-class _AsyncOp(IRDLOperation):
+class AsyncSyntax(IRDLOperation):
     """`async [%tokens] %operands : types`"""
 
     @classmethod
@@ -133,7 +48,7 @@ class _AsyncOp(IRDLOperation):
         write(printer, " : " * bool(operands), [operand.type for operand in operands])
 
 
-class _AllocOp(IRDLOperation):
+class AllocSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         tokens, results = _parse_tokens(parser)
@@ -149,8 +64,7 @@ class _AllocOp(IRDLOperation):
         write(printer, " : ", self.results[0].type)
 
 
-class _LaunchOp(IRDLOperation):
-    body = region_def()
+class LaunchSyntax(IRDLOperation):
     _CLAUSES: ClassVar = {"clusters": (4, 5), "blocks": (0, 2), "threads": (1, 3)}
     """Which threes of the body's arguments each one names."""
 
@@ -184,8 +98,8 @@ class _LaunchOp(IRDLOperation):
             for key in ("workgroup", "private")
         )
         body = parser.parse_region([*(named for at in sorted(threes) for named in threes[at]), *workgroup, *private])
-        attributes: dict[str, Property] = {_ATTRIBUTIONS: len(workgroup) or None, **parser.parse_optional_attr_dict()}
-        operands: list[Operands] = [tokens, *sizes["blocks"], *sizes["threads"], *(sizes["clusters"] or _NO_CLUSTER)]
+        attributes: dict[str, Property] = {ATTRIBUTIONS: len(workgroup) or None, **parser.parse_optional_attr_dict()}
+        operands: list[Operands] = [tokens, *sizes["blocks"], *sizes["threads"], *(sizes["clusters"] or NO_CLUSTER)]
         return create(cls, [*operands, shared], results, attributes, [body])
 
     def print(self, printer: Printer) -> None:
@@ -205,11 +119,11 @@ class _LaunchOp(IRDLOperation):
                 with printer.in_parens():
                     printer.print_list(buffers, lambda buffer: write(printer, buffer, " : ", buffer.type))
         write(printer, " ")
-        printer.print_region(self.body, print_entry_block_args=False)
-        syntax.write_attributes(printer, self, (_ATTRIBUTIONS,))
+        printer.print_region(self.regions[0], print_entry_block_args=False)
+        syntax.write_attributes(printer, self, (ATTRIBUTIONS,))
 
 
-class _PrintfOp(IRDLOperation):
+class PrintfSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         attributes: dict[str, Property] = {"format": parser.parse_str_literal(), **parser.parse_optional_attr_dict()}
@@ -223,14 +137,7 @@ class _PrintfOp(IRDLOperation):
             write(printer, ", ", self.operands, " : ", self.operand_types)
 
 
-@irdl_op_definition
-class TerminatorOp(IRDLOperation):
-    name = "gpu.terminator"
-    traits = traits_def(IsTerminator())
-    assembly_format = "attr-dict"
-
-
-class _ShuffleOp(IRDLOperation):
+class ShuffleSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         mode, start = ShuffleMode(ShuffleMode.parse_parameter(parser)), parser.pos
@@ -243,42 +150,3 @@ class _ShuffleOp(IRDLOperation):
         write(printer, f" {ir.word(self, 'mode')} ", self.operands)
         syntax.write_attributes(printer, self, ("mode",))
         write(printer, " : ", self.results[0].type)
-
-
-def _async(name: str, operands: str = "") -> type[Operation]:
-    return define(f"gpu.{name}", f"after:token* {operands} -> done:token?", None, _KINDS, _AsyncOp)
-
-
-_BOUND, _BOUNDED = Optional(INDEX), "(`upper_bound` $upper_bound^)? attr-dict"
-_SIZES = " ".join(
-    f"{unit}_{axis}:index{'?' * (unit == 'cluster')}" for unit in ("grid", "block", "cluster") for axis in AXES
-)
-OPS = [
-    TerminatorOp,
-    define("gpu.launch", f"after:token* {_SIZES} shared:i32? -> done:token?", None, _KINDS, _LaunchOp),
-    *(
-        define(f"gpu.{name}", "-> id:index", f"$dimension {_BOUNDED}", dimension=dimension, upper_bound=_BOUND)
-        for name in IDS
-    ),
-    define("gpu.lane_id", "-> id:index", _BOUNDED, upper_bound=_BOUND),
-    define("gpu.barrier"),
-    define("gpu.printf", "values:any*", None, KINDS, _PrintfOp, format=StringAttr),
-    define(
-        "gpu.shuffle", "value:any offset:i32 width:i32 -> got:any valid:i1", None, KINDS, _ShuffleOp, mode=ShuffleMode
-    ),
-    define("gpu.dynamic_shared_memory", "-> bytes:memref", "attr-dict `:` type($bytes)"),
-    define(
-        "gpu.alloc",
-        "after:token* sizes:index* symbols:index* -> buffer:memref done:token?",
-        None,
-        _KINDS,
-        _AllocOp,
-        hostShared=FLAG,
-    ),
-    _async("wait"),
-    _async("dealloc", "buffer:memref"),
-    _async("memcpy", "dst:memref src:memref"),
-]
-ATTRIBUTES = [AsyncToken, AddressSpace, dimension, ShuffleMode, *_MAPPINGS]
-SHARED_BYTES = MemRefType(KINDS["i8"], [ir.DYNAMIC], memory_space=WORKGROUP)
-"""The type of gpu.dynamic_shared_memory."""

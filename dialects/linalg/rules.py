@@ -1,4 +1,4 @@
-"""Verifier rules for linalg."""
+"""The verifier rules of linalg."""
 
 from __future__ import annotations
 
@@ -8,16 +8,13 @@ from xdsl.ir import Operation
 
 from gemmc.dialects.core import ir, structured
 from gemmc.dialects.core.ir import DYNAMIC
-from gemmc.dialects.core.rules import Rule, ends_with, is_permutation, require, rule_table, same_types
+from gemmc.dialects.core.record import Trait
+from gemmc.dialects.core.rules import ends_with, is_permutation, require, same_types
 from gemmc.dialects.core.structured import Structured, plain_dims, projected_dims
 from gemmc.dialects.core.views import Layout
 
-RULES: dict[str, Rule] = {}
-rule = rule_table(RULES)
 
-
-@rule(*structured.NAMES)
-def _structured(op: Operation) -> None:
+def verify_structured(op: Operation) -> None:
     if op.name == "linalg.transpose":
         order = ir.ints(op, "permutation")
         require(op, is_permutation(order, ir.rank(op.operands[0])), f"needs a permutation, not {list(order)}")
@@ -30,7 +27,7 @@ def _structured(op: Operation) -> None:
     _operands(view)
     _maps(view)
     _sizes(view)
-    if op.name in (*structured.SHAPING, "linalg.map"):
+    if ir.is_a(op, Trait.EQUALLY_STATIC):
         for loop in view.loops:
             sizes = {ir.shape(view.operands[number])[dim] for number, dim in view.sources(loop)}
             require(op, len(sizes) == 1, f"needs d{loop} static in all operands or in none; cast one")
@@ -95,17 +92,15 @@ def _sizes(view: Structured) -> None:
                     require(op, 0 <= index < shapes[number][dim], f"{problem}, whose size is {shapes[number][dim]}")
 
 
-@rule("linalg.index")
-def _index(op: Operation) -> None:
-    parent = next((parent for parent in ir.ancestors(op) if parent.name in structured.NAMES), None)
+def verify_index(op: Operation) -> None:
+    parent = next((parent for parent in ir.ancestors(op) if ir.is_a(parent, Trait.STRUCTURED)), None)
     if parent is None:
         raise ir.error(op, "linalg.index must be in the body of a structured op")
     dim = ir.integer(op, "dim")
     require(op, dim in Structured.of(parent).loops, f"names loop {dim}, which {parent.name} does not have")
 
 
-@rule("linalg.pack", "linalg.unpack")
-def _relayout(op: Operation) -> None:
+def verify_relayout(op: Operation) -> None:
     view = Layout.of(op)
     sizes, tiles = list(ir.shape(view.plain)), ir.static_part(view.tiles)
     require(op, is_permutation(view.order, len(sizes)), "needs a permutation as outer_dims_perm")

@@ -1,34 +1,18 @@
-"""The vector ops that xDSL lacks or reads wrongly."""
+"""Reads and prints the vector ops that have no assembly format."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from xdsl.dialects import vector as stock
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerAttr, StringAttr, VectorType, i1
+from xdsl.dialects.builtin import ArrayAttr, i1
 from xdsl.dialects.vector import CombiningKindAttr, CombiningKindFlag
 from xdsl.ir import Attribute, SSAValue
 from xdsl.ir.affine import AffineMap
-from xdsl.irdl import (
-    IRDLOperation,
-    irdl_attr_definition,
-    irdl_op_definition,
-    operand_def,
-    opt_operand_def,
-    opt_prop_def,
-    prop_def,
-    region_def,
-    result_def,
-    traits_def,
-    var_operand_def,
-    var_result_def,
-)
+from xdsl.irdl import IRDLOperation, irdl_attr_definition
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsTerminator, Pure
 
 from gemmc.dialects.core import ir, syntax
-from gemmc.dialects.core.amend import CheckedByVerifier, amend
 from gemmc.dialects.core.builder import Builder, Property, array_of, create
 from gemmc.dialects.core.structured import plain_dims, projection, reduction_flags
 from gemmc.dialects.core.syntax import Keyword, write
@@ -64,10 +48,10 @@ def mask_type(vector: ir.Typed, map: AffineMap) -> Attribute:
     return ir.vector_type([sizes[dim] for dim in sorted(sizes)] or [1], i1)
 
 
-class _TransferSyntax(CheckedByVerifier):
+class TransferSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
-        reads = cls is TransferReadOp
+        reads = cls.name == "vector.transfer_read"
         leading, indices = syntax.parse_operands(parser), syntax.parse_indices(parser)
         trailing = syntax.parse_operands(parser) if parser.parse_optional_punctuation(",") else []
         given = parser.parse_optional_attr_dict()
@@ -102,29 +86,14 @@ class _TransferSyntax(CheckedByVerifier):
         write(printer, " : ", [value.type for value in (leading if len(leading) == 2 else (view.array, view.vector))])
 
 
-class TransferReadOp(_TransferSyntax, stock.TransferReadOp):
-    pass
+def _parse_conversion(parser: Parser) -> list[Attribute]:
+    parser.parse_punctuation(":")
+    source = parser.parse_type()
+    parser.parse_keyword("to")
+    return [source, parser.parse_type()]
 
 
-class TransferWriteOp(_TransferSyntax, stock.TransferWriteOp):
-    pass
-
-
-class _Product(IRDLOperation):
-    kind = prop_def(CombiningKindAttr, default_value=CombiningKindAttr(CombiningKindFlag.ADD))
-    result = result_def()
-    traits = traits_def(Pure())
-
-
-@irdl_op_definition
-class ContractOp(_Product):
-    name = "vector.contract"
-    lhs = operand_def(VectorType)
-    rhs = operand_def(VectorType)
-    acc = operand_def()
-    indexing_maps = prop_def(ArrayAttr)
-    iterator_types = prop_def(ArrayAttr[IteratorTypeAttr])
-
+class ContractSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         attributes = dict(syntax.parse_dictionary(parser))
@@ -140,19 +109,19 @@ class ContractOp(_Product):
 
     def print(self, printer: Printer) -> None:
         kinds = array_of(IteratorTypeAttr.choices[flag] for flag in reduction_flags(self))
-        printer.print_op_attributes({"indexing_maps": self.indexing_maps, "iterator_types": kinds, "kind": self.kind})
+        printer.print_op_attributes(
+            {
+                "indexing_maps": self.properties["indexing_maps"],
+                "iterator_types": kinds,
+                "kind": self.properties["kind"],
+            }
+        )
         write(printer, " ", self.operands)
         printer.print_op_attributes(self.attributes)
-        write(printer, " : ", self.operand_types[:2], " into ", self.result.type)
+        write(printer, " : ", self.operand_types[:2], " into ", self.results[0].type)
 
 
-@irdl_op_definition
-class OuterProductOp(_Product):
-    name = "vector.outerproduct"
-    lhs = operand_def(VectorType)
-    rhs = operand_def()
-    acc = opt_operand_def(VectorType)
-
+class OuterProductSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         start, operands, attributes = parser.pos, syntax.parse_operands(parser), parser.parse_optional_attr_dict()
@@ -164,20 +133,11 @@ class OuterProductOp(_Product):
 
     def print(self, printer: Printer) -> None:
         write(printer, " ", self.operands)
-        syntax.write_attributes(printer, self, () if self.acc else ("kind",))
+        syntax.write_attributes(printer, self, () if self.operands[2:] else ("kind",))
         write(printer, " : ", self.operand_types[:2])
 
 
-@irdl_op_definition
-class MultiReductionOp(IRDLOperation):
-    name = "vector.multi_reduction"
-    source = operand_def(VectorType)
-    acc = operand_def()
-    result = result_def()
-    kind = prop_def(CombiningKindAttr)
-    reduction_dims = prop_def(DenseArrayBase)
-    traits = traits_def(Pure())
-
+class MultiReductionSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         attributes: dict[str, Property] = {"kind": CombiningKindAttr(CombiningKindAttr.parse_parameter(parser))}
@@ -188,19 +148,14 @@ class MultiReductionOp(IRDLOperation):
         return create(cls, parser.resolve_operands(operands, types, start), types[1:], attributes)
 
     def print(self, printer: Printer) -> None:
-        write(printer, f" <{self.kind.data}>, ", self.operands)
+        write(printer, f" <{ir.word(self, 'kind')}>, ", self.operands)
         printer.print_op_attributes(self.attributes)
-        write(printer, " [", ir.ints(self, "reduction_dims"), "] : ", self.source.type, " to ", self.result.type)
+        write(
+            printer, " [", ir.ints(self, "reduction_dims"), "] : ", self.operands[0].type, " to ", self.results[0].type
+        )
 
 
-@irdl_op_definition
-class TransposeOp(IRDLOperation):
-    name = "vector.transpose"
-    vector = operand_def(VectorType)
-    result = result_def(VectorType)
-    permutation = prop_def(DenseArrayBase)
-    traits = traits_def(Pure())
-
+class TransposeSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         operand = parser.parse_unresolved_operand()
@@ -211,42 +166,12 @@ class TransposeOp(IRDLOperation):
         return create(cls, [parser.resolve_operand(operand, source)], [result], attributes)
 
     def print(self, printer: Printer) -> None:
-        write(printer, " ", self.vector, ", [", ir.ints(self, "permutation"), "]")
+        write(printer, " ", self.operands[0], ", [", ir.ints(self, "permutation"), "]")
         printer.print_op_attributes(self.attributes)
-        write(printer, " : ", self.vector.type, " to ", self.result.type)
+        write(printer, " : ", self.operands[0].type, " to ", self.results[0].type)
 
 
-def _parse_conversion(parser: Parser) -> list[Attribute]:
-    parser.parse_punctuation(":")
-    source = parser.parse_type()
-    parser.parse_keyword("to")
-    return [source, parser.parse_type()]
-
-
-@irdl_op_definition
-class ShapeCastOp(IRDLOperation):
-    name = "vector.shape_cast"
-    source = operand_def(VectorType)
-    result = result_def(VectorType)
-    traits = traits_def(Pure())
-    assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
-
-
-@irdl_op_definition
-class StepOp(IRDLOperation):
-    name = "vector.step"
-    result = result_def(VectorType)
-    traits = traits_def(Pure())
-    assembly_format = "attr-dict `:` type($result)"
-
-
-@irdl_op_definition
-class ConstantMaskOp(IRDLOperation):
-    name = "vector.constant_mask"
-    result = result_def(VectorType)
-    mask_dim_sizes = prop_def(DenseArrayBase)
-    traits = traits_def(Pure())
-
+class ConstantMaskSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         attributes: dict[str, Property] = {"mask_dim_sizes": syntax.parse_ints(parser)}
@@ -257,30 +182,15 @@ class ConstantMaskOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         write(printer, " [", ir.ints(self, "mask_dim_sizes"), "]")
         printer.print_op_attributes(self.attributes)
-        write(printer, " : ", self.result.type)
+        write(printer, " : ", self.results[0].type)
 
 
-@irdl_op_definition
-class YieldOp(IRDLOperation):
-    name = "vector.yield"
-    arguments = var_operand_def()
-    traits = traits_def(IsTerminator())
-    assembly_format = "attr-dict ($arguments^ `:` type($arguments))?"
-
-
-@irdl_op_definition
-class MaskOp(IRDLOperation):
-    name = "vector.mask"
-    mask = operand_def(VectorType)
-    passthru = opt_operand_def()
-    res = var_result_def()
-    body = region_def("single_block")
-
+class MaskSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         start, operands, body = parser.pos, syntax.parse_operands(parser), parser.parse_region([])
-        if not isinstance(last := body.block.last_op, YieldOp):
-            Builder(body.block).op(YieldOp.name, last.results if last else [])
+        if (last := body.block.last_op) is None or last.name != "vector.yield":
+            Builder(body.block).op("vector.yield", last.results if last else [])
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         mask, results = parser.parse_type(), syntax.parse_result_types(parser)
@@ -289,19 +199,13 @@ class MaskOp(IRDLOperation):
 
     def print(self, printer: Printer) -> None:
         write(printer, " ", self.operands, " ")
-        printer.print_region(self.body)
+        printer.print_region(self.regions[0])
         printer.print_op_attributes(self.attributes)
-        write(printer, " : ", self.mask.type)
+        write(printer, " : ", self.operands[0].type)
         syntax.write_result_types(printer, self.result_types)
 
 
-@irdl_op_definition
-class PrintOp(IRDLOperation):
-    name = "vector.print"
-    source = opt_operand_def()
-    punctuation = prop_def(PunctuationAttr, default_value=PunctuationAttr("newline"))
-    stringLiteral = opt_prop_def(StringAttr)
-
+class PrintSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         operands: list[SSAValue] = list(syntax.parse_typed_operands(parser))
@@ -314,21 +218,17 @@ class PrintOp(IRDLOperation):
         return create(cls, operands, attributes=attributes | parser.parse_optional_attr_dict())
 
     def print(self, printer: Printer) -> None:
-        if self.source:
-            write(printer, " ", self.source, " : ", self.source.type)
-        if self.stringLiteral is not None:
-            write(printer, " str ", self.stringLiteral)
-        elif self.punctuation.data != "newline" or not self.source:
-            write(printer, f" punctuation <{self.punctuation.data}>")
+        punctuation = ir.word(self, "punctuation")
+        if self.operands:
+            write(printer, " ", self.operands, " : ", self.operand_types)
+        if ir.has(self, "stringLiteral"):
+            write(printer, " str ", self.properties["stringLiteral"])
+        elif punctuation != "newline" or not self.operands:
+            write(printer, f" punctuation <{punctuation}>")
         printer.print_op_attributes(self.attributes)
 
 
-@irdl_op_definition
-class FromElementsOp(IRDLOperation):
-    name = "vector.from_elements"
-    elements = var_operand_def()
-    dest = result_def(VectorType)
-
+class FromElementsSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         operands, attributes = syntax.parse_operands(parser), parser.parse_optional_attr_dict()
@@ -337,17 +237,6 @@ class FromElementsOp(IRDLOperation):
         return create(cls, [[parser.resolve_operand(each, ir.element(type)) for each in operands]], [type], attributes)
 
     def print(self, printer: Printer) -> None:
-        write(printer, " ", self.elements)
+        write(printer, " ", self.operands)
         printer.print_op_attributes(self.attributes)
-        write(printer, " : ", self.dest.type)
-
-
-OPS = [
-    *(TransferReadOp, TransferWriteOp, ContractOp, OuterProductOp, MultiReductionOp, TransposeOp, ShapeCastOp),
-    *(FromElementsOp, StepOp, ConstantMaskOp, YieldOp, MaskOp, PrintOp),
-    *(
-        amend(op, types=dict.fromkeys(("mask", "result", "value_to_store"), VectorType), alignment=IntegerAttr)
-        for op in (stock.LoadOp, stock.StoreOp, stock.MaskedLoadOp, stock.MaskedStoreOp)
-    ),
-]
-ATTRIBUTES = [IteratorTypeAttr, PunctuationAttr]
+        write(printer, " : ", self.results[0].type)

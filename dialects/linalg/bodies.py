@@ -8,7 +8,15 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import Builder
-from gemmc.dialects.core.structured import CONTRACTIONS, NAMES, UNARY
+from gemmc.dialects.core.structured import CONTRACTIONS
+
+UNARY = (
+    *("exp", "log", "abs", "ceil", "floor", "negf", "reciprocal"),
+    *("round", "sqrt", "rsqrt", "square", "tanh", "erf"),
+)
+
+
+BINARY = ("add", "sub", "mul", "div", "div_unsigned", "max", "min", "powf")
 
 _BINARY_OPS = {  # on floats, on integers
     "add": ("arith.addf", "arith.addi"),
@@ -64,7 +72,7 @@ def require_implied_body(op: Operation) -> None:
             return source.name, value.type, [formula(operand, block) for operand in source.operands]
         return ("argument", block.args.index(value)) if value in block.args else None
 
-    if op.name in NAMES and op.name not in ("linalg.generic", "linalg.map", "linalg.reduce"):
+    if op.name not in ("linalg.map", "linalg.reduce"):
         blocks = ir.body(op), implied_body(op)
         found, wanted = (formula(list(block.ops)[-1].operands[0], block) for block in blocks)
         if found != wanted or len(blocks[0].ops) > len(blocks[1].ops):

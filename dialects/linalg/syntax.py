@@ -1,40 +1,23 @@
-"""linalg's named ops in upstream's syntax. Their meaning is in `structured` and `linalg_bodies`."""
+"""Reads, prints and creates linalg ops."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
-from xdsl.dialects import linalg as stock
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, StringAttr, TensorType
+from xdsl.dialects.builtin import ArrayAttr, StringAttr
 from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.irdl import (
-    AttrSizedOperandSegments,
-    IRDLOperation,
-    irdl_attr_definition,
-    irdl_op_definition,
-    operand_def,
-    opt_operand_def,
-    opt_prop_def,
-    prop_def,
-    region_def,
-    result_def,
-    traits_def,
-    var_operand_def,
-    var_result_def,
-)
+from xdsl.irdl import IRDLOperation, irdl_attr_definition
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import Pure
 
 from gemmc.dialects.core import ir, structured, syntax
-from gemmc.dialects.core.amend import CheckedByVerifier
 from gemmc.dialects.core.builder import Builder, Property, array_of, create
 from gemmc.dialects.core.registry import op_class
 from gemmc.dialects.core.syntax import Keyword, write
 from gemmc.dialects.core.views import Layout
-from gemmc.dialects.linalg_bodies import FUNCTIONS, implied_body
+from gemmc.dialects.linalg.bodies import FUNCTIONS, implied_body, require_implied_body
 
 TAKES_MAPS = ("linalg.matmul", "linalg.batch_matmul", "linalg.batch_reduce_matmul")
 _MEMO = "linalg.memoized_indexing_maps"
@@ -99,10 +82,11 @@ def _write_ins_outs(printer: Printer, view: structured.Structured) -> None:
             write(printer, f" {keyword}(", values, " : ", [value.type for value in values], ")")
 
 
-class _NamedSyntax(CheckedByVerifier):
+class NamedSyntax(IRDLOperation):
     """`kind=... indexing_maps = [...] {...} ins(...) outs(...) -> types`"""
 
-    extra_properties = ("cast", "indexing_maps", "kind")
+    EXTRA_PROPERTIES: ClassVar = ("cast", "indexing_maps", "kind")
+    check_generic_form = require_implied_body
 
     @classmethod
     def parse(cls, parser: Parser) -> Any:
@@ -127,10 +111,11 @@ class _NamedSyntax(CheckedByVerifier):
         syntax.write_result_types(printer, self.result_types)
 
 
-class _ListSyntax(CheckedByVerifier):
+class ListSyntax(IRDLOperation):
     """`{ op } ins(...) outs(...) dimensions = [...] (arguments) { body }`: transpose, broadcast, reduce and map."""
 
-    extra_properties = ("permutation", "dimensions")
+    EXTRA_PROPERTIES: ClassVar = ("permutation", "dimensions")
+    check_generic_form = require_implied_body
 
     @classmethod
     def parse(cls, parser: Parser) -> Any:
@@ -141,7 +126,7 @@ class _ListSyntax(CheckedByVerifier):
             parser.parse_punctuation("}")
         attributes: dict[str, Property] = dict(parser.parse_optional_attr_dict())
         inputs, outputs = _parse_ins_outs(parser)
-        for keyword in cls.extra_properties:
+        for keyword in cls.EXTRA_PROPERTIES:
             if syntax.parse_assignment(parser, keyword):
                 attributes[keyword] = syntax.parse_ints(parser)
         attributes |= parser.parse_optional_attr_dict()
@@ -159,10 +144,10 @@ class _ListSyntax(CheckedByVerifier):
 
     def print(self, printer: Printer) -> None:
         _write_ins_outs(printer, structured.Structured.of(self))
-        for keyword in self.extra_properties:
+        for keyword in self.EXTRA_PROPERTIES:
             if ir.has(self, keyword):
                 write(printer, f" {keyword} = [", ir.ints(self, keyword), "]")
-        syntax.write_attributes(printer, self, self.extra_properties)
+        syntax.write_attributes(printer, self, self.EXTRA_PROPERTIES)
         if self.name in ("linalg.reduce", "linalg.map"):
             write(printer, " (")
             printer.print_list(ir.body(self).args, printer.print_block_argument)
@@ -170,7 +155,7 @@ class _ListSyntax(CheckedByVerifier):
             printer.print_region(self.regions[0], print_entry_block_args=False)
 
 
-class GenericOp(CheckedByVerifier, stock.ops.GenericOp):
+class GenericSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         attributes: dict[str, Property] = dict(syntax.parse_dictionary(parser))
@@ -187,51 +172,15 @@ class GenericOp(CheckedByVerifier, stock.ops.GenericOp):
         return named_op(cls.name, inputs, outputs, attributes, syntax.parse_result_types(parser), body)
 
 
-class IndexOp(CheckedByVerifier, stock.ops.IndexOp):
-    traits = traits_def(Pure())
-
-
-@irdl_op_definition
-class _SegmentedOp(IRDLOperation):
-    name = "linalg.named"
-    inputs = var_operand_def()
-    outputs = var_operand_def()
-    res = var_result_def()
-    body = region_def()
-    irdl_options = (AttrSizedOperandSegments(),)
-
-
-@irdl_op_definition
-class _UnsegmentedOp(IRDLOperation):
-    name = "linalg.named"
-    arguments = var_operand_def()
-    res = var_result_def()
-    body = region_def()
-
-
-def _define(name: str) -> type[Operation]:
-    listed = name in (*structured.SHAPING, "linalg.map")
-    missing = _UnsegmentedOp if listed else _SegmentedOp
-    base = next((op for op in stock.Linalg.operations if op.name == name), missing)
-    title = name.removeprefix("linalg.").title().replace("_", "")
-    return type(f"{title}Op", (_ListSyntax if listed else _NamedSyntax, base), {"name": name})
-
-
-class _Relayout(IRDLOperation):
-    """The syntax of pack and unpack."""
-
-    result = result_def(TensorType)
-    outer_dims_perm = opt_prop_def(DenseArrayBase)
-    inner_dims_pos = prop_def(DenseArrayBase)
-    static_inner_tiles = prop_def(DenseArrayBase)
-    traits = traits_def(Pure())
+class RelayoutSyntax(IRDLOperation):
+    """Of pack and unpack."""
 
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         start = parser.pos
         source = parser.parse_unresolved_operand()
         padding: Sequence[SSAValue] = []
-        if cls is PackOp and parser.parse_optional_keyword("padding_value"):
+        if cls.name == "linalg.pack" and parser.parse_optional_keyword("padding_value"):
             with parser.in_parens():
                 padding = syntax.parse_typed_operands(parser)
         attributes: dict[str, Property] = {}
@@ -261,25 +210,3 @@ class _Relayout(IRDLOperation):
         )
         printer.print_op_attributes(self.attributes)
         write(printer, " : ", self.operands[0].type, " -> ", self.operands[1].type)
-
-
-@irdl_op_definition
-class PackOp(_Relayout):
-    name = "linalg.pack"
-    source = operand_def(TensorType)
-    dest = operand_def(TensorType)
-    padding_value = opt_operand_def()
-    inner_tiles = var_operand_def(ir.INDEX)
-    irdl_options = (AttrSizedOperandSegments(),)
-
-
-@irdl_op_definition
-class UnpackOp(_Relayout):
-    name = "linalg.unpack"
-    source = operand_def(TensorType)
-    dest = operand_def(TensorType)
-    inner_tiles = var_operand_def(ir.INDEX)
-
-
-OPS = [GenericOp, IndexOp, PackOp, UnpackOp, *map(_define, sorted(structured.NAMES - {"linalg.generic"}))]
-ATTRIBUTES = [TypeFnAttr, ElementwiseKindAttr]

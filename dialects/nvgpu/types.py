@@ -1,19 +1,18 @@
-"""The nvgpu dialect: mbarriers, tensor maps and TMA, asynchronous copies, and the tensor cores."""
+"""The types of nvgpu."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from xdsl.dialects.builtin import ArrayAttr, IntAttr, MemRefType, StringAttr, VectorType
-from xdsl.ir import Attribute, Operation, ParametrizedAttribute, TypeAttribute
+from xdsl.dialects.builtin import IntAttr, MemRefType, StringAttr, VectorType
+from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from gemmc.dialects.core.syntax import write
-from gemmc.dialects.core.tabled import FLAG, I1, I32, I64, INDEX, KINDS, Optional, define
-from gemmc.dialects.gpu import WORKGROUP
+from gemmc.dialects.gpu.types import WORKGROUP
 
 SWIZZLES = {"none": 0, "swizzle_32b": 32, "swizzle_64b": 64, "swizzle_128b": 128}
 PROMOTIONS = {"none": 0, "l2promo_64b": 64, "l2promo_128b": 128, "l2promo_256b": 256}
@@ -120,93 +119,12 @@ def tensor_map_type(tile: Attribute, swizzle: int = 0, l2promo: int = 0) -> Attr
     return TensorMap(tile, *map(StringAttr, (mode, promotion, "zero", "none")))
 
 
-NVGPU_KINDS = KINDS | {
-    **{"barriers": Barriers, "map": TensorMap, "matrix": MatrixDescriptor, "accumulator": Accumulator},
-    **{"phase": BARRIER_TOKEN, "copy": COPY_TOKEN},
+NVGPU_KINDS = {
+    "barriers": Barriers,
+    "map": TensorMap,
+    "matrix": MatrixDescriptor,
+    "accumulator": Accumulator,
+    "phase": BARRIER_TOKEN,
+    "copy": COPY_TOKEN,
 }
-_IF = "(`,` `predicate` `=` $predicate^)? attr-dict"
-_BARRIER = "$barriers `[` $id `]`"
-
-
-def _op(name: str, signature: str, syntax: str, **properties: Any) -> type[Operation]:
-    return define(f"nvgpu.{name}", signature, syntax, NVGPU_KINDS, **properties)
-
-
-OPS = [
-    _op("mbarrier.create", "-> barriers:barriers", "attr-dict `->` type($barriers)"),
-    *(
-        _op(
-            name,
-            "barriers:barriers count:index id:index predicate:i1?",
-            f"{_BARRIER} `,` $count {_IF} `:` type($barriers)",
-        )
-        for name in ("mbarrier.init", "mbarrier.arrive.expect_tx")
-    ),
-    _op(
-        "mbarrier.arrive",
-        "barriers:barriers id:index -> token:phase",
-        f"{_BARRIER} attr-dict `:` type($barriers) `->` type($token)",
-    ),
-    _op(
-        "mbarrier.try_wait.parity",
-        "barriers:barriers parity:i1 ticks:index id:index",
-        f"{_BARRIER} `,` $parity `,` $ticks attr-dict `:` type($barriers)",
-    ),
-    _op(
-        "tma.create.descriptor",
-        "tensor:unranked box:index* -> map:map",
-        "$tensor `box` `[` $box `]` attr-dict `:` type($tensor) `->` type($map)",
-    ),
-    _op("tma.prefetch.descriptor", "map:map predicate:i1?", f"$map {_IF} `:` type($map)"),
-    _op(
-        "tma.async.load",
-        "tile:memref barriers:barriers map:map coordinates:index* id:index mask:i16? predicate:i1?",
-        f"$map `[` $coordinates `]` `,` {_BARRIER} `to` $tile (`multicast_mask` `=` $mask^)? {_IF}"
-        " `:` type($map) `,` type($barriers) `->` type($tile)",
-    ),
-    _op(
-        "tma.async.store",
-        "tile:memref map:map coordinates:index* predicate:i1?",
-        f"$tile `to` $map `[` $coordinates `]` {_IF} `:` type($tile) `->` type($map)",
-    ),
-    _op(
-        "device_async_copy",
-        "dst:memref to:index* src:memref at:index* present:index? -> token:copy",
-        "$src `[` $at `]` `,` $dst `[` $to `]` `,` $dstElements (`,` $present^)? attr-dict"
-        " `:` type($src) `to` type($dst)",
-        dstElements=INDEX,
-        bypassL1=FLAG,
-    ),
-    _op("device_async_create_group", "copies:copy* -> token:copy", "$copies attr-dict"),
-    _op("device_async_wait", "token:copy", "$token attr-dict", numGroups=Optional(I32)),
-    _op(
-        "ldmatrix",
-        "tile:memref indices:index* -> fragments:vector",
-        "$tile `[` $indices `]` attr-dict `:` type($tile) `->` type($fragments)",
-        transpose=I1,
-        numTiles=I32,
-    ),
-    _op(
-        "mma.sync",
-        "a:vector b:vector c:vector -> d:vector",
-        "`(` $a `,` $b `,` $c `)` attr-dict `:` `(` type($a) `,` type($b) `,` type($c) `)` `->` type($d)",
-        mmaShape=ArrayAttr,
-        tf32Enabled=FLAG,
-    ),
-    _op(
-        "warpgroup.generate.descriptor",
-        "tile:memref map:map -> descriptor:matrix",
-        "$tile `,` $map attr-dict `:` type($tile) `,` type($map) `->` type($descriptor)",
-    ),
-    _op("warpgroup.mma.init.accumulator", "-> d:accumulator", "attr-dict `->` type($d)"),
-    _op(
-        "warpgroup.mma",
-        "a:matrix b:matrix c:accumulator -> d:accumulator",
-        "$a `,` $b `,` $c attr-dict `:` type($a) `,` type($b) `,` type($c) `->` type($d)",
-        waitGroup=Optional(I64),
-        transposeA=FLAG,
-        transposeB=FLAG,
-    ),
-    _op("warpgroup.mma.store", "d:accumulator dst:memref", "$d `,` $dst attr-dict `:` type($d) `to` type($dst)"),
-]
-ATTRIBUTES = [Barriers, TensorMap, MatrixDescriptor, Accumulator, BarrierToken, CopyToken]
+"""Their names in signatures."""
