@@ -79,12 +79,17 @@ class ShapeError(Error, ValueError):
     """Arrays whose ranks or sizes do not fit. NumPy raises a ValueError for those, so this is one too."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Source:
     """A text and the name that diagnostics give it."""
 
     text: str
     name: str = "<string>"
+
+    @property
+    def key(self) -> object:
+        """What the kernel cache knows it by."""
+        return self.text
 
     @staticmethod
     def decode(stream: BinaryIO, name: str) -> Source:

@@ -11,7 +11,8 @@ import numpy as np
 
 from gemmc.compiler.front.gemm import number_as_c, prepare_gemm
 from gemmc.compiler.front.matmul import prepare_matmul
-from gemmc.compiler.front.products import Epilogue, Prepared, is_lazy, promote, signless
+from gemmc.compiler.front.product import Epilogue
+from gemmc.compiler.front.products import Prepared, compiled, is_lazy, promote, signless
 from gemmc.errors import Error
 from gemmc.runtime.arguments import view
 from gemmc.runtime.dtypes import Array, dtype
@@ -88,7 +89,7 @@ def _sums(a: Any, b: Any, whole: Prepared, backend: str) -> Any:
 def _multiply(prepare: Prepare, scalars: Sequence[float], backend: str, in_parts: bool, *blocks: Any) -> Array:
     """An operand with an index that the result lacks comes as a list of its one block."""
     product, arrays, _, type = prepare(*(view(x[0] if isinstance(x, list) else x, "a block") for x in blocks))
-    result = np.asarray(product.function(backend, threads=1)(*map(signless, arrays), *scalars)).view(type)
+    result = np.asarray(compiled(product, backend, threads=1)(*map(signless, arrays), *scalars)).view(type)
     return result[..., None] if in_parts else result
 
 

@@ -11,18 +11,8 @@ from typing import Any
 import numpy as np
 
 from gemmc.compiler.front.outs import deliver
-from gemmc.compiler.front.products import (
-    Epilogue,
-    Operand,
-    Prepared,
-    Product,
-    Router,
-    element,
-    is_lazy,
-    products_on,
-    promote,
-    signless,
-)
+from gemmc.compiler.front.product import Epilogue, Operand, Product, element
+from gemmc.compiler.front.products import Prepared, Router, compiled, is_lazy, products_on, promote, signless
 from gemmc.compiler.front.scalars import ACTIVATIONS
 from gemmc.errors import Error, ShapeError
 from gemmc.runtime.arguments import admit, view
@@ -78,7 +68,7 @@ def bound_gemm(
     product, arrays, *_ = prepare_gemm(Epilogue(reads_c=beta != 0), a, b, c)
     bound = {at: array for at, array in enumerate(arrays) if "abc"[at] in constants}
     rest = (array for at, array in enumerate(arrays) if at not in bound)
-    return product.function(backend).bind(bound)(*rest, alpha, beta)
+    return compiled(product, backend).bind(bound)(*rest, alpha, beta)
 
 
 def _transposed(matrix: Any, name: str) -> Any:
@@ -114,7 +104,7 @@ def _router(epilogue: Epilogue, backend: str | None) -> Router:
         if any(map(is_lazy, given := (a, b, *rest[:-2]))):
             return products_on("dask").gemm(epilogue, given, rest[-2:], out, backend or "c")
         product, arrays, *_ = prepared = prepare_gemm(epilogue, *given)
-        function = product.function("c" if backend is None else backend)
+        function = compiled(product, "c" if backend is None else backend)
         if product.c is None or product.c.loops in (("n",), ("m", "n")):  # A 1-D `c` is never a column.
             router.learn(product, function)
         return deliver(lambda to: function(*arrays, *rest[-2:], out=to), prepared, out)

@@ -13,10 +13,12 @@ import numpy as np
 
 from gemmc.compiler.backends.cuda.build import card_architecture
 from gemmc.compiler.front.outs import check_out, single_out
-from gemmc.compiler.front.products import Prepared, Product, signless
+from gemmc.compiler.front.product import Product
+from gemmc.compiler.front.product_ir import product_module
+from gemmc.compiler.front.products import Prepared, signless
 from gemmc.compiler.module import compile
-from gemmc.dialects import parse, to_text
-from gemmc.errors import Error, Source
+from gemmc.dialects import to_text
+from gemmc.errors import Error
 from gemmc.passes.lowering.gpu.chain import Chain, find_chains
 from gemmc.passes.lowering.gpu.place import place_on_gpu
 from gemmc.passes.lowering.gpu.plan import GpuPlan
@@ -34,13 +36,13 @@ _REPLAYS = Replays()
 
 @cache
 def _chain(product: Product) -> Chain:
-    place_on_gpu(module := parse(Source(product.text())))
+    place_on_gpu(module := product_module(product))
     return find_chains(module)[0]
 
 
 @cache
 def _kernel(product: Product, number: int, plan: GpuPlan) -> Any:
-    print_gpu_schedule(module := parse(Source(product.text())), card_architecture(number), lambda *_: plan)
+    print_gpu_schedule(module := product_module(product), card_architecture(number), lambda *_: plan)
     with card(number):
         return compile(to_text(module), "cuda")["product"].backend
 

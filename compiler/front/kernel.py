@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-__lazy_modules__ = ["gemmc.runtime.cuda.card"]
+__lazy_modules__ = ["gemmc.compiler.front.notation_ir", "gemmc.runtime.cuda.card"]
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from gemmc.compiler.front.generated import Generated
 from gemmc.compiler.front.notation import Access, Program
-from gemmc.compiler.front.notation_ir import Lowering
-from gemmc.compiler.front.notation_types import Type, check_range, number_type
+from gemmc.compiler.front.notation_ir import kernel_module
+from gemmc.compiler.front.notation_types import Type, Types, check_range, number_type
 from gemmc.compiler.module import Function, compile
 from gemmc.errors import Error, ShapeError, Source
 from gemmc.runtime.arguments import view
@@ -53,9 +54,7 @@ class Notation:
             values = self._admit(given)
             if any(values[name] is not value for name, value in given.items()):
                 return self(out=out, **values)
-            lowering = self._lower(values)
-            backend = "c" if self._backend is None else self._backend
-            found = self._compiled[key] = compile(lowering.text, backend)["kernel"], lowering.narrowed
+            found = self._compiled[key] = self._compile(values, "c" if self._backend is None else self._backend)
         function, narrowed = found
         try:
             for (name, _, place), element in narrowed:
@@ -68,7 +67,7 @@ class Notation:
 
     def mlir(self, /, **given: object) -> str:
         """The IR for inputs of these types: a function @kernel that takes the `inputs` in order."""
-        return self._lower(self._admit(given)).text
+        return self._generated(self._types(self._admit(given))).text
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Notation, (self._source.text, self._backend)
@@ -79,18 +78,28 @@ class Notation:
     def _for_gpu(self, given: Mapping[str, object]) -> tuple[Function, Sequence[tuple[Access, str]]]:
         values = self._admit(_stand_ins(given))
         if (key := (None, *(getattr(value, "dtype", type(value)) for value in values.values()))) not in self._compiled:
-            lowering = self._lower(values)
             with card(next(array.card for array in map(on_gpu, given.values()) if array)):
-                self._compiled[key] = compile(lowering.text, "cuda")["kernel"], lowering.narrowed
+                self._compiled[key] = self._compile(values, "cuda")
         return self._compiled[key]
 
-    def _lower(self, values: Mapping[str, Any]) -> Lowering:
+    def _compile(self, values: Mapping[str, Any], backend: str) -> tuple[Function, Sequence[tuple[Access, str]]]:
+        types = self._types(values)
+        return compile(self._generated(types), backend)["kernel"], types.narrowed
+
+    def _generated(self, types: Types) -> Source:
+        def build() -> Any:
+            with self._refusing():
+                return kernel_module(self._program, types)
+
+        return Generated((self._source.text, types.arrays), build)
+
+    def _types(self, values: Mapping[str, Any]) -> Types:
         types = {
             name: Type(element_of(value.dtype)) if isinstance(value, np.ndarray) else number_type(value)
             for name, value in values.items()
         }
         with self._refusing():
-            return Lowering(self._program, types)
+            return Types(self._program, types)
 
     def _admit(self, given: Mapping[str, object]) -> dict[str, Any]:
         """Each input as an ndarray or a Python number, once all ranks and sizes agree."""

@@ -8,17 +8,8 @@ from typing import Any
 import numpy as np
 
 from gemmc.compiler.front.outs import deliver
-from gemmc.compiler.front.products import (
-    Operand,
-    Prepared,
-    Product,
-    Router,
-    element,
-    is_lazy,
-    products_on,
-    promote,
-    signless,
-)
+from gemmc.compiler.front.product import Operand, Product, element
+from gemmc.compiler.front.products import Prepared, Router, compiled, is_lazy, products_on, promote, signless
 from gemmc.errors import Error, ShapeError
 from gemmc.runtime.arguments import view
 from gemmc.runtime.cuda.arrays import is_on_gpu
@@ -55,7 +46,7 @@ def _route(dtype: Any, backend: str | None) -> Callable[..., Any]:
         if a.__class__ is not np.ndarray or b.__class__ is not np.ndarray:  # Their views may take the short way.
             return router.call(view(a, "a"), view(b, "b"), out=out)
         product, (a, b), _, type = prepared = prepare_matmul(wanted, a, b)
-        function = product.function("c" if backend is None else backend)
+        function = compiled(product, "c" if backend is None else backend)
         if type.kind != "u":
             router.learn(product, function)
         return deliver(lambda to: function(signless(a), signless(b), out=to), prepared, out)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gemmc.compiler.front.notation import CASTS, Access, Apply, Expression, Number
+from gemmc.compiler.front.notation import CASTS, Access, Apply, Expression, Number, Program, Reduce
 from gemmc.compiler.front.scalars import bits
 from gemmc.errors import Error, Place
 from gemmc.runtime.dtypes import dtype
@@ -37,11 +37,31 @@ def number_type(number: float) -> Type:
 
 
 class Types:
-    """`arrays` holds the inputs' types, and gains those of the statements."""
+    """The types in a program, given those of its inputs."""
 
-    def __init__(self, arrays: dict[str, Type]) -> None:
-        self.arrays = arrays
+    def __init__(self, program: Program, inputs: Mapping[str, Type]) -> None:
+        self.arrays = dict(inputs)
+        self.narrowed: list[tuple[Access, str]] = []
+        """Where a Python int meets an integer element that may be too narrow for it."""
         self._known: dict[Place, Type] = {}
+        for name, (_, value) in program.statements.items():
+            self._check(value, self.of(value).working)
+            self.arrays[name] = Type(self.of(value).element)
+
+    def operand_element(self, node: Apply | Reduce) -> str:
+        """What the node's operands are converted to."""
+        is_cast = isinstance(node, Apply) and node.function in CASTS
+        return self.of(_operands(node)[0] if is_cast else node).working
+
+    def _check(self, node: Expression, element: str) -> None:
+        """The numbers in the node, whose value is wanted as this element, must fit."""
+        if isinstance(node, Number):
+            check_range(node.value, element, None, node.place)
+        elif not isinstance(node, Access):
+            for operand in _operands(node):
+                self._check(operand, self.operand_element(node))
+        elif self.of(node).weak and "f" not in element and element != self.of(node).element:
+            self.narrowed.append((node, element))
 
     def of(self, node: Expression) -> Type:
         if node.place not in self._known:
@@ -55,7 +75,7 @@ class Types:
             return self.arrays[node.array]
         if node.function in CASTS:
             return Type(node.function)
-        common = self._common(node.operands if isinstance(node, Apply) else [node.operand])
+        common = self._common(_operands(node))
         return common if common.is_float or node.function in _CLOSED else common._replace(element="f64")
 
     def _common(self, operands: Sequence[Expression]) -> Type:
@@ -69,6 +89,10 @@ class Types:
         # Nothing checks that a computed number fits a narrower integer.
         computed = any(type.weak and isinstance(node, Apply) for type, node in zip(types, operands, strict=True))
         return common._replace(element="i64") if computed or common.element == "i1" else common
+
+
+def _operands(node: Apply | Reduce) -> Sequence[Expression]:
+    return node.operands if isinstance(node, Apply) else [node.operand]
 
 
 def _promote(one: str, other: str) -> str:

@@ -33,7 +33,7 @@ def native(source: Source, threads: int | None, binding: Binding | None) -> Prog
     compiler, target = Compiler.find(), select(threads=threads)
     if not runs_here(target):
         raise Error(f"this CPU cannot run code for {target.name}; unset GEMMC_CPU")
-    key = source.text, target, binding, compiler.identity
+    key = source.key, target, binding, compiler.identity
     library, description = cache.load(key, lambda: _build(source, target, binding, compiler))
     failures = failures_from_json(description["failures"], source)
     program: Program = {}

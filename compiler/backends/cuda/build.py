@@ -107,5 +107,5 @@ def _build(source: Source, machine: str, arch: str) -> tuple[Device, cache.Descr
         library = compiler.build(card.host_text(list(unit.kernels), unit.helpers + unit.host), card.HOST_FLAGS)
         return library, description | {"cubin": b64encode(cubin).decode(), "kernels": list(unit.kernels)}
 
-    library, description = cache.load((source.text, arch, machine, nvrtc.version(), compiler.identity), build)
+    library, description = cache.load((source.key, arch, machine, nvrtc.version(), compiler.identity), build)
     return card.OnCards(library, b64decode(description["cubin"]), description["kernels"]), description

@@ -1,0 +1,61 @@
+"""Builds the IR of a product.
+
+sums = generic(a, b) { sums + a * b } over fill(0)
+result = generic(sums, c) { activation(alpha * sums + beta * c) }, if there is an epilogue or the sums are wider
+"""
+
+from __future__ import annotations
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Block, Operation, SSAValue
+
+from gemmc.compiler.front.generics import Body, FunctionBuilder, Indexed, dynamic_tensor, named
+from gemmc.compiler.front.product import Operand, Product
+from gemmc.compiler.front.scalars import ACTIVATIONS, add, adder, convert, multiply, scalar_type
+from gemmc.dialects.core import ir, views
+
+
+def product_module(product: Product) -> Operation:
+    """A function @product of the operands as strided memrefs, and then of alpha and beta if there is an epilogue."""
+    b, total = FunctionBuilder(Block()), product.accumulator
+    tensors = [_operand(b, name, operand) for name, operand in product.operands.items()]
+    sizes = []
+    for loop in product.loops:
+        at, dim = product.origin(loop)
+        sizes.append(b.dim(tensors[at].value, dim, loop))
+
+    def widened(body: Body, at: int) -> SSAValue:
+        value, signed = body.element(tensors[at]), list(product.operands.values())[at].signed
+        if "f" in product.result:  # An operand is rounded to the result's type first; integers wrap alike either way.
+            value = convert(body, value, product.result, signed)
+        return convert(body, value, total, signed)
+
+    zero, body = b.constant(0, scalar_type(total)), Body()
+    output = b.unwritten(product.loops, sizes, total)
+    term = multiply(body, widened(body, 0), widened(body, 1))
+    sums = body.finish(b, b.filled(output, zero), term, ["k"], adder(term))
+    named(sums.value, "sums")
+    if total != product.result:
+        output = b.unwritten(product.loops, sizes, product.result)
+    elif not product.epilogue:
+        return b.module("product", [sums.value])
+
+    body = Body()
+    value = body.element(sums)
+    if epilogue := product.epilogue:
+        alpha, beta = b.parameter("alpha", value.type), b.parameter("beta", value.type)
+        value = multiply(body, alpha, value)
+        if product.c and epilogue.reads_c:
+            value = add(body, value, multiply(body, beta, widened(body, 2)))
+        if epilogue.activation:
+            value = ACTIVATIONS[epilogue.activation](body, value)
+    result = body.finish(b, output, convert(body, value, product.result))
+    return b.module("product", [named(result.value, "result")])
+
+
+def _operand(b: FunctionBuilder, name: str, operand: Operand) -> Indexed:
+    rank = len(operand.loops)
+    strides = [1 if dim == operand.unit else ir.DYNAMIC for dim in range(rank)]
+    type = dynamic_tensor(rank, operand.element)
+    view = b.parameter(f"{name}_view", views.memref_type(ir.shape(type), type, strides))
+    return Indexed(named(b.value("bufferization.to_tensor", type, view, restrict=UnitAttr()), name), operand.loops)
