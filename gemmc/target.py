@@ -1,20 +1,66 @@
-"""What the scheduler and the C emitter know about a CPU."""
+"""What the schedulers and the emitters know about each CPU and each GPU."""
 
 from __future__ import annotations
 
 import os
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from gemmc import host
 from gemmc.errors import Error
 
 KIB = 1024
 MAX_THREADS = 256
-SHARED_BYTES = {"sm_90a": 232_448, "sm_80": 166_912}
-"""The GPU architectures, and how much shared memory a block may have."""
-ARCHITECTURES = tuple(SHARED_BYTES)
 BLOCK_THREADS = 1024
-"""The most that a block may have on any of them."""
+"""The most that a block may have on any GPU."""
+
+
+class CpuCosts(NamedTuple):
+    """The fitted constants of the CPU's scheduler. Every target has those of one AMD Zen 5.
+
+    They were set by timing kernels there, and not read from a manual. To fit one anew, vary it and run the family of
+    `benchmarks/cpu.py` that its description ends with.
+    """
+
+    fma_latency: float = 4.75
+    """A multiply-add's 4 cycles, and some slack, without which every stall counts. (small)"""
+    unaligned_load: float = 1.5
+    """What a load that may straddle two cache lines costs, in aligned ones. (skinny)"""
+    issue_width: float = 40
+    """How many loads add a cycle to a step of the reduction that the multiply-adds bound. It breaks ties. (large)"""
+    l2_rate: float = 24
+    """The bytes that a core reads from its L2 in a cycle. (skinny)"""
+    l3_bytes: int = 16 << 20
+    """About what the last cache holds for one product. (skinny)"""
+    copy_cycles: float = 4
+    """To pack one vector of B whose elements are adjacent. (layer)"""
+    transpose_cycles: float = 10
+    """To pack one whose elements are not. (layer)"""
+    thread_cycles: int = 6_000
+    """Less work than this is not worth a thread. (small, on several threads)"""
+    packed_depth_bytes: int = 4096
+    """The length of a packed block along k. (large)"""
+    block_rows: int = 1024
+    """The rows of a cache block, if their number is not known. (large)"""
+    few_rows: int = 24
+    """Up to so many rows of the output never repay packing B. (skinny)"""
+    few_columns: int = 4
+    """Up to so many columns are best computed as dot products. (skinny)"""
+    tall_caches: int = 8
+    """A product is tall if A would fill L2 so many times, and if its rows are short. (skinny)"""
+    tall_vectors: int = 8
+    """A short row of the output has at most so many vectors. (skinny)"""
+    streamed_rows: int = 96
+    """How many rows of a large B that is not packed are walked side by side, with prefetching. (skinny)"""
+    followed_rows: int = 8
+    """How many the hardware follows without. (skinny)"""
+    packing_lookahead: int = 32
+    """How many rows ahead packing prefetches. (large, with dynamic sizes)"""
+    unrolled_fmas: int = 200
+    """A reduction of up to so many multiply-adds is unrolled whole. (small, batched)"""
+
+
+ZEN_5 = CpuCosts()
 
 
 @dataclass(frozen=True)
@@ -33,6 +79,7 @@ class Target:
     pairs_rows: bool = False
     """Whether the short ends of two rows share a register. That pays where a blend does not hold up a multiply-add."""
     threads: int = 1
+    costs: CpuCosts = ZEN_5
 
     @property
     def flags(self) -> list[str]:
@@ -58,6 +105,45 @@ CPUS = {
     )
 }
 """The best first."""
+
+
+class TileCosts(NamedTuple):
+    """The cycles that a block's tile takes on the units of one kind."""
+
+    area: float
+    """In a step of the reduction, for each element."""
+    edge: float
+    """In a step, for each row and each column, which come from shared memory."""
+    wait: float
+    """The least in a step, however small the tile is."""
+    start: float
+    finish: float
+    """For each element."""
+
+
+class Gpu(NamedTuple):
+    """Both architectures have the costs of one H100 SXM, fitted to the times of `benchmarks/gpu.py` for each plan."""
+
+    shared_bytes: int
+    """The most that a block may have."""
+    multiprocessors: int = 132
+    l2_rate: float = 48
+    """The bytes that one multiprocessor reads from L2 in a cycle."""
+    memory_rate: float = 1700
+    """The bytes that the card's memory gives in a cycle."""
+    busy_threads: int = 1 << 17
+    """So many keep the memory busy."""
+    merge_cycles: float = 6000
+    """The least that the kernel takes which merges the parts of a split reduction."""
+    merge_rate: float = 200
+    """How many partial totals it adds in each further cycle."""
+    wgmma: TileCosts = TileCosts(1 / 32, 0, 0, 500, 1 / 16)
+    mma: TileCosts = TileCosts(1 / 8, 1.2, 400, 700, 1 / 16)
+    fma: TileCosts = TileCosts(1 / 4, 3.8, 700, 100, 1 / 16)
+
+
+GPUS = {"sm_90a": Gpu(shared_bytes=232_448), "sm_80": Gpu(shared_bytes=166_912)}
+ARCHITECTURES = tuple(GPUS)
 
 
 def select(cpu: str | None = None, threads: int | None = None) -> Target:

@@ -7,7 +7,6 @@ __lazy_modules__ = ["gemmc.compiler.tools.page", "rich", "rich.console", "rich.t
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout, suppress
-from dataclasses import dataclass, field
 from functools import partial
 from io import StringIO
 from math import prod
@@ -22,59 +21,29 @@ from gemmc.compiler.backends.c.build import emit_c
 from gemmc.compiler.backends.cuda.build import emit_cuda
 from gemmc.compiler.module import Compilable, as_source, compile
 from gemmc.compiler.tools import machine
-from gemmc.compiler.tools.bottleneck import (
-    Bottleneck,
-    RegisterTile,
-    Roofline,
-    byte_text,
-    cache_for,
-    diagnose,
-    register_tile,
-    threads_in,
-)
+from gemmc.compiler.tools.bottleneck import Roofline, byte_text, cache_for, diagnose, register_tile, threads_in
+from gemmc.compiler.tools.findings import COLUMNS, Findings
 from gemmc.compiler.tools.inputs import make_inputs
 from gemmc.compiler.tools.nest import Level, dimensions, nest_of
 from gemmc.compiler.tools.page import render
 from gemmc.compiler.tools.point import Point, Unknown
-from gemmc.compiler.tools.stages import Stage, payload_of, record
+from gemmc.compiler.tools.stages import payload_of, record
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.gpu.types import Launch
 from gemmc.errors import Error, Source, collecting
 from gemmc.passes.lowering.gpu.matrix import ROW_BYTES
-from gemmc.runtime.arguments import describe
 from gemmc.runtime.cpu.native import Kernel
-from gemmc.runtime.dtypes import Array
 
-COLUMNS = ("loop", "trips", "one trip touches", "fits")
 _TIMED = {True: 2e10, False: 2e8}
 """The most operations that a call may have and still be timed, with vectors and without."""
 
 
-@dataclass
-class Explanation:
+class Explanation(Findings):
     """`str` gives the report, and `html` the page."""
 
-    function: str
-    inputs: Sequence[Array] = field(repr=False)
-    stages: Sequence[Stage] = field(repr=False)
-    code: str = field(repr=False)
-    """The emitted C or CUDA."""
-    facts: dict[str, str] = field(default_factory=dict)
-    rows: Sequence[tuple[str, str, str, str]] = ()
-    """The loop nest on a CPU, under COLUMNS."""
-    tile: RegisterTile | None = None
-    bottleneck: Bottleneck | None = None
-    roofline: Roofline | None = None
-    swizzle: int = 0
-    """The bytes in a swizzled row of shared memory, if any is."""
-
-    @property
-    def title(self) -> str:
-        return f"@{self.function}({', '.join(map(describe, self.inputs))})"
-
     def html(self) -> str:
-        return render(self, COLUMNS)
+        return render(self)
 
     def __str__(self) -> str:
         sides = [Column(name, justify="right", no_wrap=True) for name in COLUMNS[1:]]

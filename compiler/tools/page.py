@@ -7,32 +7,30 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise
 from math import ceil, floor, log10
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gemmc.compiler.tools.bottleneck import Roofline
+from gemmc.compiler.tools.findings import COLUMNS, Findings
 from gemmc.compiler.tools.nest import dimensions
 from gemmc.compiler.tools.stages import Stage
 from gemmc.compiler.tools.tiles import Tiling, last_tiling
 from gemmc.passes.lowering.gpu.matrix import PATTERN_BYTES, ROW_BYTES, UNIT
-
-if TYPE_CHECKING:
-    from gemmc.compiler.tools.explain import Explanation
 
 _SIDE, _LEAST_SIDE = 340, 28
 _PLOT = 520, 240
 _MOST_LINES = 300
 
 
-def render(explanation: Explanation, columns: Sequence[str]) -> str:
+def render(explanation: Findings) -> str:
     loader, roof = PackageLoader(__package__, "."), explanation.roofline
     environment = Environment(
         loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     return environment.get_template("page.html").render(
         it=explanation,
-        columns=columns,
+        columns=COLUMNS,
         figures=list(_figures(explanation)),
         plot=_plot(roof) if roof and roof.operations else None,
         swizzle=_swizzle(explanation.swizzle),
@@ -40,7 +38,7 @@ def render(explanation: Explanation, columns: Sequence[str]) -> str:
     )
 
 
-def _figures(explanation: Explanation) -> Iterator[dict[str, Any]]:
+def _figures(explanation: Findings) -> Iterator[dict[str, Any]]:
     """The tiles of the user's schedule, then those that the automatic one makes, each before it is vectorized."""
     name, drawn = explanation.function, None
     stages = [stage for stage in explanation.stages if stage.step]

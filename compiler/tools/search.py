@@ -1,4 +1,4 @@
-"""Which plans to try next: a step from one that did well, which the model and the timings so far least doubt."""
+"""Which plans to try next: a move from one that did well, which the model and the timings so far least doubt."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gemmc.compiler.tools.space import Choice, Space, Step
+from gemmc.compiler.tools.space import Choice, Move, Space
 from gemmc.passes.schedule.cpu.plan import CpuPlan
 
 _KEPT = 32
@@ -19,7 +19,7 @@ _REPEAT, _FAILURE = 0.03, 0.5
 class _Point:
     choices: dict[int, Choice]
     ratio: float
-    untried: list[tuple[int, Step]]
+    untried: list[tuple[int, Move]]
 
 
 class Search:
@@ -35,11 +35,11 @@ class Search:
         self._add(default, 1)
 
     def propose(self) -> dict[int, CpuPlan] | None:
-        """Plans that have not been tried; None if no step leads to any."""
+        """Plans that have not been tried; None if no move leads to any."""
         while open := [(point, *untried) for point in self._points for untried in point.untried]:
-            self._last = point, group, step = min(open, key=lambda each: self._expected(*each))
-            point.untried.remove((group, step))
-            plans = self._plans(point.choices | {group: step.choice})
+            self._last = point, group, move = min(open, key=lambda each: self._expected(*each))
+            point.untried.remove((group, move))
+            plans = self._plans(point.choices | {group: move.choice})
             if (key := tuple(plans.values())) not in self._seen:
                 self._seen.add(key)
                 return plans
@@ -47,20 +47,20 @@ class Search:
 
     def record(self, ratio: float | None) -> None:
         """The time of the last proposal over that of the default; None if it failed."""
-        point, group, step = self._last
-        self._effects[group, step.change].append(_FAILURE if ratio is None else ratio / point.ratio - 1)
+        point, group, move = self._last
+        self._effects[group, move.change].append(_FAILURE if ratio is None else ratio / point.ratio - 1)
         if ratio is not None:
-            self._add(point.choices | {group: step.choice}, ratio)
+            self._add(point.choices | {group: move.choice}, ratio)
 
-    def _expected(self, point: _Point, group: int, step: Step) -> float:
-        effects = self._effects[group, step.change]
-        doubt = (step.doubt + _REPEAT * (1 + len(effects))) / max(0.1, self._shares[group])
+    def _expected(self, point: _Point, group: int, move: Move) -> float:
+        effects = self._effects[group, move.change]
+        doubt = (move.doubt + _REPEAT * (1 + len(effects))) / max(0.1, self._shares[group])
         return point.ratio * (1 + doubt + (effects[-1] if effects else 0))
 
     def _plans(self, choices: Mapping[int, Choice]) -> dict[int, CpuPlan]:
         return {group: self._spaces[group].plan(choice) for group, choice in choices.items()}
 
     def _add(self, choices: dict[int, Choice], ratio: float) -> None:
-        steps = [(group, step) for group, choice in choices.items() for step in self._spaces[group].steps(choice)]
+        steps = [(group, move) for group, choice in choices.items() for move in self._spaces[group].moves(choice)]
         points = (point for point in (*self._points, _Point(choices, ratio, steps)) if point.untried)
         self._points = sorted(points, key=lambda point: point.ratio)[:_KEPT]

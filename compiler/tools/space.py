@@ -1,4 +1,4 @@
-"""The plans that the scheduler can write for a group, each a few steps away from the one that its model picks."""
+"""The plans that the scheduler can write for a group, each a few moves away from the one that its model picks."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from gemmc.passes.schedule.cpu.memory import packings, packs_b
 from gemmc.passes.schedule.cpu.model import choose_plan, plan_around
 from gemmc.passes.schedule.cpu.plan import CpuPlan, Packing, Prefetch
 from gemmc.passes.schedule.cpu.problem import Problem
-from gemmc.passes.schedule.cpu.registers import Tile, best_tile, ceil_div, ranked_tiles
+from gemmc.passes.schedule.cpu.registers import Tile, best_tile, ranked_tiles
+from gemmc.passes.schedule.sizes import ceil_div
 
 _TILES = 24
 """How many of the model's best are tried."""
@@ -21,7 +22,7 @@ _TILES = 24
 class Choice:
     """What is decided in the model's place. It fills in the rest, and each None."""
 
-    turned: bool
+    transposed: bool
     packs_b: bool
     tile: Tile
     fitted: bool = False
@@ -36,7 +37,7 @@ class Choice:
     """One of "none", "n" and "k"."""
 
 
-class Step(NamedTuple):
+class Move(NamedTuple):
     choice: Choice
     change: object
     """The same for the same change to another choice."""
@@ -63,14 +64,18 @@ class _AsStatic(_Fitted):
 class Space:
     def __init__(self, problem: Problem, trips: Sequence[int]) -> None:
         self._problem, self._trips = problem, tuple(trips)
-        p = replace(problem, turned=choose_plan(problem).along is not None)
-        self.default = Choice(p.turned, packs_b(p), best_tile(p, packs_b(p)))
+        p = replace(problem, transposed=choose_plan(problem).along is not None)
+        self.default = Choice(p.transposed, packs_b(p), best_tile(p, packs_b(p)))
 
     def _posed(self, choice: Choice, kind: type[_Fitted] = _Fitted) -> Problem:
-        return kind(self._problem.group, self._problem.target, choice.turned, choice.packs_b, self._trips)
+        return kind(self._problem.group, self._problem.target, choice.transposed, choice.packs_b, self._trips)
 
     def plan(self, choice: Choice) -> CpuPlan:
-        p = self._posed(choice) if choice.fitted else replace(self._problem, turned=choice.turned, packs=choice.packs_b)
+        p = (
+            self._posed(choice)
+            if choice.fitted
+            else replace(self._problem, transposed=choice.transposed, packs=choice.packs_b)
+        )
         if choice.threaded is False:
             p = replace(p, target=replace(p.target, threads=1))
         plan = plan_around(p, choice.tile, _packed(p, choice))
@@ -90,54 +95,54 @@ class Space:
             prefetch=_prefetch(p, choice, plan),
         )
 
-    def steps(self, choice: Choice) -> Iterator[Step]:
-        def step(doubt: float, **changes: Any) -> Step:
-            return Step(replace(choice, **changes), tuple(changes.items()), doubt)
+    def moves(self, choice: Choice) -> Iterator[Move]:
+        def move(doubt: float, **changes: Any) -> Move:
+            return Move(replace(choice, **changes), tuple(changes.items()), doubt)
 
         def tiles(**changes: Any) -> list[Tile]:
             posed = self._posed(changed := replace(choice, **changes), _AsStatic)
             return ranked_tiles(posed, changed.packs_b)[:_TILES]
 
         p, plan, ranked = self._posed(choice), self.plan(choice), tiles()
-        yield step(0, fitted=True)
+        yield move(0, fitted=True)
         for rank, tile in enumerate(ranked):
-            yield step(0.004 * rank + 0.3 * (tile.cycles / (ranked[0].cycles or 1) - 1) * bool(rank), tile=tile)
+            yield move(0.004 * rank + 0.3 * (tile.cycles / (ranked[0].cycles or 1) - 1) * bool(rank), tile=tile)
         if p.target.threads > 1:
-            yield step(0.01, threaded=not plan.threaded)
-        yield step(0.01, swapped=not choice.swapped)
+            yield move(0.01, threaded=not plan.threaded)
+        yield move(0.01, swapped=not choice.swapped)
         for loop in (loop for loop in (p.k, p.n, p.m, *p.batch) if loop is not None):
             now = min(plan.blocks[loop] or p.size(loop), p.size(loop))
             for doubt, factor in ((0.015, 1 / 2), (0.015, 2), (0.03, 1 / 4), (0.03, inf)):
                 size = int(min(now * factor, p.size(loop)))
                 if size != now and size >= plan.tile[loop] * (8 if loop == p.k else 1):
                     blocks = tuple(sorted((dict(choice.blocks) | {loop: size}).items()))
-                    yield Step(replace(choice, blocks=blocks), (loop, factor), doubt)
+                    yield Move(replace(choice, blocks=blocks), (loop, factor), doubt)
         if p.k is not None:
-            yield from (step(0.01 + 0.004 * count, unroll=count) for count in (1, 2, 4, 8))
+            yield from (move(0.01 + 0.004 * count, unroll=count) for count in (1, 2, 4, 8))
         if p.b is None:
             return
-        yield step(0, packs_b=not choice.packs_b, tile=tiles(packs_b=not choice.packs_b)[0])
-        yield step(0.03, packs_a=not any(packing.operand == p.a for packing in plan.packed))
-        yield from (step(0.025, prefetch=way) for way in ("none", "n", "k"))
-        other = replace(p, turned=not p.turned)
+        yield move(0, packs_b=not choice.packs_b, tile=tiles(packs_b=not choice.packs_b)[0])
+        yield move(0.03, packs_a=not any(packing.operand == p.a for packing in plan.packed))
+        yield from (move(0.025, prefetch=way) for way in ("none", "n", "k"))
+        other = replace(p, transposed=not p.transposed)
         if other.b == p.a and p.is_static(p.m) and p.is_static(p.n):
             packs = packs_b(replace(other, packs=None))
-            tile = tiles(turned=other.turned, packs_b=packs)[0]
+            tile = tiles(transposed=other.transposed, packs_b=packs)[0]
             doubt = 0.02 + 0.05 * (tile.cycles / ranked[0].cycles - 1)
-            yield Step(Choice(other.turned, packs, tile), other.turned, doubt)
+            yield Move(Choice(other.transposed, packs, tile), other.transposed, doubt)
 
 
 def _packed(p: Problem, choice: Choice) -> tuple[Packing, ...]:
     packed = packings(p, choice.tile)
     if choice.packs_a is None or p.a is None:
         return packed
-    words = p.dot_terms > 1 and not choice.tile.wide_sum
+    interleaved = p.dot_terms > 1 and not choice.tile.along_k
     others = tuple(packing for packing in packed if packing.operand != p.a)
-    return others + (Packing(p.a, 2, p.k if words else None, words),) * choice.packs_a
+    return others + (Packing(p.a, 2, p.k if interleaved else None, interleaved),) * choice.packs_a
 
 
 def _prefetch(p: Problem, choice: Choice, plan: CpuPlan) -> Prefetch | None:
-    if choice.prefetch is None or p.b is None or choice.packs_b or choice.tile.wide_sum:
+    if choice.prefetch is None or p.b is None or choice.packs_b or choice.tile.along_k:
         return plan.prefetch
     ahead = {"n": {p.n: 2 * choice.tile.columns}, "k": {p.k: 16}}.get(choice.prefetch)
     return Prefetch(p.b, tuple(ahead.get(loop, 0) for loop in p.loops_of(p.b))) if ahead else None

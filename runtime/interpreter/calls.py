@@ -13,7 +13,7 @@ from xdsl.ir import Attribute, Operation
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.structured import Structured
 from gemmc.runtime.interpreter import ownership
-from gemmc.runtime.interpreter.code import Code, Frame, Step, located, step
+from gemmc.runtime.interpreter.code import Code, Frame, Instruction, instruction, located
 from gemmc.runtime.interpreter.printing import call_utility
 from gemmc.runtime.interpreter.storage import Fault, MemRef, MemRefType, constant, dtype_of, overlap, readable
 
@@ -101,8 +101,8 @@ def _release(value: Any, type: Attribute) -> object:
     return np.array(value) if ir.is_vector(type) else value
 
 
-@step("func.call")
-def _call(op: Operation, code: Code) -> Step:
+@instruction("func.call")
+def _call(op: Operation, code: Code) -> Instruction:
     callee, read, write = code.program.symbol(op, "callee"), code.reader(op.operands), code.writer(op.results)
     if callee.regions[0].first_block is None:
         return code.applying(call_utility(op), op)
@@ -113,6 +113,6 @@ def _call(op: Operation, code: Code) -> Step:
     return run
 
 
-@step("memref.get_global")
+@instruction("memref.get_global")
 def _get_global(op: Operation, code: Code) -> None:
     code.initial[code.slot(op.results[0])] = code.program.global_memref(code.program.symbol(op, "name"))

@@ -1,10 +1,10 @@
-"""Decodes each op of a function, once, into a step: a closure over a frame that has a slot for each SSA value."""
+"""Decodes each op of a function, once, into an instruction: a closure over a frame with a slot for each value."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
@@ -12,28 +12,26 @@ from xdsl.traits import IsTerminator
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.registry import GPU
+from gemmc.dialects.core.structured import Structured
 from gemmc.dialects.core.table import RuleTable
 from gemmc.errors import Error
 from gemmc.runtime.interpreter import ownership
-from gemmc.runtime.interpreter.storage import Fault, dtype_of
-
-if TYPE_CHECKING:
-    from gemmc.runtime.interpreter.calls import Interpreter
+from gemmc.runtime.interpreter.storage import Fault, MemRef, dtype_of
 
 Frame = list[Any]
-Step = Callable[[Frame], object]
+Instruction = Callable[[Frame], object]
 Body = Callable[[Frame, Sequence[Any]], Sequence[Any]]
 """Runs a block on the values of its arguments, and gives those of its terminator's operands."""
 Kernel = Callable[..., Any]
 """Takes the values of an op's operands, and gives its result, or a sequence of them if it has several."""
 
-RULES = RuleTable[Callable[[Operation, "Code"], Step | None]]("the interpreter cannot run {}")
+RULES = RuleTable[Callable[[Operation, "Code"], Instruction | None]]("the interpreter cannot run {}")
 RULES.refuse(*GPU, remedy="use the back end cuda or simulator")
 RULES.refuse(Trait.TOP_LEVEL, remedy="move it out of the function")
 RULES.refuse("memref.extract_aligned_pointer_as_index", remedy="pass the memref in place of its address")
 RULES.refuse("affine.vector_load", "affine.vector_store", remedy="run --lower-affine first")
 RULES.refuse("tensor.generate", remedy="write it as a linalg.generic")
-step = RULES.on
+instruction = RULES.on
 """Registers the decoder of ops that need the frame or the program."""
 KERNELS: dict[str, Callable[[Operation], Kernel]] = {}
 
@@ -69,10 +67,20 @@ def filler(mixed: Iterable[ir.Mixed]) -> Callable[[Sequence[Any]], list[int]]:
     return fill
 
 
+class Linker(Protocol):
+    """What a function needs of its module."""
+
+    watch: Callable[[Structured, Sequence[int]], None] | None
+
+    def symbol(self, user: Operation, key: str) -> Operation: ...
+    def function(self, op: Operation) -> Callable[[Sequence[Any]], Sequence[Any]]: ...
+    def global_memref(self, op: Operation) -> MemRef: ...
+
+
 class Code:
     """The decoder of one function. `initial` is the frame that each call starts from, with the constants in place."""
 
-    def __init__(self, program: Interpreter, function: Operation) -> None:
+    def __init__(self, program: Linker, function: Operation) -> None:
         self.program = program
         self.initial: Frame = []
         self._slots: dict[SSAValue, int] = {}
@@ -102,41 +110,41 @@ class Code:
 
     def block(self, block: Block, without: Sequence[Operation] = (), giving: Sequence[SSAValue] | None = None) -> Body:
         """The block less the ops in `without`. It gives the values in `giving`, if not those that it yields."""
-        origins: dict[Step, Operation] = {}
+        origins: dict[Instruction, Operation] = {}
         for op in block.ops:
             if op not in without:
                 origins |= dict.fromkeys(self._decode(op), op)
         if giving is None:
             giving = block.last_op.operands if block.last_op and block.last_op.has_trait(IsTerminator) else ()
-        steps, enter, leave = list(origins), self.writer(block.args), self.reader(giving)
+        instructions, enter, leave = list(origins), self.writer(block.args), self.reader(giving)
 
         def run(frame: Frame, arguments: Sequence[Any]) -> Sequence[Any]:
             enter(frame, arguments)
             try:
-                for step in steps:
-                    step(frame)
+                for instruction in instructions:
+                    instruction(frame)
             except (Fault, MemoryError, RecursionError) as fault:
-                raise located(origins[step], fault) from None
+                raise located(origins[instruction], fault) from None
             return leave(frame)
 
         return run
 
-    def _decode(self, op: Operation) -> list[Step]:
-        steps: list[Step | None] = []
+    def _decode(self, op: Operation) -> list[Instruction]:
+        instructions: list[Instruction | None] = []
         try:
             if shared := ownership.shared_operands(op, self._positions):
                 read = self.reader(shared)
-                steps.append(lambda frame: ownership.freeze(read(frame)))
-            steps.append(RULES.require(op)(op, self))
+                instructions.append(lambda frame: ownership.freeze(read(frame)))
+            instructions.append(RULES.require(op)(op, self))
         except (Fault, MemoryError, RecursionError) as fault:
             raise located(op, fault) from None
         except Error as error:
             error.place = error.place or ir.place(op)
             raise
-        return [step for step in steps if step]
+        return [instruction for instruction in instructions if instruction]
 
-    def applying(self, kernel: Kernel, op: Operation) -> Step:
-        """The step that calls `kernel` on the op's operands and keeps its results."""
+    def applying(self, kernel: Kernel, op: Operation) -> Instruction:
+        """The instruction that calls `kernel` on the op's operands and keeps its results."""
         read, write = self.reader(operands(op)), self.writer(op.results)
         if len(op.results) != 1:
             return lambda frame: write(frame, kernel(*read(frame)))

@@ -12,16 +12,16 @@ from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.views import Loop
 from gemmc.runtime.interpreter.affine import evaluator
-from gemmc.runtime.interpreter.code import Body, Code, Frame, Kernel, Step, filler, kernel, step
+from gemmc.runtime.interpreter.code import Body, Code, Frame, Instruction, Kernel, filler, instruction, kernel
 from gemmc.runtime.interpreter.storage import Fault, dtype_of
 
 
-@step(Trait.TERMINATOR)
+@instruction(Trait.TERMINATOR)
 def _terminator(op: Operation, code: Code) -> None:
     """The op around it takes its operands."""
 
 
-@step("transform")
+@instruction("transform")
 def _schedule(op: Operation, code: Code) -> None:
     """A schedule is no part of the program."""
 
@@ -51,7 +51,7 @@ def points(ranges: Sequence[range]) -> Iterator[tuple[np.int64, ...]]:
                 yield (*outer, np.int64(index))
 
 
-def _counted(op: Operation, code: Code, trips: Callable[[Frame], range]) -> Step:
+def _counted(op: Operation, code: Code, trips: Callable[[Frame], range]) -> Instruction:
     inits = code.reader(op.operands[len(op.operands) - len(op.results) :])
     body, write, index = code.block(ir.body(op)), code.writer(op.results), dtype_of(ir.body(op).args[0]).type
 
@@ -64,16 +64,16 @@ def _counted(op: Operation, code: Code, trips: Callable[[Frame], range]) -> Step
     return run
 
 
-@step("scf.for")
-def _for(op: Operation, code: Code) -> Step:
+@instruction("scf.for")
+def _for(op: Operation, code: Code) -> Instruction:
     if ir.flag(op, "unsignedCmp"):
         raise Fault("with an unsigned comparison is not supported; use a signed one")
     bounds = code.reader(op.operands[:3])
     return _counted(op, code, lambda frame: _trips(*bounds(frame)))
 
 
-@step("affine.for")
-def _affine_for(op: Operation, code: Code) -> Step:
+@instruction("affine.for")
+def _affine_for(op: Operation, code: Code) -> Instruction:
     lowers, uppers = (code.reader(group) for group in ir.segments(op)[:2])
     lower, upper = (evaluator(ir.affine_map(op, name)) for name in ("lowerBoundMap", "upperBoundMap"))
     stride = ir.integer(op, "step")
@@ -86,8 +86,8 @@ def _space(code: Code, *lists: Sequence[ir.Mixed]) -> Callable[[Frame], Iterator
     return lambda frame: points(list(map(_trips, *(fill(read(frame)) for fill, read in parts))))
 
 
-@step("scf.forall")
-def _forall(op: Operation, code: Code) -> Step:
+@instruction("scf.forall")
+def _forall(op: Operation, code: Code) -> Instruction:
     loop = Loop.of(op)
     space, inits = _space(code, loop.lowers, loop.uppers, loop.steps), code.reader(loop.inits)
     body, write = code.block(ir.body(op), giving=loop.carried), code.writer(op.results)
@@ -101,8 +101,8 @@ def _forall(op: Operation, code: Code) -> Step:
     return run
 
 
-@step("scf.parallel")
-def _parallel(op: Operation, code: Code) -> Step:
+@instruction("scf.parallel")
+def _parallel(op: Operation, code: Code) -> Instruction:
     *bounds, initial = ir.segments(op)
     space, inits = _space(code, *bounds), code.reader(initial)
     body, write = code.block(ir.body(op)), code.writer(op.results)
@@ -118,8 +118,8 @@ def _parallel(op: Operation, code: Code) -> Step:
     return run
 
 
-@step("scf.while")
-def _while(op: Operation, code: Code) -> Step:
+@instruction("scf.while")
+def _while(op: Operation, code: Code) -> Instruction:
     before, after = _regions(op, code)
     inits, write = code.reader(op.operands), code.writer(op.results)
 
@@ -136,23 +136,23 @@ def _regions(op: Operation, code: Code) -> list[Body]:
     return [code.block(region.block) if region.first_block else lambda frame, arguments: () for region in op.regions]
 
 
-def _branching(op: Operation, code: Code, choose: Kernel) -> Step:
+def _branching(op: Operation, code: Code, choose: Kernel) -> Instruction:
     """Runs the region whose number `choose` gives for the operands."""
     regions, read, write = _regions(op, code), code.reader(op.operands), code.writer(op.results)
     return lambda frame: write(frame, regions[choose(*read(frame))](frame, ()))
 
 
-@step("scf.if")
-def _if(op: Operation, code: Code) -> Step:
+@instruction("scf.if")
+def _if(op: Operation, code: Code) -> Instruction:
     return _branching(op, code, lambda condition: 0 if condition else 1)
 
 
-@step("scf.index_switch")
-def _switch(op: Operation, code: Code) -> Step:
+@instruction("scf.index_switch")
+def _switch(op: Operation, code: Code) -> Instruction:
     regions = {case: number for number, case in enumerate(ir.ints(op, "cases"), 1)}
     return _branching(op, code, lambda index: regions.get(index, 0))
 
 
-@step("scf.execute_region", "scf.forall.in_parallel", "memref.alloca_scope")
-def _scope(op: Operation, code: Code) -> Step:
+@instruction("scf.execute_region", "scf.forall.in_parallel", "memref.alloca_scope")
+def _scope(op: Operation, code: Code) -> Instruction:
     return _branching(op, code, lambda: 0)

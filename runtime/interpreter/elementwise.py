@@ -10,13 +10,13 @@ from xdsl.ir import Operation
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import FLOAT_PREDICATES, INTEGER_PREDICATES
 from gemmc.runtime.interpreter import arithmetic
-from gemmc.runtime.interpreter.code import Code, Kernel, kernel, operands, step
+from gemmc.runtime.interpreter.code import Code, Kernel, instruction, kernel, operands
 from gemmc.runtime.interpreter.storage import Fault, allocate, check_shape, constant, dtype_of
 
 NAMES = (*arithmetic.NAMES, *arithmetic.CASTS, "arith.cmpi", "arith.cmpf")
 
 
-@step("arith.constant")
+@instruction("arith.constant")
 def _constant(op: Operation, code: Code) -> None:
     code.initial[code.slot(op.results[0])] = constant(op.properties["value"], op.results[0].type)
 

@@ -15,7 +15,7 @@ from gemmc.dialects.core import ir, views
 from gemmc.dialects.core.views import Slice
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter.affine import evaluator
-from gemmc.runtime.interpreter.code import Code, Kernel, filler, kernel, step
+from gemmc.runtime.interpreter.code import Code, Kernel, filler, instruction, kernel
 from gemmc.runtime.interpreter.storage import (
     Fault,
     MemRef,
@@ -71,7 +71,7 @@ def _affine_access(op: Operation) -> Kernel:
     return lambda value, memref, *values: _store(value, memref, *indices(values))
 
 
-@step("memref.prefetch")
+@instruction("memref.prefetch")
 def _prefetch(op: Operation, code: Code) -> None:
     """A hint, which may name any address."""
 

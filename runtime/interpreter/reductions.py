@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gemmc.dialects import arith
+from gemmc.dialects.core.contraction import MatmulLoops
 from gemmc.limits import SUM_BLOCK
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter import arithmetic
@@ -64,23 +65,20 @@ def fold(
 
 
 @dataclass(frozen=True)
-class Product:
+class BlasCall:
     """A contraction as a batch of matrix products: for each operand, its axes in the three groups that these need."""
 
     groups: Sequence[Sequence[Sequence[int]]]
 
     @staticmethod
-    def of(left: Sequence[int], right: Sequence[int], out: Sequence[int], dtype: DType) -> Product | None:
+    def of(left: Sequence[int], right: Sequence[int], out: Sequence[int], dtype: DType) -> BlasCall | None:
         """From the loops that index each operand; None if that is no such batch, or must round at every step."""
-        batch = [loop for loop in out if loop in left and loop in right]
-        rows = [loop for loop in out if loop in left and loop not in right]
-        columns = [loop for loop in out if loop in right and loop not in left]
-        inner = [loop for loop in left if loop in right and loop not in out]
-        plan = ((left, (batch, rows, inner)), (right, (batch, inner, columns)), (out, (batch, rows, columns)))
+        batch, m, n, k = MatmulLoops.of(left, right, out)
+        operands = (left, (batch, m, k)), (right, (batch, k, n)), (out, (batch, m, n))
         exact = dtype.kind == "i" or dtype in (np.float32, np.float64)
-        if not exact or any(len(dims) != sum(map(len, groups)) for dims, groups in plan):
+        if not exact or any(len(dims) != sum(map(len, groups)) for dims, groups in operands):
             return None
-        return Product([[[dims.index(loop) for loop in group] for group in groups] for dims, groups in plan])
+        return BlasCall([[[dims.index(loop) for loop in group] for group in groups] for dims, groups in operands])
 
     @staticmethod
     def can_add_to(out: Array) -> bool:

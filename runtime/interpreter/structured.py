@@ -19,10 +19,10 @@ from gemmc.dialects.core.structured import Structured, plain_dims, projected_dim
 from gemmc.limits import SUM_BLOCK
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter.affine import evaluator
-from gemmc.runtime.interpreter.code import Code, Frame, Step, step
+from gemmc.runtime.interpreter.code import Code, Frame, Instruction, instruction
 from gemmc.runtime.interpreter.control import points
 from gemmc.runtime.interpreter.ownership import owned
-from gemmc.runtime.interpreter.reductions import Product, aligned, fold
+from gemmc.runtime.interpreter.reductions import BlasCall, aligned, fold
 from gemmc.runtime.interpreter.storage import Fault, check_indices, dtype_of, overlap, readable, writable
 
 BOX_POINTS = 1 << 17
@@ -35,13 +35,13 @@ def _broadcasts(op: Operation) -> bool:
     return (computes or reads_element) and all(map(_is_scalar, op.results))
 
 
-@step("linalg.index")
+@instruction("linalg.index")
 def _index(op: Operation, code: Code) -> None:
     """The structured op around it fills its slot."""
 
 
-@step(Trait.STRUCTURED)
-def _structured(op: Operation, code: Code) -> Step:
+@instruction(Trait.STRUCTURED)
+def _structured(op: Operation, code: Code) -> Instruction:
     return _Nest(Structured.of(op), code).run
 
 
@@ -73,7 +73,7 @@ class _Nest:
         self.product = None
         if view.factors:
             left, right, out = (dims or () for dims in self.dims)
-            self.product = Product.of(left, right, out, dtype_of(view.outputs[0]))
+            self.product = BlasCall.of(left, right, out, dtype_of(view.outputs[0]))
             self.factors = code.block(view.body, ops[-3:], view.factors)
 
     def run(self, frame: Frame) -> None:

@@ -12,7 +12,7 @@ from xdsl.ir import Operation
 from gemmc.dialects.core import ir, views
 from gemmc.dialects.core.views import Layout, Slice
 from gemmc.runtime.dtypes import Array
-from gemmc.runtime.interpreter.code import Code, Frame, Kernel, Step, filler, kernel, step
+from gemmc.runtime.interpreter.code import Code, Frame, Instruction, Kernel, filler, instruction, kernel
 from gemmc.runtime.interpreter.control import points
 from gemmc.runtime.interpreter.ownership import owned
 from gemmc.runtime.interpreter.storage import (
@@ -152,8 +152,8 @@ def _insert_slice(op: Operation) -> Kernel:
     return run
 
 
-@step("tensor.parallel_insert_slice")
-def _parallel_insert_slice(op: Operation, code: Code) -> Step:
+@instruction("tensor.parallel_insert_slice")
+def _parallel_insert_slice(op: Operation, code: Code) -> Instruction:
     insert, read, shared = _insert_slice(op), code.reader(op.operands), code.slot(op.operands[1])
 
     def run(frame: Frame) -> None:
@@ -224,8 +224,8 @@ def _padded(tensor: Array, low: Sequence[int], high: Sequence[int], value: Any) 
     return result
 
 
-@step("tensor.pad")
-def _pad(op: Operation, code: Code) -> Step:
+@instruction("tensor.pad")
+def _pad(op: Operation, code: Code) -> Instruction:
     low, high = views.padding_widths(op)
     fill, read, body = filler((*low, *high)), code.reader(op.operands), code.block(ir.body(op))
     varies, write = any(map(ir.users, ir.body(op).args)), code.writer(op.results)

@@ -12,8 +12,8 @@ from gemmc.dialects.core.structured import projected_dims, reduction_flags
 from gemmc.dialects.vector.rules import iteration_shape
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter import arithmetic
-from gemmc.runtime.interpreter.code import Code, Frame, Kernel, Step, filler, kernel, step
-from gemmc.runtime.interpreter.reductions import Product, aligned, combiner, fold, identity
+from gemmc.runtime.interpreter.code import Code, Frame, Instruction, Kernel, filler, instruction, kernel
+from gemmc.runtime.interpreter.reductions import BlasCall, aligned, combiner, fold, identity
 from gemmc.runtime.interpreter.storage import allocate, check_indices, dtype_of
 
 _POISON_POSITION = -1
@@ -105,8 +105,8 @@ def _mask_value(op: Operation) -> Kernel:
     return run
 
 
-@step("vector.mask")
-def _mask(op: Operation, code: Code) -> Step:
+@instruction("vector.mask")
+def _mask(op: Operation, code: Code) -> Instruction:
     """The op inside takes the mask as its last operand."""
     body, read, write = code.block(ir.body(op)), code.reader(op.operands), code.writer(op.results)
 
@@ -153,7 +153,7 @@ def _outer_product(op: Operation) -> Kernel:
 def _contract(op: Operation) -> Kernel:
     kind, dtype, flags = ir.word(op, "kind"), dtype_of(op.results[0]), reduction_flags(op)
     left_dims, right_dims, out_dims = (projected_dims(map) or () for map in ir.affine_maps(op))
-    product = Product.of(left_dims, right_dims, out_dims, dtype) if kind == "add" else None
+    product = BlasCall.of(left_dims, right_dims, out_dims, dtype) if kind == "add" else None
     order = [*(loop for loop, reduces in enumerate(flags) if reduces), *out_dims]
     multiply, space = combiner("mul", dtype), [iteration_shape(op)[loop] for loop in order]
 

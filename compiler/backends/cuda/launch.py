@@ -18,7 +18,7 @@ from gemmc.dialects.core import ir
 from gemmc.dialects.gpu import types as gpu
 from gemmc.dialects.nvgpu import types as nvgpu
 from gemmc.passes.analysis.effects import symbol
-from gemmc.target import BLOCK_THREADS, SHARED_BYTES
+from gemmc.target import BLOCK_THREADS, GPUS
 
 _DYNAMIC_ALIGNMENT, _TILE_ALIGNMENT = 1024, 128
 _PRIMITIVES = {"cluster_dim": "cluster_count", "cluster_dim_blocks": "cluster_dim"}
@@ -129,7 +129,7 @@ def _launch(e: Emitter, op: Operation) -> Lanes:
     e.shared_offsets = _lay_out(view)
     e.on_stack.update(ir.walk(op, "memref.alloc"))
     shared_bytes = add(e.shared_offsets[None], e.integer(view.shared_bytes or 0))
-    if isinstance(shared_bytes, int) and shared_bytes > (most := SHARED_BYTES[file.arch]):
+    if isinstance(shared_bytes, int) and shared_bytes > (most := GPUS[file.arch].shared_bytes):
         raise ir.error(op, f"this kernel needs {shared_bytes} bytes of shared memory, but {file.arch} has {most}")
     with e.outlined() as body:
         e.launch, e.shared = view, file.device

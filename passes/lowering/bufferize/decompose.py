@@ -189,8 +189,8 @@ def _unpack(b: Build, op: Operation) -> SSAValue:
     strips, sizes = _strips(layout), b.sizes(layout.packed)
     order = [dim for strip in strips for dim in strip]
     sizes = [sizes[dim] for dim in order]
-    turned = b.linalg("linalg.transpose", [layout.packed], [b.empty(sizes, layout.packed)], permutation=order)
-    padded = _regroup(b, "collapse", turned.results[0], strips, sizes)
+    transposed = b.linalg("linalg.transpose", [layout.packed], [b.empty(sizes, layout.packed)], permutation=order)
+    padded = _regroup(b, "collapse", transposed.results[0], strips, sizes)
     part = b.slice(padded, [0] * len(strips), b.sizes(layout.plain))
     return b.linalg("linalg.copy", [part], [layout.plain]).results[0]
 

@@ -18,9 +18,9 @@ from gemmc.dialects.core import ir
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.lowering.gpu.build import WARP, KernelBuild
 from gemmc.passes.lowering.gpu.chain import iteration
+from gemmc.passes.lowering.gpu.matmul import Matmul
 from gemmc.passes.lowering.gpu.matrix import ROW_BYTES, UNIT
 from gemmc.passes.lowering.gpu.plan import GpuPlan
-from gemmc.passes.lowering.gpu.product import Product
 from gemmc.passes.lowering.gpu.ring import Layout, Stages, launch_ring
 
 _SIDES = (16, 32, 64, 128)
@@ -30,13 +30,13 @@ _RUN = 4
 """How many adjacent elements a thread reads at once."""
 
 
-def fma_layout(product: Product, plan: GpuPlan) -> Layout:
-    sizes, area = [ir.element_bytes(factor.array) for factor in product.factors], prod(plan.tile)
+def fma_layout(matmul: Matmul, plan: GpuPlan) -> Layout:
+    sizes, area = [ir.element_bytes(factor.array) for factor in matmul.factors], prod(plan.tile)
     depth = ROW_BYTES // (2 if area == max(_OWN_TILES) else 1) // max(4, *sizes)
     return Layout(area // prod(_OWN_TILES[area]), max(depth, UNIT // min(sizes)), UNIT)
 
 
-def fma_refusal(product: Product, plan: GpuPlan) -> str | None:
+def fma_refusal(matmul: Matmul, plan: GpuPlan) -> str | None:
     return None if set(plan.tile) <= set(_SIDES) else f"each side of its tile must be one of {list(_SIDES)}"
 
 
@@ -76,9 +76,9 @@ def _places(b: KernelBuild, thread: Index, rows: int, columns: int) -> tuple[Ind
     return warp_row * (WARP // across) + row, warp_column * across + column
 
 
-def launch_fma(b: KernelBuild, product: Product, plan: GpuPlan) -> None:
-    view, layout, counts = product.chain.anchor, fma_layout(product, plan), _OWN_TILES[prod(plan.tile)]
-    with launch_ring(b, product, plan, layout) as ring:
+def launch_fma(b: KernelBuild, matmul: Matmul, plan: GpuPlan) -> None:
+    view, layout, counts = matmul.chain.anchor, fma_layout(matmul, plan), _OWN_TILES[prod(plan.tile)]
+    with launch_ring(b, matmul, plan, layout) as ring:
         tiles, totals = ring.tiles, b.registers("totals", counts, view.outputs[0])
         places = _places(b, ring.thread, *(side // count for side, count in zip(plan.tile, counts, strict=True)))
         both = left, right = [_Reader(b, *each) for each in zip(ring.factors, counts, places, strict=True)]

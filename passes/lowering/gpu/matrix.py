@@ -17,7 +17,7 @@ from gemmc.dialects.core import ir, views
 from gemmc.dialects.core.views import SLICE_LISTS
 from gemmc.passes.analysis.index import Index, product_of
 from gemmc.passes.lowering.gpu.build import KernelBuild
-from gemmc.passes.lowering.gpu.product import Factor
+from gemmc.passes.lowering.gpu.matmul import Factor
 from gemmc.passes.lowering.gpu.threads import each_element
 
 UNIT = 16

@@ -17,9 +17,9 @@ from gemmc.dialects.core.builder import array_of
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.lowering.gpu.build import WARP, KernelBuild, int32
 from gemmc.passes.lowering.gpu.chain import Point
+from gemmc.passes.lowering.gpu.matmul import Matmul
 from gemmc.passes.lowering.gpu.matrix import MMA_BYTES, ROW_BYTES
 from gemmc.passes.lowering.gpu.plan import GpuPlan
-from gemmc.passes.lowering.gpu.product import Product
 from gemmc.passes.lowering.gpu.ring import Layout, Stages, launch_ring
 
 
@@ -28,13 +28,13 @@ def _warps(plan: GpuPlan) -> tuple[int, int]:
     return 2, 4 if plan.tile[1] > 64 else 2
 
 
-def mma_layout(product: Product, plan: GpuPlan) -> Layout:
-    size = ir.element_bytes(product.factors[0].array)
+def mma_layout(matmul: Matmul, plan: GpuPlan) -> Layout:
+    size = ir.element_bytes(matmul.factors[0].array)
     return Layout(prod(_warps(plan)) * WARP, ROW_BYTES // size, MMA_BYTES if size == 8 else 0, late=size == 8)
 
 
-def mma_refusal(product: Product, plan: GpuPlan) -> str | None:
-    sides = (32, 64, 128) if ir.bits(product.factors[0].array) == 64 else (64, 128)
+def mma_refusal(matmul: Matmul, plan: GpuPlan) -> str | None:
+    sides = (32, 64, 128) if ir.bits(matmul.factors[0].array) == 64 else (64, 128)
     return None if set(plan.tile) <= set(sides) else f"each side of its tile must be one of {list(sides)}"
 
 
@@ -53,13 +53,13 @@ def _fragment(b: KernelBuild, stages: Stages, stage: Index, first: Index, k: Ind
     return b.value("nvgpu.ldmatrix", type, stages.shared, place, transpose=stages.transposed, numTiles=count)
 
 
-def launch_mma(b: KernelBuild, product: Product, plan: GpuPlan) -> None:
-    layout, warps = mma_layout(product, plan), _warps(plan)
-    with launch_ring(b, product, plan, layout) as ring:
+def launch_mma(b: KernelBuild, matmul: Matmul, plan: GpuPlan) -> None:
+    layout, warps = mma_layout(matmul, plan), _warps(plan)
+    with launch_ring(b, matmul, plan, layout) as ring:
         tiles, (*warp, line, pair) = ring.tiles, b.digits(ring.thread, warps[1], 8, 4)
         height, width = (side // count for side, count in zip(plan.tile, warps, strict=True))
         top, left = warp[0] * height, warp[1] * width
-        totals = b.registers("totals", [height // 16, width // 8, 2, 2], product.chain.anchor.outputs[0])
+        totals = b.registers("totals", [height // 16, width // 8, 2, 2], matmul.chain.anchor.outputs[0])
 
         @contextmanager
         def each_pair() -> Iterator[tuple[list[Index], Point]]:

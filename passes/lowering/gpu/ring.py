@@ -19,9 +19,9 @@ from gemmc.dialects.nvgpu import types as nvgpu
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.lowering.gpu.build import KernelBuild, int32
 from gemmc.passes.lowering.gpu.chain import Point
+from gemmc.passes.lowering.gpu.matmul import Factor, Matmul
 from gemmc.passes.lowering.gpu.matrix import PATTERN_BYTES, Matrix, aligned, factor_order
 from gemmc.passes.lowering.gpu.plan import GpuPlan
-from gemmc.passes.lowering.gpu.product import Factor, Product
 from gemmc.passes.lowering.gpu.tiles import Tiles
 
 
@@ -41,10 +41,10 @@ class Layout:
         """A stage's two loops. Swizzled ones are read by ldmatrix, which cannot transpose every type."""
         return factor_order(factor, k, any_type=self.padding > 0)
 
-    def stage_bytes(self, product: Product, plan: GpuPlan) -> int:
+    def stage_bytes(self, matmul: Matmul, plan: GpuPlan) -> int:
         total = 0
-        for factor, side in zip(product.factors, plan.tile, strict=True):
-            rows = side if self.order(factor, product.k)[0] == factor.own else self.depth
+        for factor, side in zip(matmul.factors, plan.tile, strict=True):
+            rows = side if self.order(factor, matmul.k)[0] == factor.own else self.depth
             total += side * self.depth * ir.element_bytes(factor.array) + rows * self.padding
         return total
 
@@ -90,19 +90,19 @@ class Stages:
 class Ring:
     def __init__(self, b: KernelBuild, tiles: Tiles, layout: Layout, ids: tuple[Index, Index]) -> None:
         self.b, self.tiles, self.layout, self.thread, self.origin = b, tiles, layout, ids[1], tiles.origin(ids[0])
-        k = tiles.product.k
+        k = tiles.matmul.k
         self.length = b.named("length", b.maximum(0, b.minimum(tiles.sizes[k] - self.origin[k], tiles.part_length)))
         """How much of k the block sums."""
 
     def start(self, matrices: list[Matrix], count: int) -> None:
-        pairs = zip(self.tiles.product.factors, matrices, strict=True)
+        pairs = zip(self.tiles.matmul.factors, matrices, strict=True)
         self.count, self.factors = count, [Stages(self.b, self, *pair, count) for pair in pairs]
         with self.b.each("step", count - 2) as step:
             self._fetch(step, step)
         self.group = self._fetch(Index(count - 2), Index(count - 2))
 
     def _fetch(self, step: Index, stage: Index) -> SSAValue:
-        b, tiles, depth, k = self.b, self.tiles, self.layout.depth, self.tiles.product.k
+        b, tiles, depth, k = self.b, self.tiles, self.layout.depth, self.tiles.matmul.k
         corner = {**self.origin, k: self.origin[k] + step * depth}
         last = tiles.shifted(corner, *(Index(side - 1) for side in tiles.shape.values()))
         whole = [*tiles.inside(last), *[b.less(step * depth + depth - 1, self.length)] * tiles.has_short_step]
@@ -136,11 +136,11 @@ class Ring:
 
 
 @contextmanager
-def launch_ring(b: KernelBuild, product: Product, plan: GpuPlan, layout: Layout) -> Iterator[Ring]:
+def launch_ring(b: KernelBuild, matmul: Matmul, plan: GpuPlan, layout: Layout) -> Iterator[Ring]:
     """A kernel with a block for each tile, whose first copies have started."""
-    tiles = Tiles(b, product, plan.tile, layout.depth, plan.band)
+    tiles = Tiles(b, matmul, plan.tile, layout.depth, plan.band)
     with ExitStack() as stack:
-        wanted = (aligned(b, f.array, f.loops, layout.order(f, product.k)) for f in product.factors)
+        wanted = (aligned(b, f.array, f.loops, layout.order(f, matmul.k)) for f in matmul.factors)
         matrices = [stack.enter_context(matrix) for matrix in wanted]
         tiles.test_result()
         ring = Ring(b, tiles, layout, stack.enter_context(b.launch("product", tiles.count, layout.threads)))

@@ -12,25 +12,25 @@ from gemmc.passes.analysis.index import Index, product_of
 from gemmc.passes.analysis.strides import strides
 from gemmc.passes.lowering.gpu.build import KernelBuild
 from gemmc.passes.lowering.gpu.chain import Point
+from gemmc.passes.lowering.gpu.matmul import Matmul
 from gemmc.passes.lowering.gpu.matrix import UNIT, has_whole_units
-from gemmc.passes.lowering.gpu.product import Product
 
 
 class Tiles:
     """Numbers the tiles of a product down bands of rows, so that those in work at one time share much of A and B."""
 
-    def __init__(self, b: KernelBuild, product: Product, shape: Sequence[int], depth: int, band: int) -> None:
+    def __init__(self, b: KernelBuild, matmul: Matmul, shape: Sequence[int], depth: int, band: int) -> None:
         """A step takes `depth` of k."""
-        self.b, self.product, self.band, self.sizes = b, product, band, product.chain.sizes(b)
-        self.shape = dict(zip((product.m, product.n), shape, strict=True))
+        self.b, self.matmul, self.band, self.sizes = b, matmul, band, matmul.chain.sizes(b)
+        self.shape = dict(zip((matmul.m, matmul.n), shape, strict=True))
         self.rows, self.columns = (b.named("tiles", self.sizes[loop].ceildiv(n)) for loop, n in self.shape.items())
-        self.count = b.named("count", product_of(self.sizes[n] for n in product.batch) * self.rows * self.columns)
-        self.steps = b.named("steps", self.sizes[product.k].ceildiv(product.chain.parts * depth))
-        self.part_length, self.has_short_step = self.steps * depth, not divides(depth, self.sizes[product.k])
+        self.count = b.named("count", product_of(self.sizes[n] for n in matmul.batch) * self.rows * self.columns)
+        self.steps = b.named("steps", self.sizes[matmul.k].ceildiv(matmul.chain.parts * depth))
+        self.part_length, self.has_short_step = self.steps * depth, not divides(depth, self.sizes[matmul.k])
         self._wide: SSAValue | None = None
 
     def origin(self, number: Index) -> dict[int, Index]:
-        b, p = self.b, self.product
+        b, p = self.b, self.matmul
         batch = [self.sizes[loop] for loop in p.batch]
         *indices, within = b.digits(number, *batch[1:], self.rows * self.columns) if batch else [number]
         band, rest = b.digits(within, self.columns * self.band)
@@ -56,14 +56,14 @@ class Tiles:
         return {**point, **{n: self.b.compute("minsi", point[n], self.sizes[n] - 1) for n in self._ragged()}}
 
     def start(self, point: Point) -> SSAValue:
-        return self.product.chain.start(self.b, self.clamped(point))
+        return self.matmul.chain.start(self.b, self.clamped(point))
 
     def test_result(self) -> None:
         """On the host, find out whether a thread may store neighbours along n at once."""
-        chain = self.product.chain
-        if chain.loops[-1] == self.product.n and strides(chain.result)[-1] == 1 and ir.bits(chain.result) >= 8:
+        chain = self.matmul.chain
+        if chain.loops[-1] == self.matmul.n and strides(chain.result)[-1] == 1 and ir.bits(chain.result) >= 8:
             unit = max(4, UNIT // ir.element_bytes(chain.result))
-            whole = self.b.equal(self.b.digits(self.sizes[self.product.n], unit)[1], 0)
+            whole = self.b.equal(self.b.digits(self.sizes[self.matmul.n], unit)[1], 0)
             self._wide = self.b.all([has_whole_units(self.b, chain.result, range(len(chain.loops))), whole])
 
     def either_way(self, store_all: Callable[[bool], None]) -> None:
@@ -75,7 +75,7 @@ class Tiles:
 
     def store(self, point: Point, totals: Sequence[SSAValue], wide: bool) -> None:
         """Finish one, two or four neighbours along n, and write those that the output has."""
-        b, chain = self.b, self.product.chain
+        b, chain = self.b, self.matmul.chain
         points = [self.shifted(point, Index(0), Index(lane)) for lane in range(len(totals))]
         if not wide and len(totals) > 1:
             for each, total in zip(points, totals, strict=True):

@@ -95,7 +95,7 @@ class TmaRing:
         self.b, self.tiles, self.plan, self.peers = b, tiles, plan, prod(plan.cluster)
         self.depth = matrices[0].width
         self.factors = [
-            Stages(b, name, matrix, tiles.product.k, side, sharers)
+            Stages(b, name, matrix, tiles.matmul.k, side, sharers)
             for name, matrix, side, sharers in zip("ab", matrices, plan.tile, plan.cluster[::-1], strict=True)
         ]
         room = b.maximum(1, Index.leaf(b.value("gemmc.multiprocessors", ir.INDEX)) // self.peers)
@@ -149,7 +149,7 @@ class TmaRing:
     @contextmanager
     def _each_box(self, factor: Stages, origin: Point, step: Index) -> Iterator[tuple[Index, Index, list[SSAValue]]]:
         """The panel, the row and the coordinates of each box that this block loads of a factor in a step."""
-        panels, k = factor.panels, self.tiles.product.k
+        panels, k = factor.panels, self.tiles.matmul.k
         across, along = panels.matrix.loops[-2:]
         corner = {**origin, k: origin[k] + step * self.depth}
         row = self.rank * panels.box_rows if factor.sharers > 1 else Index(0)

@@ -54,7 +54,7 @@ class Output:
                 for at, (row, column) in enumerate(places):
                     point = tiles.clamped(tiles.shifted(corner, piece * PIECE + row, column))
                     total = b.load(totals, (chunk * pieces + piece) * IN_PIECE + at)
-                    values.append(tiles.product.chain.finish(b, point, total))
+                    values.append(tiles.matmul.chain.finish(b, point, total))
                 self._write(values, first_panel, piece * PIECE, thread)
             b.op("nvvm.fence.proxy", **nvvm.ASYNC_SHARED)
             with b.when(is_leader):

@@ -11,17 +11,17 @@ from dataclasses import dataclass
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Trait
 from gemmc.passes.lowering.gpu.build import WARP
+from gemmc.passes.lowering.gpu.matmul import Matmul
 from gemmc.passes.lowering.gpu.matrix import PATTERN_BYTES, ROW_BYTES, factor_order
 from gemmc.passes.lowering.gpu.plan import GpuPlan
-from gemmc.passes.lowering.gpu.product import Product
-from gemmc.target import SHARED_BYTES
+from gemmc.target import GPUS
 
 WARPGROUP = 4 * WARP
 STRIP = 64
 PIECE = 16
 """The rows of a strip that one stmatrix stores."""
 _TALLEST_CHUNK = 80
-_ROOM = SHARED_BYTES["sm_90a"] - PATTERN_BYTES
+_ROOM = GPUS["sm_90a"].shared_bytes - PATTERN_BYTES
 """What the barriers leave."""
 _LEAST_OUTPUT = 2 * PIECE * STRIP * 4
 """The bytes of a consumer's two smallest buffers, for the widest result."""
@@ -78,15 +78,15 @@ class Warpgroups:
         return min(room // rows, self.strips * height // rows + 1), rows
 
 
-def wgmma_refusal(product: Product, plan: GpuPlan) -> str | None:
-    result, (rows, columns), first = product.chain.result, plan.tile, product.factors[0]
+def wgmma_refusal(matmul: Matmul, plan: GpuPlan) -> str | None:
+    result, (rows, columns), first = matmul.chain.result, plan.tile, matmul.factors[0]
     if ir.bits(first.array) == 64:
         return "it cannot multiply f64; use mma"
-    if len(product.batch) + bool(plan.spread) > 3 or str(ir.element(result)) not in ("f16", "bf16", "f32", "i8", "i32"):
+    if len(matmul.batch) + bool(plan.spread) > 3 or str(ir.element(result)) not in ("f16", "bf16", "f32", "i8", "i32"):
         return "TMA stores a result of f16, bf16, f32, i8 or i32 with at most 5 dimensions"
-    if any(ir.is_a(op, Trait.DIVISION) for view in product.chain.epilogue for op in view.body.ops):
+    if any(ir.is_a(op, Trait.DIVISION) for view in matmul.chain.epilogue for op in view.body.ops):
         return "it finishes the totals past the output's edge too, where a division of integers could fail"
-    step = PIECE if factor_order(first, product.k)[-1] == product.k else STRIP
+    step = PIECE if factor_order(first, matmul.k)[-1] == matmul.k else STRIP
     if rows not in range(step, 257, step) or columns not in range(STRIP, 257, STRIP):
         return f"its tile must have up to 256 rows in steps of {step}, and up to 256 columns in steps of {STRIP}"
     if plan.teams not in (1, 2):

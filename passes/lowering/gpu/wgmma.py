@@ -23,6 +23,7 @@ from gemmc.dialects.nvgpu import types as nvgpu
 from gemmc.passes.analysis.index import Index, Number
 from gemmc.passes.lowering.gpu.build import WARP, KernelBuild, int32
 from gemmc.passes.lowering.gpu.chain import Point
+from gemmc.passes.lowering.gpu.matmul import Matmul
 from gemmc.passes.lowering.gpu.matrix import (
     MMA_BYTES,
     PANEL_BYTES,
@@ -33,7 +34,6 @@ from gemmc.passes.lowering.gpu.matrix import (
     factor_order,
 )
 from gemmc.passes.lowering.gpu.plan import GpuPlan
-from gemmc.passes.lowering.gpu.product import Product
 from gemmc.passes.lowering.gpu.tiles import Tiles
 from gemmc.passes.lowering.gpu.tma_ring import Cursor, TmaRing, wait
 from gemmc.passes.lowering.gpu.tma_store import IN_PIECE, Output, places_in_piece
@@ -43,16 +43,16 @@ _LONGEST = (1 << 31) - 1024
 """TMA's coordinates are signed 32-bit numbers, and a tile may start past the end."""
 
 
-def launch_wgmma(b: KernelBuild, product: Product, plan: GpuPlan) -> None:
-    chain = product.chain
+def launch_wgmma(b: KernelBuild, matmul: Matmul, plan: GpuPlan) -> None:
+    chain = matmul.chain
     shape = [side * count for side, count in zip(plan.tile, plan.cluster, strict=True)]
-    tiles = Tiles(b, product, shape, ROW_BYTES // ir.element_bytes(product.factors[0].array), plan.band)
+    tiles = Tiles(b, matmul, shape, ROW_BYTES // ir.element_bytes(matmul.factors[0].array), plan.band)
     fits = b.all([b.less(size, _LONGEST) for size in tiles.sizes])
     b.op("cf.assert", fits, msg=f"on sm_90a each size of a product must be less than {_LONGEST}")
     with ExitStack() as stack:
-        wanted = (aligned(b, f.array, f.loops, factor_order(f, product.k)) for f in product.factors)
+        wanted = (aligned(b, f.array, f.loops, factor_order(f, matmul.k)) for f in matmul.factors)
         factors = [stack.enter_context(matrix) for matrix in wanted]
-        result = stack.enter_context(aligned(b, chain.result, chain.loops, (product.m, product.n), written=True))
+        result = stack.enter_context(aligned(b, chain.result, chain.loops, (matmul.m, matmul.n), written=True))
         _Kernel(b, TmaRing(b, tiles, plan, factors), Output(b, tiles, Warpgroups(plan), result)).launch()
 
 
@@ -94,7 +94,7 @@ class _Kernel:
         b, plan, ring, tiles, count = self.b, self.plan, self.ring, self.tiles, self.warpgroups.strips
         team, member = (consumer, Index(0)) if plan.teams > 1 else (Index(0), consumer)
         lefts = [(member * count + strip) * STRIP for strip in range(count)]
-        strips = [b.registers("totals", [plan.tile[0] // 2], tiles.product.chain.anchor.outputs[0]) for _ in lefts]
+        strips = [b.registers("totals", [plan.tile[0] // 2], tiles.matmul.chain.anchor.outputs[0]) for _ in lefts]
         with ring.each_tile(team, plan.teams) as (turn, origin, cursor):
             corners = [tiles.shifted(origin, Index(0), left) for left in lefts]
             for totals, corner in zip(strips, corners, strict=True):

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import product
 from math import prod
 
 from gemmc.passes.schedule.cpu.memory import b_bytes
 from gemmc.passes.schedule.cpu.plan import Packing
 from gemmc.passes.schedule.cpu.problem import Problem
-from gemmc.passes.schedule.cpu.registers import Tile, ceil_div, parts
-
-THREAD_CYCLES = 6_000
-"""Less work than this is not worth a thread."""
-_DEPTH_BYTES = 4096
-"""Of a packed block, along k."""
-_ROWS = 1024
+from gemmc.passes.schedule.cpu.registers import Tile, parts
+from gemmc.passes.schedule.sizes import ceil_div
 
 
 def threads_for(p: Problem) -> int:
-    vectors = prod(p.sizes) / p.size(p.n) * max(1, p.size(p.n) / p.lanes) if p.n else prod(p.sizes) / p.lanes
-    cycles = vectors / (2 * p.dot_terms) * max(1, 4 / p.size(p.m)) + 2 * vectors / p.depth
-    return max(1, min(p.target.threads, int(cycles // THREAD_CYCLES)))
+    vectors = prod(p.sizes) / (min(p.size(p.n), p.lanes) if p.n else p.lanes)
+    idling = max(1, 4 / p.size(p.m))  # With few rows, the loads bound the speed.
+    multiplying, storing = vectors / (2 * p.dot_terms) * idling, 2 * vectors / p.depth
+    cycles = multiplying + storing
+    return max(1, min(p.target.threads, int(cycles // p.costs.thread_cycles)))
 
 
 def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: int) -> tuple[dict[int, int], bool]:
@@ -32,7 +30,9 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
     b_packed = any(packing.operand == p.b for packing in packed)
     a_packed = any(packing.operand == p.a and packing.loops > 1 for packing in packed)
     # A block of A is packed anew for each block of B, so those are then shallow and wide.
-    depth, widest = _packed_block(p, tile, _DEPTH_BYTES // (4 if a_packed and b_packed else 1)) if packed else (0, 0)
+    depth, widest = (
+        _packed_block(p, tile, p.costs.packed_depth_bytes // (4 if a_packed and b_packed else 1)) if packed else (0, 0)
+    )
     if p.k is not None and (depth := streamed or depth) and (depth < p.size(p.k) or not p.is_static(p.k)):
         blocks[p.k] = depth
     if packed:
@@ -47,10 +47,10 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
     if a_packed:
         tallest = min(tallest, p.target.l2_bytes // p.bytes // min(p.depth, depth))
     elif p.k in blocks and p.group.epilogue:  # The sums of a block may need a buffer.
-        tallest = min(tallest, 4 * _ROWS)
+        tallest = min(tallest, 4 * p.costs.block_rows)
     rows, columns = _share(p, tile, tallest, widest if b_packed else p.size(p.n), threads, b_packed)
     if not p.is_static(p.m):
-        most = min(tallest, _ROWS) if b_packed and not p.is_bound(p.b or 0) else 192
+        most = min(tallest, p.costs.block_rows) if b_packed and not p.is_bound(p.b or 0) else 192
         rows = ceil_div(most, tile.rows) * tile.rows
     if not p.is_static(p.n):
         wanted = widest if b_packed else 512 if p.view.reductions else 4096
@@ -64,7 +64,7 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
 
 def _packed_block(p: Problem, tile: Tile, deepest: int) -> tuple[int, int]:
     """The depth of a block of B, and the most columns with which it fills half of L2."""
-    size = p.bytes // (1 if tile.wide_sum else p.dot_terms)
+    size = p.bytes // (1 if tile.along_k else p.dot_terms)
     room, others = p.target.l2_bytes // 2 // size, p.depth // p.size(p.k)
     narrow = room if p.is_static(p.k) else 4 * deepest // size
     most = min(room // tile.columns, deepest // size if p.size(p.n) > tile.columns else narrow) // others
@@ -104,6 +104,4 @@ def _share(p: Problem, tile: Tile, tallest: int, widest: int, threads: int, pack
         counts = {*range(fewest, fewest + 4), *(ceil_div(fewest, count) * count for count in divisors)}
         return sorted({ceil_div(ceil_div(length, unit), count) * unit for count in counts}, reverse=True)
 
-    return min(
-        ((r, c) for r in sizes(height, tallest, tile.rows) for c in sizes(width, widest, tile.columns)), key=cycles
-    )
+    return min(product(sizes(height, tallest, tile.rows), sizes(width, widest, tile.columns)), key=cycles)

@@ -5,14 +5,7 @@ from __future__ import annotations
 from gemmc.dialects.core import ir
 from gemmc.passes.schedule.cpu.plan import Packing, Prefetch
 from gemmc.passes.schedule.cpu.problem import Problem
-from gemmc.passes.schedule.cpu.registers import Tile
-
-FEW_ROWS = 24
-"""Up to so many rows of the output never repay packing B."""
-TALL_CACHES, TALL_VECTORS = 8, 8
-"""A product is tall if A would fill L2 so many times, and a row of its output has at most so many vectors."""
-_NEAR_BYTES = 16 << 20
-"""About what the last cache holds."""
+from gemmc.passes.schedule.cpu.registers import PAGE, Tile
 
 
 def b_bytes(p: Problem) -> int:
@@ -22,13 +15,13 @@ def b_bytes(p: Problem) -> int:
 def _is_far(p: Problem) -> bool:
     """Whether a walk down B's columns would wait for memory, as the hardware would not see it coming."""
     pitch = p.pitch(p.b or 0, p.k)
-    beyond = pitch is None or pitch > p.target.stride_reach or b_bytes(p) > _NEAR_BYTES
+    beyond = pitch is None or pitch > p.target.stride_reach or b_bytes(p) > p.costs.l3_bytes
     return beyond and b_bytes(p) > p.target.l2_bytes
 
 
 def _ahead(p: Problem, operand: int, along: int | None, distance: int) -> tuple[int, ...]:
     """A distance along one loop, as an offset in each of an operand's dimensions."""
-    return tuple(distance * (loop == along) for loop in p.loops_of(operand))
+    return tuple(distance if loop == along else 0 for loop in p.loops_of(operand))
 
 
 def packs_b(p: Problem) -> bool:
@@ -40,39 +33,44 @@ def packs_b(p: Problem) -> bool:
     if p.is_bound(p.b) or (p.along(p.b) != p.n and p.size(p.m) > 1):
         return True
     if p.is_converted(p.b):
-        return p.size(p.m) > (6 if p.dot_terms > 1 and p.is_static(p.m) else FEW_ROWS)
+        return p.size(p.m) > (6 if p.dot_terms > 1 and p.is_static(p.m) else p.costs.few_rows)
     pitch = p.pitch(p.b, p.k)
     if b_bytes(p) <= p.target.l1_bytes or pitch is None:
-        return p.size(p.m) > FEW_ROWS and b_bytes(p) > p.target.l1_bytes
-    # Rows that are a page apart compete for the same few lines of each cache.
-    return p.size(p.m) > FEW_ROWS * (1 if _is_far(p) else 2 if pitch % 4096 == 0 else 4 if pitch > 1024 else 6)
+        return p.size(p.m) > p.costs.few_rows and b_bytes(p) > p.target.l1_bytes
+    if _is_far(p):
+        patience = 1
+    elif pitch % PAGE == 0:  # Such rows compete for the same few lines of each cache.
+        patience = 2
+    else:
+        patience = 4 if pitch > 1024 else 6
+    return p.size(p.m) > patience * p.costs.few_rows
 
 
 def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
     if p.a is None or p.b is None or (p.size(p.k) <= tile.steps and p.is_static(p.k)):
         return ()
-    words, once = p.dot_terms > 1 and not tile.wide_sum, p.is_bound(p.b)
-    if tile.wide_sum:
+    interleaved, once = p.dot_terms > 1 and not tile.along_k, p.is_bound(p.b)
+    if tile.along_k:
         return (Packing(p.b, 2, p.k, once=once),) if p.along(p.b) != p.k else ()
     # A block's rows are short pieces of B's, read through masks if n is dynamic, and the hardware fetches none ahead.
     is_far = not (once or p.is_static(p.n)) and p.along(p.b) == p.n and b_bytes(p) > p.target.l2_bytes
-    ahead = _ahead(p, p.b, p.k, 32) if is_far else ()
-    packed = [Packing(p.b, 2, p.k if words else p.n, words, once, ahead)] if packs_b(p) else []
-    last = p.k if words else None
+    ahead = _ahead(p, p.b, p.k, p.costs.packing_lookahead) if is_far else ()
+    packed = [Packing(p.b, 2, p.k if interleaved else p.n, interleaved, once, ahead)] if packs_b(p) else []
+    last = p.k if interleaved else None
     if p.dot_terms < 4 and p.is_converted(p.a) and p.size(p.n) > tile.columns:
-        packed.append(Packing(p.a, 1 if packed else 2, last, words))
-    elif packed and p.along(p.a) == p.m and p.size(p.n) > 2 * tile.columns and p.size(p.m) > FEW_ROWS:
-        packed.append(Packing(p.a, 2, last, words))
+        packed.append(Packing(p.a, 1 if packed else 2, last, interleaved))
+    elif packed and p.along(p.a) == p.m and p.size(p.n) > 2 * tile.columns and p.size(p.m) > p.costs.few_rows:
+        packed.append(Packing(p.a, 2, last, interleaved))
     return tuple(packed)
 
 
 def next_rows(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Prefetch | None:
     """Fetches the next tile's rows of an A that comes from memory: one that is tall or huge, or that may be."""
-    if p.a is None or tile.wide_sum or p.along(p.a) != p.k or p.depth < 4 * p.lanes:
+    if p.a is None or tile.along_k or p.along(p.a) != p.k or p.depth < 4 * p.lanes:
         return None
     size = p.size(p.m) * p.depth * ir.element_bytes(p.view.inputs[p.a])
-    is_tall = p.size(p.n) <= TALL_VECTORS * p.lanes and size >= TALL_CACHES * p.target.l2_bytes
-    is_far = bool(packed) and (size > _NEAR_BYTES if p.is_static(p.m) else size >= _NEAR_BYTES)
+    is_tall = p.size(p.n) <= p.costs.tall_vectors * p.lanes and size >= p.costs.tall_caches * p.target.l2_bytes
+    is_far = bool(packed) and (size > p.costs.l3_bytes if p.is_static(p.m) else size >= p.costs.l3_bytes)
     if not (is_tall or is_far) or any(packing.operand == p.a for packing in packed):
         return None
     return Prefetch(p.a, _ahead(p, p.a, p.m, tile.rows))
@@ -83,13 +81,13 @@ def streaming(p: Problem, tile: Tile) -> tuple[int, Prefetch | None]:
 
     0 rows stands for all of them.
     """
-    if p.b is None or tile.wide_sum or packs_b(p) or p.along(p.b) != p.n or len(p.view.reductions) > 1:
+    if p.b is None or tile.along_k or packs_b(p) or p.along(p.b) != p.n or len(p.view.reductions) > 1:
         return 0, None
     if p.size(p.n) <= 4 * tile.columns or p.size(p.k) <= 128:
-        depth = p.target.l2_bytes // 2 // p.bytes // (p.size(p.n) + min(p.size(p.m), 4 * FEW_ROWS)) // 64 * 64
+        depth = p.target.l2_bytes // 2 // p.bytes // (p.size(p.n) + min(p.size(p.m), 4 * p.costs.few_rows)) // 64 * 64
         return (depth if p.is_static(p.k) and p.size(p.m) > tile.rows else 0), None  # Both stay in L2 meanwhile.
     if p.size(p.m) <= 3 and b_bytes(p) > p.target.l2_bytes and not p.is_converted(p.b):
-        return 8, None  # So few are within what the hardware follows, and the sums cost little to load and store.
+        return p.costs.followed_rows, None  # So few sums cost little to load and store.
     if not _is_far(p):
         return 0, None
-    return 96, Prefetch(p.b, _ahead(p, p.b, p.n, 2 * tile.columns))
+    return p.costs.streamed_rows, Prefetch(p.b, _ahead(p, p.b, p.n, 2 * tile.columns))

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from gemmc.limits import SUM_BLOCK
 from gemmc.passes.schedule.cpu.blocks import choose_blocks
-from gemmc.passes.schedule.cpu.memory import FEW_ROWS, b_bytes, next_rows, packings, packs_b, streaming
+from gemmc.passes.schedule.cpu.memory import b_bytes, next_rows, packings, packs_b, streaming
 from gemmc.passes.schedule.cpu.plan import CpuPlan, Packing
 from gemmc.passes.schedule.cpu.problem import Problem
-from gemmc.passes.schedule.cpu.registers import Tile, best_tile, ceil_div
+from gemmc.passes.schedule.cpu.registers import Tile, best_tile
+from gemmc.passes.schedule.sizes import ceil_div
 
 
 def choose_plan(p: Problem) -> CpuPlan:
@@ -37,8 +38,8 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> CpuPlan:
         tasks=(2 * p.target.threads, m) if threaded and b_is_packed and m is not None and not p.is_static(m) else None,
         deeper=_deeper(p, blocks) if streamed else None,
         packed=packed,
-        wide_sum=tile.wide_sum,
-        along=n if p.turned else None,
+        along_k=tile.along_k,
+        along=n if p.transposed else None,
         unroll=_unroll(p, tile, blocks.get(k, 0) if k is not None else 0),
         peeled=(*(loop for loop in inner if p.is_static(loop)), *([k] if k is not None and not whole_steps else [])),
         branched=_branches(p, tile),
@@ -48,12 +49,17 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> CpuPlan:
 
 def _oriented(p: Problem) -> Problem:
     """Registers run down the output's columns if A lies that way, and that repays transposing each tile."""
-    turned = replace(p, turned=True)
-    if p.a is None or turned.b != p.a or p.along(p.a) != turned.n or not (p.is_static(p.m) and p.is_static(p.n)):
+    transposed = replace(p, transposed=True)
+    if (
+        p.a is None
+        or transposed.b != p.a
+        or p.along(p.a) != transposed.n
+        or not (p.is_static(p.m) and p.is_static(p.n))
+    ):
         return p
     transposing = p.size(p.m) * p.size(p.n) * ceil_div(p.depth, 1024)
-    plain, other = (best_tile(each, packs_b(each)).cycles for each in (p, turned))
-    return turned if 1.15 * (other + transposing) < plain else p
+    plain, other = best_tile(p, packs_b(p)).cycles, best_tile(transposed, packs_b(transposed)).cycles
+    return transposed if 1.15 * (other + transposing) < plain else p
 
 
 def _deeper(p: Problem, blocks: dict[int, int]) -> tuple[int, int, int] | None:
@@ -65,11 +71,11 @@ def _deeper(p: Problem, blocks: dict[int, int]) -> tuple[int, int, int] | None:
 
 def _unroll(p: Problem, tile: Tile, block: int) -> int:
     """All of a short reduction, and otherwise enough multiply-adds in the loop's body to hide its counting."""
-    vectors = tile.rows * (tile.columns if tile.wide_sum else ceil_div(tile.columns, p.lanes))
-    if p.k is None or not p.is_static(p.k) or (tile.steps > p.dot_terms and not tile.wide_sum):
+    vectors = tile.rows * (tile.columns if tile.along_k else ceil_div(tile.columns, p.lanes))
+    if p.k is None or not p.is_static(p.k) or (tile.steps > p.dot_terms and not tile.along_k):
         return 1
     steps = ceil_div(block or p.size(p.k), tile.steps)
-    if steps * vectors <= 200 and steps <= 16:
+    if steps * vectors <= p.costs.unrolled_fmas and steps <= 16:
         return steps
     # With few registers to spare, GCC shuffles the sums between the copies.
     return 2 if 2 * vectors <= p.target.registers and steps >= 64 else 1
@@ -80,15 +86,23 @@ def _branches(p: Problem, tile: Tile) -> tuple[tuple[int, tuple[int, ...]], ...]
     if p.b is None:
         return ()
     long = tile.steps > 1 or p.is_converted(p.b)
-    few_rows = not packs_b(p) or p.size(p.m) <= FEW_ROWS or p.is_bound(p.b)
-    widths = (2 * p.lanes,) if long else (p.lanes, 2 * p.lanes, 3 * p.lanes)[: 3 - few_rows]
-    heights = () if not few_rows else (2,) if long else (2, 4)
+    few_rows = not packs_b(p) or p.size(p.m) <= p.costs.few_rows or p.is_bound(p.b)
+    widths: tuple[int, ...]
+    heights: tuple[int, ...]
+    if long:
+        widths, heights = (2 * p.lanes,), (2,) if few_rows else ()
+    elif few_rows:
+        widths, heights = (p.lanes, 2 * p.lanes), (2, 4)
+    else:
+        widths, heights = (p.lanes, 2 * p.lanes, 3 * p.lanes), ()
     # The hardware fetches nothing ahead of a masked load, so an operand that streams by needs whole tiles without one.
-    if tile.wide_sum:
+    if tile.along_k:
         widths, heights = (), (tile.rows - 1,)
     elif not packs_b(p) and b_bytes(p) > p.target.l1_bytes:
         widths = (2 * p.lanes, tile.columns - 1)
-    choices = ((p.n, [n for n in widths if n < tile.columns]), (p.m, [m for m in heights if 0 < m < tile.rows]))
-    return tuple(
-        (loop, tuple(sizes)) for loop, sizes in choices if loop is not None and sizes and not p.is_static(loop)
-    )
+    branches = []
+    for loop, sizes, whole in ((p.n, widths, tile.columns), (p.m, heights, tile.rows)):
+        short = tuple(size for size in sizes if 0 < size < whole)
+        if loop is not None and short and not p.is_static(loop):
+            branches.append((loop, short))
+    return tuple(branches)

@@ -24,10 +24,10 @@ def write_nests(script: Script, plans: Mapping[Group, CpuPlan], handles: Mapping
         nest.tile()
         nest.vectorize()
     script.clean()
-    count = len(script.lines)
+    count = len(script)
     for nest in nests:
         nest.specialize()
-    if len(script.lines) > count:
+    if len(script) > count:
         script.clean()
 
 
@@ -126,9 +126,9 @@ class _Nest:
                 self._pack(contract, packing)
         if plan.prefetch:
             self._prefetch(outermost, plan.prefetch.operand, plan.prefetch.ahead)
-        if plan.wide_sum:
+        if plan.along_k:
             loop, handle = self.step_loops.popitem()
-            self.step_loops[loop] = script.apply(registered_pass("widen-sum"), handle)
+            self.step_loops[loop] = script.run_pass(handle, "widen-sum")
 
     def _block_sums(self, handle: str) -> str:
         """Keep the rounding error of a long sum of floats to that of its blocks, plus that of adding those."""
@@ -137,9 +137,9 @@ class _Nest:
             return handle
         trips = prod(min(lengths[loop], self.blocks.get(loop, inf)) / self.plan.tile[loop] for loop in self.step_loops)
         if self.blocks.keys() & self.anchor.reductions:  # The output holds the total of the cache blocks.
-            handle = self.script.apply(registered_pass("sum-from-zero"), handle)
+            handle = self.script.run_pass(handle, "sum-from-zero")
         if trips > SUM_BLOCK:
-            handle = self.script.apply(registered_pass("block-sum", size=SUM_BLOCK), handle)
+            handle = self.script.run_pass(handle, "block-sum", size=SUM_BLOCK)
         return handle
 
     def _prefetch(self, loop: str, operand: int, ahead: Sequence[int]) -> None:
@@ -148,7 +148,7 @@ class _Nest:
 
     def _pack(self, contract: str, packing: Packing) -> None:
         (operand,) = self.script.step(f"get_producer_of_operand {contract}[{packing.operand}]", "factor")
-        if packing.words:
+        if packing.interleaved:
             (operand,) = self.script.step(f"get_producer_of_operand {operand}[0]", "narrow")
         tiles = sum(loop in self.tiles for loop in self.plan.order[-packing.loops :])
         levels = len(self.tiles) + self.block_levels if packing.once else tiles
@@ -156,20 +156,25 @@ class _Nest:
         loops = plain_dims(self.anchor.maps[packing.operand])
         if packing.last not in (None, loops[-1]):
             options["order"] = sorted(range(len(loops)), key=lambda axis: loops[axis] == packing.last)
-        if packing.words:
+        if packing.interleaved:
             options["words"] = True
-        self.script.apply(registered_pass("pack-operand", **options), operand)
+        registered_pass("pack-operand", **options)(self.script, operand)
 
     def specialize(self) -> None:
         """The steps that copy code, from the innermost loop outwards."""
-        script, plan, branched = self.script, self.plan, dict(self.plan.branched)
-        for at, (loop, handle) in enumerate(reversed([*self.tile_loops.items(), *self.step_loops.items()])):
-            name, is_step = self.anchor.loop_names[loop], at < len(self.step_loops)
-            if loop in plan.peeled and plan.tile[loop] > 1 and is_step == (loop in self.anchor.reductions):
-                handle, _ = script.peel(handle, f"{name}_whole", f"{name}_rest")
-            if loop in branched:
-                script.apply(registered_pass("branch-on-size", sizes=branched[loop]), handle)
+        for at, (loop, handle) in enumerate(reversed(self.step_loops.items())):
+            handle = self._peel_and_branch(loop, handle)
             if at == len(self.step_loops) - 1:
                 handle = self._block_sums(handle)
-            if is_step and not at and plan.unroll > 1:
-                script.step(f"loop.unroll {handle} {{factor = {plan.unroll}}}")
+            if at == 0 and self.plan.unroll > 1:
+                self.script.step(f"loop.unroll {handle} {{factor = {self.plan.unroll}}}")
+        for loop, handle in reversed(self.tile_loops.items()):
+            self._peel_and_branch(loop, handle, peels=loop not in self.anchor.reductions)
+
+    def _peel_and_branch(self, loop: int, handle: str, peels: bool = True) -> str:
+        name = self.anchor.loop_names[loop]
+        if peels and loop in self.plan.peeled and self.plan.tile[loop] > 1:
+            handle, _ = self.script.peel(handle, f"{name}_whole", f"{name}_rest")
+        if sizes := dict(self.plan.branched).get(loop):
+            self.script.run_pass(handle, "branch-on-size", sizes=sizes)
+        return handle

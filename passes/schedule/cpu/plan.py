@@ -15,8 +15,8 @@ class Packing:
     """How many of the tile loops, from the innermost, it is packed in front of."""
     last: int | None = None
     """The loop that the packed rows run along, if it is not the operand's last."""
-    words: bool = False
-    """Whether its integers are packed narrow, a step of the reduction to each 32-bit word."""
+    interleaved: bool = False
+    """Whether its integers are packed as dot-product instructions take them: several steps of k to 32 bits."""
     once: bool = False
     """Whether it is packed whole, in front of all loops, because it is bound."""
     ahead: tuple[int, ...] = ()
@@ -53,7 +53,7 @@ class CpuPlan:
     deeper: tuple[int, int, int] | None = None
     """A reduction loop, a size and a second loop. When the second fits one tile, blocks of the first get that size."""
     packed: tuple[Packing, ...] = ()
-    wide_sum: bool = False
+    along_k: bool = False
     """Whether registers run along the reduction, not along the output."""
     along: int | None = None
     """The loop of the output that registers run along, if it is not the last."""

@@ -6,21 +6,22 @@ Each function yields steps to apply to a group's anchor.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from math import prod
 
 from gemmc.dialects.core import ir, views
 from gemmc.passes.analysis.strides import strides
-from gemmc.passes.graph.version import EXPECTED
 from gemmc.passes.schedule.cpu.blocks import threads_for
-from gemmc.passes.schedule.cpu.memory import FEW_ROWS, TALL_CACHES, TALL_VECTORS, packs_b
+from gemmc.passes.schedule.cpu.memory import packs_b
 from gemmc.passes.schedule.cpu.problem import Problem
-from gemmc.passes.schedule.cpu.registers import FEW_COLUMNS, PAGE
-from gemmc.passes.schedule.script import TARGET, registered_pass
+from gemmc.passes.schedule.cpu.registers import PAGE
+from gemmc.passes.schedule.script import Rewrite, Script, registered_pass, stem
+from gemmc.passes.schedule.sizes import is_version, times, version
 from gemmc.passes.transforms.fit_dot import can_fit
 from gemmc.passes.transforms.vectorize import is_contraction
 
 
-def fit_to_target(p: Problem) -> Iterator[str]:
+def fit_to_target(p: Problem) -> Iterator[Rewrite]:
     """Bring a product of bytes into the form of the target's best instruction."""
     worthwhile = p.b is not None and p.dot_terms == 1 and p.size(p.k) >= 8 and p.size(p.n) >= 4
     streams = p.b is not None and p.size(p.m) == 1 and p.along(p.b) == p.k
@@ -29,7 +30,7 @@ def fit_to_target(p: Problem) -> Iterator[str]:
         yield registered_pass("fit-dot", kind=kind, unsigned=p.b)
 
 
-def share_reduction(p: Problem) -> Iterator[str]:
+def share_reduction(p: Problem) -> Iterator[Rewrite]:
     """Threads split a long reduction when the output is too small to share.
 
     They also do for one row times a B whose rows are whole pages, where a share of the columns would fall into only a
@@ -48,41 +49,59 @@ def share_reduction(p: Problem) -> Iterator[str]:
     aliased = one_row and not p.is_converted(p.b or 0) and p.dot_terms == 1 and outputs * p.bytes % PAGE == 0
     factors = [n for n in range(threads, 8 * threads) if p.depth % n == 0 and (n % threads == 0 or n > 3 * threads)]
     if plain and (small or aliased) and factors and not any(map(p.is_bound, (0, 1))):
-        yield f"structured.split_reduction {TARGET} {{split_factor = {factors[0]}, insert_split_dimension = 0}}"
+        yield partial(_split_reduction, factors[0])
 
 
-def versions(p: Problem) -> Iterator[str]:
+def _split_reduction(factor: int, script: Script, handle: str) -> str:
+    step = f"structured.split_reduction {handle} {{split_factor = {factor}, insert_split_dimension = 0}}"
+    return script.step(step, stem(handle), "fill", "parts", "merge")[0]
+
+
+def versions(p: Problem) -> Iterator[Rewrite]:
     """A contraction of unknown size that would pack B gets versions for few columns or rows, a tall A and a small B."""
-    if p.b is None or ir.has(p.view.op, EXPECTED) or p.is_bound(p.b) or not packs_b(p):
+    if p.b is None or is_version(p.view) or p.is_bound(p.b) or not packs_b(p):
         return
+    if p.along(p.a or 0) == p.k:
+        yield from _for_few_columns(p)
+    if not p.is_converted(p.b):
+        yield from _for_tall_a(p)
+        yield from _for_small_b(p, p.b)
+    if not p.is_static(p.m):
+        m = times(p.view, p.m)
+        if not p.is_converted(p.b):
+            yield version(p.view, f"{m} <= 1", {p.m: 1})
+        yield version(p.view, f"{m} <= {p.costs.few_rows}", {p.m: p.costs.few_rows // 3})
 
-    def product(*loops: int | None) -> str:
-        return "*".join(p.view.loop_names[loop] for loop in loops if loop is not None)
 
-    def version(when: str, expected: dict[int | None, int]) -> str:
-        sizes = [bound or expected.get(loop, 0) for loop, bound in enumerate(p.bounds)]
-        return registered_pass("version", when=when, sizes=sizes)
+def _for_few_columns(p: Problem) -> Iterator[Rewrite]:
+    """Those are computed as dot products."""
+    if p.is_static(p.n) or p.dot_terms > 1 or p.size(p.k) < 4 * p.lanes:
+        return
+    m, n, k = (times(p.view, loop) for loop in (p.m, p.n, p.k))
+    few, more = p.costs.few_columns, 2 * p.lanes // 3
+    yield version(p.view, f"{n} <= 1 and {k} >= {4 * p.lanes}", {p.n: 1})
+    when = f"{n} <= {few} and {k} >= {4 * p.lanes}"
+    if m and more > few:  # Enough rows repay transposing such a narrow B.
+        when += f" or {n} <= {more} and {k} >= {6 * p.lanes} and {m} >= {p.costs.few_rows}"
+    yield version(p.view, when, {p.n: few})
 
-    if not p.is_static(p.n) and p.along(p.a or 0) == p.k and p.dot_terms == 1 and p.size(p.k) >= 4 * p.lanes:
-        m, n, k = map(product, (p.m, p.n, p.k))
-        yield version(f"{n} <= 1 and {k} >= {4 * p.lanes}", {p.n: 1})
-        when = f"{n} <= {FEW_COLUMNS} and {k} >= {4 * p.lanes}"
-        if m and (columns := 2 * p.lanes // 3) > FEW_COLUMNS:  # Enough rows repay transposing such a narrow B.
-            when += f" or {n} <= {columns} and {k} >= {6 * p.lanes} and {m} >= 24"
-        yield version(when, {p.n: FEW_COLUMNS})
-    if not p.is_static(p.m) and p.along(p.a or 0) == p.k and not p.is_converted(p.b):
-        columns, elements = TALL_VECTORS * p.lanes, TALL_CACHES * p.target.l2_bytes // p.bytes
-        when = f"{product(p.n)} <= {columns} and {product(p.m, p.k)} >= {elements} and {product(p.k)} >= {4 * p.lanes}"
-        if p.size(p.n) <= columns or not p.is_static(p.n):
-            yield version(f"{when} and {product(p.m)} >= {4 * FEW_ROWS}", {p.m: elements, p.n: columns})
+
+def _for_tall_a(p: Problem) -> Iterator[Rewrite]:
+    """Its rows come from memory, and are prefetched."""
+    columns, elements = p.costs.tall_vectors * p.lanes, p.costs.tall_caches * p.target.l2_bytes // p.bytes
+    if p.is_static(p.m) or p.along(p.a or 0) != p.k or (p.is_static(p.n) and p.size(p.n) > columns):
+        return
+    m, n, k = (times(p.view, loop) for loop in (p.m, p.n, p.k))
+    when = f"{n} <= {columns} and {m}*{k} >= {elements} and {k} >= {4 * p.lanes} and {m} >= {4 * p.costs.few_rows}"
+    yield version(p.view, when, {p.m: elements, p.n: columns})
+
+
+def _for_small_b(p: Problem, b: int) -> Iterator[Rewrite]:
+    """It stays in L1, and needs no packing."""
     sides, room = [p.n, *p.view.reductions], p.target.l1_bytes // p.bytes
     known = prod(p.size(loop) for loop in sides if p.is_static(loop))
-    if not all(map(p.is_static, sides)) and known <= room and p.along(p.b) == p.n and not p.is_converted(p.b):
-        columns = 1 if p.is_static(p.n) else min(64, room // known)
-        yield version(
-            f"{product(*sides)} <= {room}", dict.fromkeys(sides, 1) | {p.k: room // known // columns, p.n: columns}
-        )
-    if not p.is_static(p.m):
-        if not p.is_converted(p.b):
-            yield version(f"{product(p.m)} <= 1", {p.m: 1})
-        yield version(f"{product(p.m)} <= {FEW_ROWS}", {p.m: FEW_ROWS // 3})
+    if all(map(p.is_static, sides)) or known > room or p.along(b) != p.n:
+        return
+    columns = 1 if p.is_static(p.n) else min(64, room // known)
+    expected = dict.fromkeys(sides, 1) | {p.k: room // known // columns, p.n: columns}
+    yield version(p.view, f"{times(p.view, *sides)} <= {room}", expected)

@@ -7,16 +7,16 @@ from functools import cached_property
 from math import prod
 
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.contraction import MatmulLoops
 from gemmc.dialects.core.structured import Structured, plain_dims
-from gemmc.passes.analysis.bounds import highest
 from gemmc.passes.analysis.strides import strides, unit_dim
 from gemmc.passes.graph.bind import fixed_values
 from gemmc.passes.graph.groups import Group
-from gemmc.passes.graph.version import EXPECTED
-from gemmc.passes.transforms.cut import extent, is_reorderable
+from gemmc.passes.schedule.sizes import planned_sizes, static_bounds
+from gemmc.passes.transforms.cut import is_reorderable
 from gemmc.passes.transforms.fit_dot import factor_kinds
 from gemmc.passes.transforms.vectorize import is_contraction
-from gemmc.target import Target
+from gemmc.target import CpuCosts, Target
 
 ASSUMED_SIZE = 2048
 """What a loop without a static bound is taken to be."""
@@ -31,10 +31,14 @@ class Problem:
 
     group: Group
     target: Target
-    turned: bool = False
+    transposed: bool = False
     """Whether `m` and `n` change places, so that registers run down the output's columns."""
     packs: bool | None = None
     """Whether B is packed, if that is not left to the model."""
+
+    @property
+    def costs(self) -> CpuCosts:
+        return self.target.costs
 
     @property
     def view(self) -> Structured:
@@ -42,12 +46,11 @@ class Problem:
 
     @cached_property
     def bounds(self) -> list[int | None]:
-        return [highest(extent(self.view, loop)) for loop in self.view.loops]
+        return static_bounds(self.view)
 
     @cached_property
     def sizes(self) -> list[int]:
-        expected = dict(enumerate(ir.ints(self.view.op, EXPECTED)))
-        return [bound or max(0, expected.get(loop, 0)) or ASSUMED_SIZE for loop, bound in enumerate(self.bounds)]
+        return planned_sizes(self.view, ASSUMED_SIZE)
 
     def size(self, loop: int | None) -> int:
         return 1 if loop is None else self.sizes[loop]
@@ -68,21 +71,24 @@ class Problem:
     @cached_property
     def _long_loops(self) -> list[int]:
         loops = [loop for loop in self.group.output_loops if self.bounds[loop] != 1]
-        return loops[:-2] + loops[-2:][::-1] if self.turned else loops
+        return loops[:-2] + loops[-2:][::-1] if self.transposed else loops
 
     @cached_property
     def n(self) -> int | None:
         return self._long_loops[-1] if self._long_loops else None
 
     @cached_property
+    def _groups(self) -> MatmulLoops:
+        """With the first input as the left factor, and the last as the right."""
+        last = max(0, len(self.view.inputs) - 1)
+        return MatmulLoops.of(self.loops_of(0), self.loops_of(last), self._long_loops)
+
+    @cached_property
     def m(self) -> int | None:
         rows = [loop for loop in self._long_loops[:-1] if self.b is None or loop not in self.loops_of(self.b)]
         if self.view.reductions:
-            shared = [all(loop in self.loops_of(at) for at in range(len(self.view.inputs))) for loop in rows]
-            return next(
-                (loop for loop, batch in zip(rows[::-1], shared[::-1], strict=True) if not batch),
-                rows[-1] if rows else None,
-            )
+            unshared = [loop for loop in rows if loop not in self._groups.batch]
+            return next(reversed(unshared or rows), None)
         across = [self.along(number) for number in range(len(self.view.inputs))]
         return next((loop for loop in rows if loop in across), None)
 
@@ -107,8 +113,9 @@ class Problem:
 
     @cached_property
     def b(self) -> int | None:
-        holders = [number for number in range(len(self.view.inputs)) if self.n in self.loops_of(number)]
-        return holders[0] if len(holders) == 1 and is_contraction(self.view) else None
+        if not is_contraction(self.view):
+            return None
+        return 1 if self.n in self._groups.n else 0 if self.n in self._groups.m else None
 
     @property
     def a(self) -> int | None:

@@ -7,12 +7,8 @@ from typing import NamedTuple
 
 from gemmc.dialects.core import ir
 from gemmc.passes.schedule.cpu.problem import ASSUMED_SIZE, Problem
+from gemmc.passes.schedule.sizes import ceil_div
 
-FEW_COLUMNS = 4
-_LATENCY = 4.75
-"""Of a multiply-add: 4 cycles, and some slack, without which every stall counts."""
-_L2_BYTES = 24
-"""What a core reads from its L2 in a cycle."""
 PAGE, _LINE = 4096, 64
 
 
@@ -20,13 +16,9 @@ class Tile(NamedTuple):
     rows: int
     columns: int
     steps: int
-    wide_sum: bool
+    along_k: bool
     cycles: float
     """For one entry of the batch."""
-
-
-def ceil_div(size: int, step: int) -> int:
-    return -(-size // step)
 
 
 def parts(size: int, step: int) -> list[tuple[int, int]]:
@@ -48,7 +40,11 @@ def ranked_tiles(p: Problem, packs: bool) -> list[Tile]:
 
 def _length(p: Problem, loop: int | None) -> int:
     """A tile has to suit any length of a dynamic loop, so it is fitted to a long one that every tile divides."""
-    return p.size(loop) if p.is_static(loop) or (loop == p.n and p.size(loop) <= FEW_COLUMNS) else 15 * 7 * ASSUMED_SIZE
+    return (
+        p.size(loop)
+        if p.is_static(loop) or (loop == p.n and p.size(loop) <= p.costs.few_columns)
+        else 15 * 7 * ASSUMED_SIZE
+    )
 
 
 def _most_rows(p: Problem, number: int | None, loop: int | None) -> int:
@@ -62,76 +58,98 @@ def _most_rows(p: Problem, number: int | None, loop: int | None) -> int:
 
 
 def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
-    height, width, steps = _length(p, p.m), ceil_div(_length(p, p.n), p.lanes), p.depth / p.dot_terms
-    vectors = [number for number in range(len(p.view.inputs)) if p.n in p.loops_of(number)]
-    gathers = not packs and any(p.along(number) != p.n for number in vectors)
-    aligned = packs or p.size(p.n) * p.bytes < 64
-    loads = p.lanes if gathers else p.dot_terms if not packs and p.dot_terms > 1 else 1 if aligned else 1.5
+    """Outer products: each step multiplies a few elements of A by a few vectors of B."""
+    height, width = _length(p, p.m), ceil_div(_length(p, p.n), p.lanes)
+    steps, costs = p.depth / p.dot_terms, p.costs
+    aligned = packs or p.size(p.n) * p.bytes < _LINE
+    loads = _loads_for_a_vector(p, packs, aligned)
     cached = p.depth * p.size(p.n) * p.bytes <= p.target.l1_bytes * p.dot_terms
-    converting = 0 if packs or p.b is None or not p.is_converted(p.b) else 2 * p.dot_terms - 1
-    spare = 1 + (p.dot_terms == 2)
-    copies = packs and p.b is not None and not p.is_bound(p.b)
-    packing = steps * width * height / p.size(p.m) * (4 if p.along(p.b or 0) == p.n else 10) * copies
-
+    converting = 2 * p.dot_terms - 1 if not packs and p.b is not None and p.is_converted(p.b) else 0
+    packing = 0.0
+    if packs and p.b is not None and not p.is_bound(p.b):
+        per_vector = costs.copy_cycles if p.along(p.b) == p.n else costs.transpose_cycles
+        packing = steps * width * height / p.size(p.m) * per_vector
     pairs = p.target.pairs_rows and 0 < _length(p, p.n) % p.lanes <= p.lanes // 2
 
-    def sums(r: int, v: int, is_last: bool) -> tuple[int, int]:
-        """The registers that hold a tile, and those that its blends take."""
-        return (r * v - r // 2, 4) if pairs and is_last and min(r, v) > 1 else (r * v, 0)
+    def is_paired(rows: int, vectors: int, is_last: bool) -> bool:
+        return pairs and is_last and rows > 1 and vectors > 1
 
-    def cycles(r: int, v: int, is_last: bool) -> float:
-        streaming = 0 if cached else (v + (not aligned)) * p.target.vector_bytes / _L2_BYTES
-        products = (sums(r, v, is_last)[0] + r * v / 4) / 1.25  # A blend delays a multiply-add now and then.
-        step = max((products + converting * v) / 2, (r + v * loads) / 2, _LATENCY, streaming) + (r + 2 * v) / 40
-        return steps * step + r * (v + 1) + 8
+    def sums(rows: int, vectors: int, is_last: bool) -> int:
+        """The registers that hold a tile."""
+        return rows * vectors - rows // 2 if is_paired(rows, vectors, is_last) else rows * vectors
 
-    hoisted = bool(p.group.epilogue)  # GCC would rather spill a sum than give up a constant of the epilogue.
-    for v in range(1, min(8, width) + 1):
-        across = [(v, False, (width - 1) // v), ((width - 1) % v + 1, True, 1)]
-        for r in range(1, _most_rows(p, p.a if p.b is not None else 0, p.m) + 1):
-            needed = max(sum(sums(r, n, is_last)) + (n if r > 1 else 1) for n, is_last, count in across if count)
-            if (p.is_static(p.n) or v <= 4 or r == 1) and needed + spare + hoisted <= p.target.registers:
-                total = sum(i * j * cycles(rows, n, last) for rows, i in parts(height, r) for n, last, j in across)
-                yield Tile(r, min(_length(p, p.n), v * p.lanes), _steps(p, packs), False, total + packing)
+    def registers(rows: int, vectors: int, is_last: bool) -> int:
+        for_blends = 4 if is_paired(rows, vectors, is_last) else 0
+        for_b = vectors if rows > 1 else 1
+        for_a = 2 if p.dot_terms == 2 else 1
+        for_epilogue = 1 if p.group.epilogue else 0  # GCC would rather spill a sum than give up one of its constants.
+        return sums(rows, vectors, is_last) + for_blends + for_b + for_a + for_epilogue
+
+    def cycles(rows: int, vectors: int, is_last: bool) -> float:
+        lines = vectors if aligned else vectors + 1
+        streaming = 0 if cached else lines * p.target.vector_bytes / costs.l2_rate
+        products = (sums(rows, vectors, is_last) + rows * vectors / 4) / 1.25  # A blend delays one now and then.
+        computing, loading = (products + converting * vectors) / 2, (rows + vectors * loads) / 2
+        step = max(computing, loading, costs.fma_latency, streaming) + (rows + 2 * vectors) / costs.issue_width
+        return steps * step + rows * (vectors + 1) + 8
+
+    for vectors in range(1, min(8, width) + 1):
+        inner, last = divmod(width - 1, vectors)
+        across = [(vectors, False, inner), (last + 1, True, 1)]  # The width of a tile, whether it is last, its count.
+        for rows in range(1, _most_rows(p, p.a if p.b is not None else 0, p.m) + 1):
+            needed = max(registers(rows, n, is_last) for n, is_last, count in across if count)
+            if needed > p.target.registers or not (p.is_static(p.n) or vectors <= 4 or rows == 1):
+                continue
+            total = sum(i * j * cycles(m, n, is_last) for m, i in parts(height, rows) for n, is_last, j in across)
+            columns = min(_length(p, p.n), vectors * p.lanes)
+            yield Tile(rows, columns, _steps(p, packs), False, total + packing)
+
+
+def _loads_for_a_vector(p: Problem, packs: bool, aligned: bool) -> float:
+    """Of B, in a step."""
+    if packs:
+        return 1
+    if any(p.n in p.loops_of(number) and p.along(number) != p.n for number in range(len(p.view.inputs))):
+        return p.lanes  # It is gathered.
+    if p.dot_terms > 1:
+        return p.dot_terms
+    return 1 if aligned else p.costs.unaligned_load
 
 
 def _steps(p: Problem, packs: bool) -> int:
     """How much of the reduction one vector op takes: enough to convert or transpose the inputs in vectors."""
-    if p.a is None or p.b is None or p.dot_terms > 2:
+    if p.a is None or p.b is None or p.dot_terms > 1:
         return p.dot_terms
-    wanted = (
-        4
-        if p.is_converted(p.a) or (packs and (p.along(p.b) == p.k or (p.along(p.a) == p.m and p.is_static(p.m))))
-        else 1
-    )
-    return p.dot_terms if p.dot_terms > 1 or p.size(p.k) < wanted else wanted
+    transposes = packs and (p.along(p.b) == p.k or (p.along(p.a) == p.m and p.is_static(p.m)))
+    return 4 if (p.is_converted(p.a) or transposes) and p.size(p.k) >= 4 else 1
 
 
 def _along_k(p: Problem) -> Iterator[Tile]:
     """Dot products: for an output with short rows, or inputs that both lie along the reduction."""
     inputs = [number for number in range(len(p.view.inputs)) if p.k in p.loops_of(number)]
-    turned = [number for number in inputs if p.along(number) != p.k]
-    if (
-        not p.reorderable
-        or p.size(p.k) < p.lanes
-        or turned not in ([], [p.b])
-        or (turned and _length(p, p.n) > p.size(p.n))
-    ):
+    transposed = [number for number in inputs if p.along(number) != p.k]
+    if not p.reorderable or p.size(p.k) < p.lanes:
         return
-    height, width, steps = _length(p, p.m), _length(p, p.n), p.depth / p.size(p.k) * ceil_div(p.size(p.k), p.lanes)
-    shared = p.b is not None
+    if transposed and (transposed != [p.b] or _length(p, p.n) > p.size(p.n)):  # Only a narrow B is packed for this.
+        return
+    height, width, costs = _length(p, p.m), _length(p, p.n), p.costs
+    steps = p.depth / p.size(p.k) * ceil_div(p.size(p.k), p.lanes)
     slowdown = 1 if ir.is_float(p.view.outputs[0]) else 2
-    packing = (p.depth * width / 2) * bool(turned) * height / p.size(p.m)
+    packing = p.depth * width / 2 * height / p.size(p.m) if transposed else 0
     cached = p.depth * p.size(p.n) * p.bytes <= p.target.l1_bytes
 
-    def cycles(r: int, c: int) -> float:
-        loads = 2 * r + c * (1 if turned else 2) if shared else 2 * r * c * len(inputs)
-        streaming = 0 if cached else c * p.target.vector_bytes / _L2_BYTES
-        return steps * (max(slowdown * r * c / 2, loads / 2, _LATENCY, streaming) + loads / 40) + 5 * r * c + 20
+    def cycles(rows: int, columns: int) -> float:
+        shared = 2 * rows + (columns if transposed else 2 * columns)  # A load that may be unaligned counts twice.
+        loads = 2 * rows * columns * len(inputs) if p.b is None else shared
+        streaming = 0 if cached else columns * p.target.vector_bytes / costs.l2_rate
+        step = max(slowdown * rows * columns / 2, loads / 2, costs.fma_latency, streaming) + loads / costs.issue_width
+        return steps * step + 5 * rows * columns + 20
 
-    for c in range(1, min(8, width) + 1):
-        for r in range(1, min(6, height) + 1):
-            if r * c + (c if r > 1 else 1) + 1 <= p.target.registers and (p.is_static(p.n) or c in (2, 4, width)):
-                total = sum(i * j * cycles(rows, n) for rows, i in parts(height, r) for n, j in parts(width, c))
-                depth = p.lanes * (4 if r * c <= 2 and p.size(p.k) >= 16 * p.lanes else 1)
-                yield Tile(r, c, depth, True, total + packing)
+    for columns in range(1, min(8, width) + 1):
+        for rows in range(1, min(6, height) + 1):
+            needed = rows * columns + (columns if rows > 1 else 1) + 1
+            if needed > p.target.registers or not (p.is_static(p.n) or columns in (2, 4, width)):
+                continue
+            total = sum(i * j * cycles(m, n) for m, i in parts(height, rows) for n, j in parts(width, columns))
+            needs_more_sums = rows * columns <= 2 and p.size(p.k) >= 16 * p.lanes  # To hide the latency.
+            yield Tile(rows, columns, 4 * p.lanes if needs_more_sums else p.lanes, True, total + packing)

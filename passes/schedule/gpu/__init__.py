@@ -7,18 +7,15 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
-from gemmc.dialects.core import ir
 from gemmc.passes.base import Pass
-from gemmc.passes.build import Build
 from gemmc.passes.canonicalize import canonicalize
 from gemmc.passes.canonicalize.cse import cse
-from gemmc.passes.graph.groups import find_groups
 from gemmc.passes.lowering.gpu.chain import Chain, find_chains
 from gemmc.passes.lowering.gpu.place import allocate_on_device
 from gemmc.passes.lowering.gpu.plan import GpuPlan
 from gemmc.passes.lowering.to_loops import convert_linalg_to_loops
 from gemmc.passes.schedule.gpu.model import choose_plan, versions
-from gemmc.passes.schedule.script import TARGET, Script, parse_script, registered_pass, run_script
+from gemmc.passes.schedule.script import Script, append_schedule, registered_pass, rewrite_anchors, run_script
 from gemmc.passes.transform_dialect import apply_own_schedule
 from gemmc.target import architecture
 
@@ -29,7 +26,7 @@ Planner = Callable[[Chain, str], GpuPlan]
 def lower_to_gpu(root: Operation, arch: str, planner: Planner | None = None) -> None:
     """Apply the module's own schedule, and launch each structured op that remains, or else make it loops."""
     apply_own_schedule(root)
-    _schedule(root, arch, planner, finish=True)
+    run_script(_write(root, architecture(arch), planner), root)
     convert_linalg_to_loops(root)
     canonicalize(root)
     cse(root)
@@ -38,32 +35,22 @@ def lower_to_gpu(root: Operation, arch: str, planner: Planner | None = None) -> 
 
 def print_gpu_schedule(root: Operation, arch: str, planner: Planner | None = None) -> None:
     """Append the steps that `lower_to_gpu` would run, unapplied."""
-    if root.name != "builtin.module":
-        raise ir.error(root, f"a schedule can only be appended to a module, not to {root.name}")
-    apply_own_schedule(root)
-    Build(ir.body(root)).insert(parse_script(_schedule(root.clone(), arch, planner, finish=False)))
+    append_schedule(root, lambda copy: _write(copy, architecture(arch), planner))
 
 
-def _schedule(root: Operation, arch: str, planner: Planner | None, finish: bool) -> str:
-    """Write the steps, and run those on whose outcome the later ones depend, or else all."""
-    script, arch = Script(), architecture(arch)
-    anchors = (group.anchor for group in find_groups(root) if group.anchor.on_tensors)
-    steps = {view.op: [*versions(Chain((), view, ()))] for view in anchors if planner is None}
-    handles = script.match(root) if any(steps.values()) else {}
-    for op, listed in steps.items():
-        for step in listed:
-            handles[op] = script.apply(step, handles[op])
-    (placed,) = script.step(registered_pass("place-on-gpu").replace(TARGET, "%root"), "placed")
+def _write(root: Operation, arch: str, planner: Planner | None) -> Script:
+    """Write all steps, and run those on whose outcome the plans depend."""
+    script = Script()
+    if planner is None:
+        rewrite_anchors(script, root, lambda group: versions(group.anchor))
+    script.run_on_root("place-on-gpu", "placed")
     run_script(script, root)
-    start, chains = len(script.lines), find_chains(root)
+    chains = find_chains(root)
     handles = script.match(root) if chains else {}
     for chain in chains:
         plan = (planner or choose_plan)(chain, arch) if chain.anchor.reductions else GpuPlan()
-        script.apply(registered_pass("launch", **plan.options), handles[chain.anchor.op])
-    if finish:
-        run_script(script, root)
-    script.lines[start:] = [line.replace("in %root", f"in {placed}") for line in script.lines[start:]]
-    return script.text().replace("transform.readonly", "transform.consumed")
+        registered_pass("launch", **plan.options)(script, handles[chain.anchor.op])
+    return script
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from gemmc.compiler.pipeline import lower
 from gemmc.dialects import parse, to_text
 from gemmc.dialects.core import ir
 from gemmc.errors import Source
-from gemmc.passes.schedule.cpu import blocks, print_schedule, schedule
+from gemmc.passes.schedule.cpu import print_schedule, schedule
 from gemmc.runtime.dtypes import dtype
 
 FORMS = [
@@ -120,14 +120,9 @@ targets = st.builds(
     l1_bytes=st.sampled_from([1024, 32768]),
     l2_bytes=st.sampled_from([8192, 32768, 1 << 20]),
     pairs_rows=st.booleans(),
+    costs=st.just(target.CpuCosts(thread_cycles=50)),
     threads=st.integers(1, 3),
 )
-
-
-@pytest.fixture(autouse=True, scope="module")
-def eager_threads():
-    with mock.patch.object(blocks, "THREAD_CYCLES", 50):
-        yield
 
 
 @given(cases(), targets, st.sampled_from([(), (), (0,), (1,)]), st.data())
@@ -145,13 +140,15 @@ def test_every_plan_gives_the_exact_result(case, cpu, bound, data):
 SAMPLES = {
     "blocked": Case("mk,kn->mn", ("f32", "f32"), {"m": 50, "n": 131, "k": 77}, fill=True, relu=True),
     "thin": Case("mk,kn->mn", ("f32", "f32"), {"m": 45, "n": 3, "k": 150}),
-    "turned": Case("km,kn->mn", ("f32", "f32"), {"m": 70, "n": 3, "k": 150}, fill=True, relu=True),
+    "transposed": Case("km,kn->mn", ("f32", "f32"), {"m": 70, "n": 3, "k": 150}, fill=True, relu=True),
     "one row": Case("mk,kn->mn", ("f32", "f32"), {"m": 1, "n": 1024, "k": 258}, fill=True, relu=True),
     "tall": Case("mk,kn->mn", ("f32", "f32"), {"m": 701, "n": 21, "k": 97}, fill=True),
     "bytes": Case("mk,kn->mn", ("i8", "i32"), {"m": 29, "n": 70, "k": 35}, fill=True),
     "dynamic": Case("mk,kn->mn", ("f16", "f32"), {"m": 9, "n": 21, "k": 13}, "mnk", relu=True),
 }
-SMALL_CACHES = dataclasses.replace(target.CPUS["avx512vnni"], l1_bytes=1024, l2_bytes=32768, threads=2)
+SMALL_CACHES = dataclasses.replace(
+    target.CPUS["avx512vnni"], l1_bytes=1024, l2_bytes=32768, threads=2, costs=target.CpuCosts(thread_cycles=50)
+)
 
 
 @pytest.mark.parametrize("name", SAMPLES)

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 import gemmc
 from gemmc import target
-from gemmc.passes.schedule.cpu import blocks
 
 MAPS = "affine_map<(i, j) -> (i, j)>"
 
@@ -85,7 +84,8 @@ def check(rng):
     text, bound = graph.text(), rng.sample(range(9), rng.choice([0, 0, 3]))
     arrays = [numbers.integers(-9, 9, [graph.sizes[side] for side in own], "i4") for own in graph.arguments.values()]
     cpu = dataclasses.replace(target.select(threads=2), l1_bytes=1024, l2_bytes=rng.choice([8192, 1 << 20]))
-    with mock.patch.object(target, "select", lambda **_: cpu), mock.patch.object(blocks, "THREAD_CYCLES", 50):
+    cpu = dataclasses.replace(cpu, costs=target.CpuCosts(thread_cycles=50))
+    with mock.patch.object(target, "select", lambda **_: cpu):
         function = gemmc.compile(text)["f"].bind({at: arrays[at] for at in bound})
     found = function(*(array for at, array in enumerate(arrays) if at not in bound))
     for ours, theirs in zip(found, gemmc.compile(text, "interp")["f"](*arrays), strict=True):

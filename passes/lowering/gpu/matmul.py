@@ -8,6 +8,7 @@ from typing import NamedTuple
 from xdsl.ir import SSAValue
 
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.contraction import MatmulLoops
 from gemmc.dialects.core.structured import projected_dims
 from gemmc.passes.analysis.strides import unit_dim
 from gemmc.passes.lowering.gpu.chain import Chain
@@ -31,7 +32,7 @@ class Factor(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Product:
+class Matmul:
     """`n` is the output's last loop that only one factor has, `m` its last that only the other has."""
 
     chain: Chain
@@ -40,17 +41,17 @@ class Product:
     k: int
 
     @staticmethod
-    def of(chain: Chain) -> Product | None:
+    def of(chain: Chain) -> Matmul | None:
         view = chain.anchor
         if not view.factors or len(view.reductions) != 1 or any(ir.bits(value) < 8 for value in view.operands):
             return None
-        loops, (k,) = [projected_dims(map) or () for map in view.maps[:2]], view.reductions
-        owners = {at: n for n in chain.loops for at in (0, 1) if n in loops[at] and n not in loops[1 - at]}
-        if len(owners) < 2 or not all(k in each for each in loops):
+        loops = [projected_dims(map) or () for map in view.maps[:2]]
+        groups = MatmulLoops.of(loops[0], loops[1], chain.loops)
+        if not (groups.m and groups.n and groups.k):
             return None
-        first, second = sorted(owners, key=lambda at: chain.loops.index(owners[at]))
-        left, right = (Factor(at, view.inputs[at], loops[at], owners[at]) for at in (first, second))
-        return Product(chain, (left, right), k)
+        factors = [Factor(at, view.inputs[at], loops[at], own[-1]) for at, own in enumerate((groups.m, groups.n))]
+        left, right = sorted(factors, key=lambda factor: chain.loops.index(factor.own))
+        return Matmul(chain, (left, right), groups.k[0])
 
     @property
     def m(self) -> int:
