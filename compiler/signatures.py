@@ -42,7 +42,7 @@ def _spec(type: Attribute) -> Spec:
         return spec
     strides, offset = views.layout(type)
     return spec._replace(
-        strides=[None if n == ir.DYNAMIC else n for n in strides], offset=offset * (offset != ir.DYNAMIC)
+        strides=[None if n == ir.DYNAMIC else n for n in strides], offset=0 if offset == ir.DYNAMIC else offset
     )
 
 
@@ -53,7 +53,7 @@ def _written(function: Operation) -> set[int]:
         if ir.is_a(op, Aliasing.CHOICE, Aliasing.FORWARDS) or _is_control_flow(op):
             changed = list(op.operands)
         elif op.name == "bufferization.to_tensor":
-            changed = list(op.operands) * ir.flag(op, "writable")
+            changed = list(op.operands) if ir.flag(op, "writable") else []
         else:
             changed = [v for memref, writes in accesses(op) if writes for v in ([memref] if memref else op.operands)]
         written |= {root(value) for value in changed if ir.is_memref(value)}

@@ -119,7 +119,7 @@ def _application(op: Operation) -> None:
 
 
 def _access(op: Operation) -> None:
-    memref, *indices = op.operands[not op.results :]
+    memref, *indices = op.operands if op.results else op.operands[1:]
     map = ir.affine_map(op)
     require(op, len(map.results) == ir.rank(memref), f"needs {ir.rank(memref)} indices for {memref.type}")
     _analyzable(op, map, indices)

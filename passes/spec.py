@@ -14,6 +14,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from xdsl.ir import Operation
 
+from gemmc.dialects.core import ir
 from gemmc.errors import Error
 from gemmc.passes.base import Pass
 from gemmc.passes.registry import PASSES, pass_class
@@ -34,7 +35,7 @@ class AnchoredPass:
         roots = [module]
         for anchor in self.anchors:
             names = ANCHORS if anchor == "any" else (anchor,)
-            roots = [op for root in roots for block in root.regions[0].blocks for op in block.ops if op.name in names]
+            roots = [op for root in roots for op in ir.children(root) if op.name in names]
         for root in roots:
             self.action.run(root)
 

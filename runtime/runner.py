@@ -41,7 +41,7 @@ class Printer(NamedTuple):
     def names(self) -> tuple[str, str]:
         """Its name, and the one that it had before MLIR 15."""
         rank = "" if self.rank is None else f"{self.rank}d"
-        return f"printMemref{rank}{self.suffix}", f"print_memref_{rank}{'_' * bool(rank)}{self.suffix.lower()}"
+        return f"printMemref{rank}{self.suffix}", f"print_memref_{rank}{'_' if rank else ''}{self.suffix.lower()}"
 
 
 def utility(call: Operation) -> Printer | str:

@@ -174,10 +174,10 @@ def format_value(value: object, number_text: Callable[[Any], str] | None = None)
     with np.errstate(all="ignore"):
         texts = list(map(number_text or _number_text, array.flat))
     for dim in range(array.ndim - 1, 0, -1):
-        size, space = array.shape[dim], " " * (dim == array.ndim - 1)
+        size, space = array.shape[dim], " " if dim == array.ndim - 1 else ""
         texts = [f"[{space.join(texts[start : start + size])}]" for start in range(0, len(texts), size or 1)]
     shape = "".join(f"{size}x" for size in array.shape)
-    return f"{shape}{dtypes.element_of(array.dtype)}={(' ' * (array.ndim == 1)).join(texts)}"
+    return f"{shape}{dtypes.element_of(array.dtype)}={(' ' if array.ndim == 1 else '').join(texts)}"
 
 
 def _number_text(number: Any) -> str:

@@ -21,7 +21,7 @@ class Binding(NamedTuple):
 
 def failures_to_json(failures: Sequence[Diagnostic], source: Source) -> list[Any]:
     """Without the source's name, as the same text may come back under another."""
-    return [(text, at and at._replace(file=at.file * (at.file != source.name))) for _, text, at in failures]
+    return [(text, at._replace(file="") if at and at.file == source.name else at) for _, text, at in failures]
 
 
 def failures_from_json(failures: Sequence[Any], source: Source) -> list[Diagnostic]:

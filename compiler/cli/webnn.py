@@ -50,8 +50,10 @@ def _problem(case: Case, backend: str) -> str | None:
 
 def tolerance(case: Case) -> int:
     """In ULP: one for each multiplication and addition that an element takes."""
+    depth = case.operands["a"].shape[0 if case.a_transpose else 1]
     adds_c = "c" in case.operands and case.beta != 0
-    return int(2 * case.operands["a"].shape[not case.a_transpose] + (case.alpha != 1) + adds_c * (1 + (case.beta != 1)))
+    further = [case.alpha != 1, adds_c, adds_c and case.beta != 1]
+    return int(2 * depth + further.count(True))
 
 
 def ulp_distances(first: Array, second: Array) -> Array:

@@ -64,7 +64,8 @@ def prepare_matmul(wanted: np.dtype[Any] | None, a: Array, b: Array) -> Prepared
     loops = [f"b{at}" for at in range(len(batch))]
     left = Operand.of(a, [*loops, "m", "k"][-a.ndim :])
     right = Operand.of(b, [*loops, "k", "n"][-b.ndim :] if b.ndim > 1 else ["k"])
-    product = Product(left, right, (*loops, *["m"] * (a.ndim > 1), *["n"] * (b.ndim > 1)), element(type))
+    sides = [side for side, array in (("m", a), ("n", b)) if array.ndim > 1]
+    product = Product(left, right, (*loops, *sides), element(type))
     return Prepared(product, (a, b), (*batch, *a.shape[-2:-1], *b.shape[1:][-1:]), type)
 
 

@@ -123,7 +123,7 @@ def _multiplies(op: Operation) -> bool:
 def _rows(nest: Level, cpu: targets.Target) -> Iterator[tuple[str, str, str, str]]:
     for depth, item in nest.rows():
         if isinstance(item, Level):
-            trips = "?" if item.trips is None else str(item.trips) * bool(depth)
+            trips = "?" if item.trips is None else str(item.trips) if depth else ""
             yield "  " * depth + item.header, trips, byte_text(item.bytes), cache_for(item.bytes, cpu)
         else:
             yield "  " * depth + str(item), "", "", ""
@@ -152,7 +152,8 @@ def _kernel(launch: Launch, point: Point) -> Iterator[str]:
         (launch.block, "threads a block"),
     ):
         with suppress(Unknown):
-            yield from [f"{prod(map(point.number, sizes))} {what}"] * bool(sizes)
+            if sizes:
+                yield f"{prod(map(point.number, sizes))} {what}"
     arrays = [*launch.workgroup, *(op.results[0] for op in ir.walk(launch.op, "memref.get_global"))]
     if shared := sum(prod(ir.shape(array)) * ir.element_bytes(array) for array in arrays):
         yield f"{byte_text(shared)} of shared memory"

@@ -35,7 +35,7 @@ class Statement:
 
     def __str__(self) -> str:
         name = "store" if self.op.name in _WRITES else self.op.name
-        return f"{name} {dimensions(self.shape)}".strip() + f", {self.copies} times" * (self.copies > 1)
+        return f"{name} {dimensions(self.shape)}".strip() + (f", {self.copies} times" if self.copies > 1 else "")
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def nest_of(op: Operation, point: Point) -> Level:
 
 
 def _range_text(indices: range) -> str:
-    return f"{indices.start}..{indices.stop}" + f" step {indices.step}" * (indices.step > 1)
+    return f"{indices.start}..{indices.stop}" + (f" step {indices.step}" if indices.step > 1 else "")
 
 
 def touched(parent: Operation, point: Point) -> dict[SSAValue, Box]:

@@ -111,9 +111,9 @@ def _changes(before: Stage, after: Stage) -> list[tuple[str, str]]:
     keys = [[re.sub(r"%[\w$.-]+", "%", line.strip()) for line in lines] for lines in (old, new)]
     lines: list[tuple[str, str]] = []
     for group in SequenceMatcher(None, *(keys if keys[0] != keys[1] else (old, new))).get_grouped_opcodes(2):
-        lines += [("gap", "...")] * bool(lines)
+        lines += [("gap", "...")] if lines else []
         for tag, old_start, old_end, new_start, new_end in group:
             lines += [("removed", line) for line in old[old_start:old_end] if tag != "equal"]
             lines += [("kept" if tag == "equal" else "added", line) for line in new[new_start:new_end]]
     more = len(lines) - _MOST_LINES
-    return [*lines[:_MOST_LINES], *[("gap", f"... and {more} more lines")] * (more > 0)]
+    return [*lines[:_MOST_LINES], ("gap", f"... and {more} more lines")] if more > 0 else lines

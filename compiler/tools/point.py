@@ -119,11 +119,12 @@ class Point:
 
     def running(self, op: Operation) -> Iterator[Operation]:
         """The ops of a function's or a loop's body, with each scf.if replaced by the branch that is taken."""
-        regions = list(op.regions)
+        inner = ir.children(op)
         if op.name == "scf.if":
             with suppress(Unknown):
-                regions = [regions[not self.number(op.operands[0])]]
-        for nested in (nested for region in regions for block in region.blocks for nested in block.ops):
+                taken = op.regions[0 if self.number(op.operands[0]) else 1]
+                inner = [nested for nested in inner if nested.parent_region() is taken]
+        for nested in inner:
             if nested.regions and not ir.is_a(nested, Trait.COUNTED_LOOP) and not ir.is_a(nested, Trait.STRUCTURED):
                 yield from self.running(nested)
             else:

@@ -106,7 +106,8 @@ class Space:
         p, plan, ranked = self._posed(choice), self.plan(choice), tiles()
         yield move(0, fitted=True)
         for rank, tile in enumerate(ranked):
-            yield move(0.004 * rank + 0.3 * (tile.cycles / (ranked[0].cycles or 1) - 1) * bool(rank), tile=tile)
+            slower = tile.cycles / ranked[0].cycles - 1 if ranked[0].cycles else 0
+            yield move(0.004 * rank + 0.3 * slower, tile=tile)
         if p.target.threads > 1:
             yield move(0.01, threaded=not plan.threaded)
         yield move(0.01, swapped=not choice.swapped)

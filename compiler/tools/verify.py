@@ -51,7 +51,7 @@ class Verification:
 
     def __str__(self) -> str:
         count = len(self.shapes)
-        trials = f"{count} input{'s' * (count != 1)}"
+        trials = "1 input" if count == 1 else f"{count} inputs"
         if self.against:
             lines = [f"@{self.function} gives the same results as in {self.against} on {trials}."]
         else:
@@ -163,8 +163,8 @@ def _blame(stage: Stage) -> str:
 
 
 def _failure(what: str, difference: str, trial: _Trial, stage: Stage) -> Error:
-    notes = [f"the step is {stage.step}"] * bool(stage.step and not stage.place)
-    notes += [f"the arguments are {', '.join(map(describe, trial.inputs))}"] * bool(trial.inputs)
+    notes = [f"the step is {stage.step}"] if stage.step and not stage.place else []
+    notes += [f"the arguments are {', '.join(map(describe, trial.inputs))}"] if trial.inputs else []
     return Error(f"{what}: {difference}", stage.place, [Diagnostic("note", note) for note in notes])
 
 
@@ -208,7 +208,7 @@ def _trials(
     for seed, shapes in enumerate(listed):
         choices = dict.fromkeys([shapes] if given else [shapes, squared(reference.function, shapes)])
         # Small positive numbers are the likeliest to be valid divisors, indices and shifts.
-        kinds = [(0, exact.SIGNS[seed % len(exact.SIGNS)])] * (not shifts) + [(1, (1,))]
+        kinds = [(1, (1,))] if shifts else [(0, exact.SIGNS[seed % len(exact.SIGNS)]), (1, (1,))]
         for each, (start, signs) in product(choices, kinds):
             try:
                 trial = _trial(reference, partial(_data, reference, each, fixed, seed, signs), start)

@@ -56,7 +56,7 @@ def allocation(op: Operation) -> None:
 
 def element_access(op: Operation) -> None:
     stores = op.name in ("tensor.insert", "memref.store")
-    array, *indices = op.operands[stores:]
+    array, *indices = op.operands[1:] if stores else op.operands
     indexed(op, array, indices)
     if stores:
         same_types(op, "value", op.operand_types[:1], [ir.element(array)])

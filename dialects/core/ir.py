@@ -26,7 +26,7 @@ from xdsl.dialects.builtin import (
     VectorType,
 )
 from xdsl.ir import Attribute, Block, Data, Operation, OpResult, SSAValue
-from xdsl.ir.affine import AffineMap
+from xdsl.ir.affine import AffineDimExpr, AffineMap, AffineSymExpr
 
 from gemmc.dialects.core.record import Record
 from gemmc.dialects.core.registry import RECORDS
@@ -272,6 +272,17 @@ def ancestors(op: Operation) -> Iterator[Operation]:
 def defined_in(value: SSAValue, op: Operation) -> bool:
     """Whether `value` comes from within one of the op's regions."""
     return value.owner is not op and op.is_ancestor(value.owner)
+
+
+def children(op: Operation) -> list[Operation]:
+    """The ops directly in its regions."""
+    blocks = [block for region in op.regions for block in region.blocks]
+    return [child for block in blocks for child in block.ops]
+
+
+def operand_position(expr: AffineDimExpr | AffineSymExpr, dims: int) -> int:
+    """Of a dimension or a symbol, among the operands of a map that has so many dimensions."""
+    return dims + expr.position if isinstance(expr, AffineSymExpr) else expr.position
 
 
 def walk(root: Operation, *kinds: str) -> list[Operation]:

@@ -125,7 +125,7 @@ def within(key: str, allowed: range) -> Rule:
     """For an integer property."""
 
     def rule(op: Operation) -> None:
-        steps = f" in steps of {allowed.step}" * (allowed.step > 1)
+        steps = f" in steps of {allowed.step}" if allowed.step > 1 else ""
         fits = ir.integer(op, key, 0) in allowed
         require(op, fits, f"needs '{key}' to be from {allowed[0]} to {allowed[-1]}{steps}")
 

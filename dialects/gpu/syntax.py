@@ -43,9 +43,9 @@ class AsyncSyntax(IRDLOperation):
     def print(self, printer: Printer) -> None:
         _write_tokens(printer, self)
         operands = self.operands[len(group(self, "after")) :]
-        write(printer, " " * bool(operands), operands)
+        write(printer, " " if operands else "", operands)
         syntax.write_attributes(printer, self)
-        write(printer, " : " * bool(operands), [operand.type for operand in operands])
+        write(printer, " : " if operands else "", [operand.type for operand in operands])
 
 
 class AllocSyntax(IRDLOperation):
@@ -59,7 +59,7 @@ class AllocSyntax(IRDLOperation):
 
     def print(self, printer: Printer) -> None:
         _write_tokens(printer, self)
-        write(printer, " host_shared" * ir.has(self, "hostShared"), " (", group(self, "sizes"), ")")
+        write(printer, " host_shared" if ir.has(self, "hostShared") else "", " (", group(self, "sizes"), ")")
         syntax.write_attributes(printer, self, ("hostShared",))
         write(printer, " : ", self.results[0].type)
 

@@ -9,7 +9,7 @@ Constants end up once each at the top of their function.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cache
 
@@ -44,7 +44,7 @@ def canonicalize(root: Operation) -> None:
 def _sweep(block: Block) -> bool:
     changed = False
     constants: dict[Hashable, SSAValue] = {}
-    for op in _ops(block):
+    for op in _with_nested(block.ops):
         if is_erased(op):
             continue
         if ir.is_a(op, Trait.CONSTANT):
@@ -54,19 +54,19 @@ def _sweep(block: Block) -> bool:
             changed = True
         else:
             changed |= any(fold(op) for fold in _folds(op.name))
-    for op in reversed(_ops(block)):
+    for op in reversed(_with_nested(block.ops)):
         if not is_erased(op) and is_dead(op):
             erase(op)
             changed = True
     return changed
 
 
-def _ops(block: Block) -> list[Operation]:
+def _with_nested(ops: Iterable[Operation]) -> list[Operation]:
     found = []
-    for op in block.ops:
+    for op in ops:
         found.append(op)
         if op.regions and ir.is_a(op, Trait.OPEN):
-            found += (nested for region in op.regions for inner in region.blocks for nested in _ops(inner))
+            found += _with_nested(ir.children(op))
     return found
 
 

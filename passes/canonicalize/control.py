@@ -76,7 +76,7 @@ def _idle_carried(op: Operation) -> bool:
 @FOLDS.on("scf.if")
 def _branch(op: Operation) -> bool:
     if (known := ir.constant(op.operands[0])) is not None:
-        block = op.regions[not known].first_block
+        block = op.regions[0 if known else 1].first_block
         replace(op, list(inline(op, block).operands) if block else [])
         return True
     if not op.results and only_reads(op):

@@ -75,16 +75,13 @@ def split_bound(function: Operation) -> Operation:
     derived: set[SSAValue] = set(bound)
     for op in block.ops:
         derived.update(op.results if derived.intersection(free_values(op)) else ())
-    moving = [
-        result
-        for op in block.ops
-        for result in op.results
-        if result in fixed and result in derived and ir.is_tensor(result) and op.name not in _CHEAP
-        if any(
-            not (user := block.find_ancestor_op_in_block(use)) or not _only_feeds(user, fixed)
-            for use in ir.users(result)
-        )
-    ]
+
+    def is_read_in_each_call(value: SSAValue) -> bool:
+        users = (block.find_ancestor_op_in_block(user) for user in ir.users(value))
+        return any(user is None or not _only_feeds(user, fixed) for user in users)
+
+    costly = [result for op in block.ops if op.name not in _CHEAP for result in op.results if ir.is_tensor(result)]
+    moving = [result for result in costly if result in fixed and result in derived and is_read_in_each_call(result)]
     body = Block(arg_types=[argument.type for argument in bound])
     b, mapping = Build.before(function).inside(body), dict[SSAValue, SSAValue](zip(bound, body.args, strict=True))
     for op in block.ops:

@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import starmap
+from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
@@ -29,6 +29,14 @@ EXPECTED = "gemmc.expected_sizes"
 """On a structured op, the size of each loop that the automatic schedule plans for where it has no static bound."""
 
 
+class _Test(NamedTuple):
+    """Compares the product of the lengths of some loops with a limit."""
+
+    loops: list[str]
+    is_upper: bool
+    limit: int
+
+
 def version(ops: Sequence[Operation], anchor: Operation, when: str, sizes: Sequence[int]) -> None:
     """Run a copy of a chain of ops whenever the anchor's loops fit `when`, such as `n <= 4 and m * k >= 64`.
 
@@ -38,22 +46,26 @@ def version(ops: Sequence[Operation], anchor: Operation, when: str, sizes: Seque
     choices = [[_test(view, test, when) for test in choice.split(" and ")] for choice in when.split(" or ")]
     b, extents = Build.before(ops[-1]), {name: extent(view, loop) for loop, name in enumerate(view.loop_names)}
 
-    def fits(names: Sequence[str], relation: str, limit: int) -> SSAValue:
-        capped = (b.ssa(b.minimum(extents[name], limit + 1)) for name in names)  # So that no product overflows.
-        size = reduce(lambda x, y: b.arith("arith.minsi", b.arith("arith.muli", x, y), b.constant(limit + 1)), capped)
-        return b.compare("sle" if relation == "<" else "sge", size, b.constant(limit))
+    def passes(test: _Test) -> SSAValue:
+        cap = test.limit + 1  # So that no product overflows.
+        size = b.ssa(b.minimum(extents[test.loops[0]], cap))
+        for name in test.loops[1:]:
+            product = b.arith("arith.muli", size, b.ssa(b.minimum(extents[name], cap)))
+            size = b.arith("arith.minsi", product, b.constant(cap))
+        return b.compare("sle" if test.is_upper else "sge", size, b.constant(test.limit))
 
     def special(b: Build) -> Sequence[SSAValue]:
         mapping: Mapping = {}
         copies = [b.insert(op.clone(mapping)) for op in ops]
-        (copy := copies[ops.index(anchor)]).attributes[EXPECTED] = to_attribute(sizes)
-        large = [{name for test in tests if test[1] == ">" and test[2] for name in test[0]} for tests in choices]
-        _show_not_empty(Structured.of(copy), set.intersection(*large))
+        copy = copies[ops.index(anchor)]
+        copy.attributes[EXPECTED] = to_attribute(sizes)
+        _show_not_empty(Structured.of(copy), set.intersection(*map(_bounded_below, choices)))
         return copies[-1].results
 
-    for dim in (user for op in ops for result in op.results for user in ir.users(result) if user.name == "tensor.dim"):
-        replace(dim, [Build.before(dim).ssa(Index.of(dim.results[0]))])
-    conditions = (reduce(partial(b.arith, "arith.andi"), starmap(fits, tests)) for tests in choices)
+    for result in [result for op in ops for result in op.results]:
+        for dim in [user for user in ir.users(result) if user.name == "tensor.dim"]:
+            replace(dim, [Build.before(dim).ssa(Index.of(dim.results[0]))])
+    conditions = (reduce(partial(b.arith, "arith.andi"), map(passes, tests)) for tests in choices)
     branch = b.branch(reduce(partial(b.arith, "arith.ori"), conditions), special, lambda _: ())
     for original, result in zip(ops[-1].results, branch.results, strict=True):
         original.replace_all_uses_with(result)
@@ -61,15 +73,21 @@ def version(ops: Sequence[Operation], anchor: Operation, when: str, sizes: Seque
     for op in ops:
         move(op, Build.before(end))
     end.set_operands(ops[-1].results)
-    _show_not_empty(view, {name for test, *more in choices if test[1] == "<" and not more for name in test[0]})
+    failed = [tests[0] for tests in choices if len(tests) == 1 and tests[0].is_upper]
+    _show_not_empty(view, {name for test in failed for name in test.loops})
 
 
-def _test(view: Structured, text: str, when: str) -> tuple[list[str], str, int]:
+def _test(view: Structured, text: str, when: str) -> _Test:
     found = re.fullmatch(r"([\w*]+)([<>])=(\d{1,9})", text.replace(" ", ""))
     if not found or not set(names := found[1].split("*")) <= set(view.loop_names):
         example = "`a * b <= 8 and c >= 2 or a <= 1`"
         raise ir.error(view.op, f"cannot read '{when}'; write {example}, where {describe_loops(view)}")
-    return names, found[2], int(found[3])
+    return _Test(names, found[2] == "<", int(found[3]))
+
+
+def _bounded_below(tests: Sequence[_Test]) -> set[str]:
+    """The loops that are not empty if all these tests pass."""
+    return {name for test in tests if not test.is_upper and test.limit > 0 for name in test.loops}
 
 
 def _show_not_empty(view: Structured, names: Collection[str]) -> None:

@@ -52,7 +52,7 @@ def _apply(b: Build, map: AffineMap, operands: Sequence[SSAValue]) -> list[SSAVa
         if isinstance(expr, AffineConstantExpr):
             return b.constant(expr.value)
         if isinstance(expr, AffineDimExpr | AffineSymExpr):
-            return operands[expr.position + map.num_dims * isinstance(expr, AffineSymExpr)]
+            return operands[ir.operand_position(expr, map.num_dims)]
         assert isinstance(expr, AffineBinaryOpExpr)
         left, right = expand(expr.lhs), expand(expr.rhs)
         if expr.kind == Kind.Mod:

@@ -71,7 +71,7 @@ def run_sequence(sequence: Operation, root: Operation) -> None:
 
 def _sequences(root: Operation) -> list[Operation]:
     found = []
-    for op in (op for region in root.regions for block in region.blocks for op in block.ops):
+    for op in ir.children(root):
         if op.name == "builtin.module":
             found += _sequences(op)
         elif op.name in ("transform.named_sequence", "transform.sequence"):

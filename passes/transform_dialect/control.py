@@ -73,7 +73,7 @@ def _match(state: State, step: Operation) -> Results:
 def innermost_first(op: Operation) -> Iterator[Operation]:
     """The payload in the order in which `match` lists it: each op after those nested in it."""
     if not ir.is_a(op, "transform"):
-        for nested in (nested for region in op.regions for block in region.blocks for nested in block.ops):
+        for nested in ir.children(op):
             yield from innermost_first(nested)
         yield op
 

@@ -130,10 +130,11 @@ class State:
         handles = (handle for group, _ in lists for handle in operand_groups(step)[group])
         given = {handle: self.sizes_for(targets, handle) for handle in handles}
         merged = [ir.merge(ir.ints(step, static), operand_groups(step)[group]) for group, static in lists]
-        return [
-            (target, [[size if isinstance(size, int) else given[size][at] for size in sizes] for sizes in merged])
-            for at, target in enumerate(targets)
-        ]
+
+        def of_target(at: int, sizes: Sequence[ir.Mixed]) -> list[ir.Mixed]:
+            return [size if isinstance(size, int) else given[size][at] for size in sizes]
+
+        return [(target, [of_target(at, sizes) for sizes in merged]) for at, target in enumerate(targets)]
 
     def _step(self, step: Operation, suppress: bool) -> None:
         load_step(step.name)

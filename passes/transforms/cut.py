@@ -1,4 +1,7 @@
-"""Restricts a structured op to a window of its loops. Tiling, splitting and fusion all build on this."""
+"""Restricts a structured op to a window of its loops. Tiling, splitting and fusion all build on this.
+
+matmul(A, B, C), with m from 8 to 12    =>    matmul(A[8:12, :], B, C[8:12, :])
+"""
 
 from __future__ import annotations
 
@@ -61,7 +64,7 @@ def extent(view: Structured, loop: int) -> Index:
 
 def describe_loops(view: Structured) -> str:
     count = len(view.loops)
-    return f"{view.op.name} has {count} loop{'s' * (count != 1)} ({', '.join(view.loop_names)})"
+    return f"{view.op.name} has {count} loop{'' if count == 1 else 's'} ({', '.join(view.loop_names)})"
 
 
 def require_loop(view: Structured, loop: int) -> None:

@@ -172,8 +172,12 @@ def _fuse_step(state: State, step: Operation) -> Results:
 def _fuse_into_step(state: State, step: Operation) -> Results:
     container, fused = state.one(step.operands[1], "the container"), []
     producers = state.targets(step)
+
+    def is_used_inside(op: Operation) -> bool:
+        return any(container.is_ancestor(user) for result in op.results for user in ir.users(result))
+
     while producers:  # A producer becomes fusable once its consumers are in the container.
-        ready = (op for op in producers if any(container.is_ancestor(u) for r in op.results for u in ir.users(r)))
-        producers.remove(producer := next(ready, producers[0]))
+        producer = next(filter(is_used_inside, producers), producers[0])
+        producers.remove(producer)
         fused += fuse_into(producer, container)
     return [fused, [container]]

@@ -46,7 +46,7 @@ def peel(loop: Operation, front: bool = False) -> tuple[Operation, Operation | N
 
 def peel_all(root: Operation, front: bool = False, skip_partial: bool = True) -> None:
     """Peel each scf.for in `root`; with `skip_partial`, none inside an iteration that was peeled off."""
-    for op in [op for region in root.regions for block in region.blocks for op in block.ops]:
+    for op in ir.children(root):
         parts = peel(op, front) if op.name == "scf.for" and op.operands[0].type == ir.INDEX else (op, None)
         main, partial = parts[::-1] if front and parts[1] else parts
         for part in filter(None, (main, None if skip_partial else partial)):

@@ -37,7 +37,7 @@ def split_reduction(
     inner_parallel &= not scaling
     sizes = [length // factor, factor] if inner_parallel or scaling else [factor, length // factor]
     parallel = loop + 1 if inner_parallel else loop if scaling else min(position, len(view.loops))
-    moved = [old + (old >= parallel) for old in view.loops]
+    moved = [old + 1 if old >= parallel else old for old in view.loops]
     outer, inner = (moved[loop], parallel) if inner_parallel else (parallel, moved[loop])
     count, old_loops = len(moved) + 1, list[AffineExpr](map(AffineDimExpr, moved))
     old_loops[loop] = AffineDimExpr(outer) * sizes[1] + AffineDimExpr(inner)
@@ -50,10 +50,12 @@ def split_reduction(
         pair = (AffineDimExpr(outer), AffineDimExpr(inner))
         marks = [[dim == loop for dim in plain_dims(map)] for map in view.maps[:-1]]
         inputs = [_expand(b, operand, mark, sizes) for operand, mark in zip(view.inputs, marks, strict=True)]
-        maps = [
-            AffineMap(count, 0, tuple(e for old in map.results for e in (pair if old == old_loops[loop] else [old])))
-            for map in maps
-        ]
+
+        def with_pair(map: AffineMap) -> AffineMap:
+            groups = (pair if old == old_loops[loop] else (old,) for old in map.results)
+            return AffineMap(count, 0, tuple(new for group in groups for new in group))
+
+        maps = [with_pair(map) for map in maps]
     shape = Index.sizes(output)
     shape.insert(position, Index(sizes[inner_parallel]))
     fill = neutral_fill(b, view, 0, b.empty(shape, output))

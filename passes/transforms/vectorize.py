@@ -228,7 +228,7 @@ class _Vectorizer:
             accumulator,
             indexing_maps=array_of([*view.maps[:2], projection(len(view.loops), self._kept(2))]),
             iterator_types=array_of(
-                IteratorTypeAttr(IteratorTypeAttr.choices[n in view.reductions]) for n in view.loops
+                IteratorTypeAttr("reduction" if n in view.reductions else "parallel") for n in view.loops
             ),
             kind=kind_attribute("add"),
         )

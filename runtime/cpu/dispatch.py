@@ -99,7 +99,10 @@ def _operand(
 @delaying_forks()
 def library() -> ctypes.PyDLL | None:
     """None without a C compiler, which arrays on a GPU may not need, or on a NumPy that dispatch.c does not know."""
-    flags = [f"-DPY_VERSION_HEX={sys.hexversion}", *["-undefined", "dynamic_lookup"] * (sys.platform == "darwin")]
+    flags = [
+        f"-DPY_VERSION_HEX={sys.hexversion}",
+        *(["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []),
+    ]
     try:
         compiler = Compiler.find()
         text = Path(__file__).with_suffix(".c").read_text

@@ -17,7 +17,8 @@ def wgmma(
     integer, count = element == "i8", n // 2
     name = f"wgmma_n{n}_{element}{'_ra' * a_in_registers}{'_ta' * transpose_a}{'_tb' * transpose_b}"
     shape = f"m64n{n}k32.s32.s8.s8" if integer else f"m64n{n}k16.f32.{element}.{element}"
-    flags = [] if integer else [1, 1, *[int(transpose_a)] * (not a_in_registers), int(transpose_b)]
+    transposes = [transpose_b] if a_in_registers else [transpose_a, transpose_b]
+    flags = [] if integer else [1, 1, *map(int, transposes)]
     inputs = [f'"r"(a[{at}])' for at in range(4)] if a_in_registers else ['"l"(a)']
     slots = [f"%{at}" for at in range(count + len(inputs) + 2)]
     *a_slots, b_slot, accumulate = slots[count:]

@@ -33,7 +33,7 @@ def evaluator(map: AffineMap) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
 
 def _expression(expr: AffineExpr, dims: int) -> Callable[[Sequence[Any]], Any]:
     if isinstance(expr, AffineDimExpr | AffineSymExpr):
-        return operator.itemgetter(expr.position + dims * isinstance(expr, AffineSymExpr))
+        return operator.itemgetter(ir.operand_position(expr, dims))
     if isinstance(expr, AffineConstantExpr):
         number = np.uint64(expr.value % 2**64).astype(np.int64)
         return lambda values: number

@@ -72,5 +72,5 @@ def _print_memref(printer: Printer, value: Any) -> None:
 def _rows(array: Any, depth: int, number: Callable[[Any], str]) -> str:
     if not array.ndim:
         return number(array)
-    separator = ", " + "\n" * (array.ndim > 1) + " " * depth
+    separator = (", \n" if array.ndim > 1 else ", ") + " " * depth
     return f"[{separator.join(_rows(row, depth + 1, number) for row in array)}]"

@@ -184,7 +184,7 @@ class MemRefType:
         low, high = (base + (offset + position) * width for position in span(sizes, strides))
         if low < 0 or high > buffer.bytes.size:
             raise Fault(f"is out of bounds: it views bytes {low} to {high} of a buffer of {buffer.bytes.size}")
-        steps = [stride * width * (size > 1) for size, stride in zip(sizes, strides, strict=True)]
+        steps = [stride * width if size > 1 else 0 for size, stride in zip(sizes, strides, strict=True)]
         array: Array = np.ndarray(sizes, self.dtype, buffer.bytes, base + offset * width, steps)
         return MemRef(buffer, base, offset, stated, array)
 

@@ -254,7 +254,7 @@ def _relayout(op: Operation) -> Kernel:
 
     def run(source: Array, target: Array, *rest: Any) -> Array:
         plain, packed = (source, target) if op.name == "linalg.pack" else (target, source)
-        inner = fill(rest[layout.padding is not None :])
+        inner = fill(rest if layout.padding is None else rest[1:])
         if min(inner, default=1) <= 0:
             raise Fault(f"needs positive tile sizes, not {inner}")
         tiles = [inner[layout.dims.index(dim)] if dim in layout.dims else 1 for dim in dims]

@@ -97,7 +97,7 @@ class Arithmetic:
         """A distance of the width or more shifts every bit out. C leaves that undefined, so it never sees one."""
         last = 0 if self.element == "i1" else self.type.bits - 1
         distance, signed = self.unsigned(distance), self.e.shared.type(self.type.signed)
-        too_far = f"{'-' * (self.type.width == 1)}({signed})({distance} > {last})"
+        too_far = f"{'-' if self.type.width == 1 else ''}({signed})({distance} > {last})"
         if name == "shrsi":
             return self.fit(f"({self.type}){value} >> ((({signed}){distance} | {too_far}) & {last})")
         shifted = f"{self.unsigned(value)} {'<<' if name == 'shli' else '>>'} ({distance} & {last})"

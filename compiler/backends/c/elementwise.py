@@ -20,7 +20,7 @@ from gemmc.compiler.backends.c.arithmetic import (
     multiply_add,
 )
 from gemmc.compiler.backends.c.emitter import Emitter, renders
-from gemmc.compiler.backends.c.types import HALVES, dense_array, element_name, literal, storage
+from gemmc.compiler.backends.c.types import HALVES, dense_array, element_name, libm_name, literal, storage
 from gemmc.compiler.backends.c.values import Lane, Lanes, lanes_of, splat
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import FLOAT_PREDICATES, INTEGER_PREDICATES
@@ -137,7 +137,7 @@ def _absolute(e: Emitter, op: Operation) -> Lanes:
         if not type.is_float:
             return math.choose(f"{value} < 0", math.fit(f"-{math.unsigned(value)}"), value)
         if type.width == 1:
-            return f"__builtin_fabs{'f' * (type.bits == 32)}({value})"
+            return f"__builtin_{libm_name('fabs', type)}({value})"
         return f"({type})({math.unsigned(value)} << 1 >> 1)"
 
     return apply(e, element_name(op.results[0]), render, e.lanes(op.operands[0]))

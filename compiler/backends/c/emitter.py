@@ -73,11 +73,8 @@ class Shared:
     def helper(self, name: str, result: object, parameters: str, body: str, inline: bool = True) -> str:
         if name not in self.definitions:
             lines = body.strip().split("\n")
-            text = (
-                f" {lines[0]} "
-                if len(lines) == 1
-                else "".join(f"\n{'  ' * (line[0] != '#')}{line}" for line in lines) + "\n"
-            )
+            indented = "".join(f"{line}\n" if line.startswith("#") else f"  {line}\n" for line in lines)
+            text = f" {lines[0]} " if len(lines) == 1 else f"\n{indented}"
             self.definitions[name] = (
                 f"GEMMC_{'INLINE' if inline else 'CALLED'} {result} {name}({parameters}) {{{text}}}"
             )

@@ -53,7 +53,7 @@ def export(exports: Sequence[Export], text: str, failures: Sequence[Diagnostic],
     declarations, taken = [*map(_descriptor, sorted(ranks))], {*_file_scope(text), *_KEYWORDS.split()}
     messages = "".join(f"\n    {string(failure.message)}," for failure in failures)
     definitions = [
-        *[_POOL] * (threads > 1),
+        *([_POOL] if threads > 1 else []),
         "static void gemmc_require(int failure) {\n"
         f'  static const char *const messages[] = {{"",{messages}}};\n'
         '  if (failure) fprintf(stderr, "%s\\n", messages[failure]), __builtin_abort();\n}',
@@ -113,11 +113,13 @@ def _interface(signature: Signature, stem: str, call: str, declarations: list[st
     parameters, lines, results = [], [], list(_members("result", signature.results))
     for name, spec in _members("argument", signature.arguments):
         parameters.append(f"{_type(spec)} {name}" if spec.kind == "scalar" else f"const {_type(spec)} *{name}")
-        lines.append(_copy(f"&frame.{name}", "&" * (spec.kind == "scalar") + name, name))
+        lines.append(_copy(f"&frame.{name}", f"&{name}" if spec.kind == "scalar" else name, name))
     lines.append(f"gemmc_require({call});")
     returned = "void"
     if len(results) > 1:
-        fields = (f"{_type(spec)} {name}{f'[{_count(spec)}]' * (spec.kind == 'vector')};" for name, spec in results)
+        fields = (
+            f"{_type(spec)} {name}{f'[{_count(spec)}]' if spec.kind == 'vector' else ''};" for name, spec in results
+        )
         declarations.append(f"typedef struct {{ {' '.join(fields)} }} gemmc_results_of_{stem};")
         parameters.insert(0, f"gemmc_results_of_{stem} *results")
         lines += (_copy(f"&results->{name}", f"&frame.{name}", name) for name, _ in results)
@@ -139,7 +141,7 @@ def _plain(signature: Signature, function: str, call: str) -> tuple[str, list[st
     for name, spec in (*_members("argument", signature.arguments), *_members("result", signature.results)):
         is_result, type = name.startswith("result"), storage(spec.element)
         by_value = spec.kind == "scalar" and not is_result
-        constant = "const " * (not (is_result or spec.written))
+        constant = "" if is_result or spec.written else "const "
         parameters.append(f"{type} {name}" if by_value else f"{constant}{type} *{name} /* {spec} */")
         if spec.is_array:
             before.append(f"frame.{name}.aligned = (void *){name};")

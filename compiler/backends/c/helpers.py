@@ -6,7 +6,7 @@ from string import Template
 
 from gemmc.compiler.backends.c import transcendentals
 from gemmc.compiler.backends.c.emitter import Shared
-from gemmc.compiler.backends.c.types import Type
+from gemmc.compiler.backends.c.types import Type, libm_name
 
 _BITS = "$U bits = ($U)x, size = bits & 0x7fffffff;\n"
 _FUNCTIONS = {
@@ -83,7 +83,7 @@ def lanewise(shared: Shared, function: str, type: Type, *arguments: str) -> str:
     """A call of a function of the C library on each lane."""
     if type.scalar == "f32" and function in transcendentals.BODIES:
         return call(shared, function, type, *arguments)
-    name, parameters = f"__builtin_{function}{'f' * (type.bits == 32)}", "abc"[: len(arguments)]
+    name, parameters = f"__builtin_{libm_name(function, type)}", "abc"[: len(arguments)]
     if type.width > 1:
         lanes = ", ".join(f"{parameter}[i]" for parameter in parameters)
         body = f"for (int i = 0; i < {type.width}; i++) a[i] = {name}({lanes});\nreturn a;"

@@ -27,7 +27,7 @@ def _affine(e: Emitter, op: Operation) -> Lanes:
         if isinstance(expr, AffineConstantExpr):
             return expr.value
         if isinstance(expr, AffineDimExpr | AffineSymExpr):
-            return operands[expr.position + map.num_dims * isinstance(expr, AffineSymExpr)]
+            return operands[ir.operand_position(expr, map.num_dims)]
         assert isinstance(expr, AffineBinaryOpExpr)
         left, right = render(expr.lhs), render(expr.rhs)
         if expr.kind in (Kind.Add, Kind.Mul):

@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 from gemmc.compiler.backends.c.control import nest
 from gemmc.compiler.backends.c.emitter import Emitter, Value, renders
 from gemmc.compiler.backends.c.memory import dealloc_of
+from gemmc.compiler.backends.c.types import declaration
 from gemmc.compiler.backends.c.values import Integer, add, bare, multiply, product
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.views import Loop
@@ -43,7 +44,7 @@ def _in_team(e: Emitter, loop: Loop) -> None:
         _free_scratch(e, scratch)
         e.in_team = False
     name, captured = f"tasks{len(e.shared.tasks)}", {"call": "gemmc_call *", **body.captured}
-    members = [f"{type}{' ' * (type[-1] != '*')}{variable}" for variable, type in captured.items()]
+    members = [declaration(type, variable) for variable, type in captured.items()]
     copies = "".join(
         f"  {member} = captured->{variable};\n" for member, variable in zip(members, captured, strict=True)
     )

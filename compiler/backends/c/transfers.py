@@ -117,7 +117,7 @@ class Access:
                     # Even a load of no lanes is slow if its address is on a page that is not mapped.
                     if end.repeats or (end.least > 0 and chunk.width > 1 and self.view.padding):
                         indices[axis] = self.e.index(f"gemmc_min({at}, {end.limit} - 1)", "row")
-                    conditions += [f"{at} < {end.limit}"] * (not end.repeats)
+                    conditions += [] if end.repeats else [f"{at} < {end.limit}"]
             if self.mask is not None and count:
                 point = [point[self.axes.index(axis)] for axis in range(len(point))]
                 conditions.append(str(self.mask[tuple(point[axis] for axis in self.view.mask_axes) or (0,)]))

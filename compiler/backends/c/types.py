@@ -105,5 +105,13 @@ def string(text: str) -> str:
 
 def descriptor(rank: int, name: str) -> str:
     """The definition of MLIR's memref descriptor."""
-    lists = f", sizes[{rank}], strides[{rank}]" * bool(rank)
+    lists = f", sizes[{rank}], strides[{rank}]" if rank else ""
     return f"typedef struct {{ void *allocated, *aligned; int64_t offset{lists}; }} {name};"
+
+
+def declaration(type: str, name: str) -> str:
+    return f"{type}{name}" if type.endswith("*") else f"{type} {name}"
+
+
+def libm_name(function: str, type: Type) -> str:
+    return f"{function}f" if type.bits == 32 else function

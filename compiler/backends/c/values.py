@@ -127,7 +127,7 @@ def add(*terms: Integer) -> Integer:
         return constant
     if len(computed) == 1 and not constant:
         return computed[0]
-    summands = [*map(bare, computed), *[bare(constant)] * bool(constant)]
+    summands = [*map(bare, computed), bare(constant)] if constant else [*map(bare, computed)]
     return f"({' + '.join(summands)})".replace("+ -", "- ")
 
 
@@ -156,7 +156,7 @@ def bare(number: Integer) -> str:
 def _is_enclosed(text: str) -> bool:
     depth = 0
     for character in text[:-1]:
-        depth += (character == "(") - (character == ")")
+        depth += {"(": 1, ")": -1}.get(character, 0)
         if not depth:
             return False
     return True

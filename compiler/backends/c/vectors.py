@@ -68,7 +68,12 @@ def below(e: Emitter, shape: Sequence[int], axis: int, limit: Integer) -> Lanes:
         count = splat(e.let("int32_t", f"gemmc_max(0, gemmc_min({limit}, {len(steps)}))"))
         numbers = lanes_of((Lane(str(step)) for step in steps), [len(steps)])
         operands = (numbers, "i32"), (count, "i32")
-        line = e.map(lambda n, a, b: f"{'-' * (n == 1)}({a} < {b})", "i1", *operands, scalar=axis != row_axis(shape))
+        line = e.map(
+            lambda n, a, b: f"-({a} < {b})" if n == 1 else f"({a} < {b})",
+            "i1",
+            *operands,
+            scalar=axis != row_axis(shape),
+        )
     return np.broadcast_to(line.reshape([-1, *[1] * (len(shape) - axis - 1)]), shape)
 
 

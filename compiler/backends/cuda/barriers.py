@@ -38,7 +38,8 @@ def _plain(e: Emitter, op: Operation) -> None:
 @renders("nvvm.barrier")
 def _named_barrier(e: Emitter, op: Operation) -> None:
     everyone = "(gpu::block_dim(0) * gpu::block_dim(1) * gpu::block_dim(2) + 31) & -32"
-    e.do(op, "barrier", *[*e.integers(op.operands), everyone][: 2 * bool(op.operands)])
+    number_and_threads = [*e.integers(op.operands), everyone][:2] if op.operands else []
+    e.do(op, "barrier", *number_and_threads)
 
 
 @renders("nvvm.fence.proxy")

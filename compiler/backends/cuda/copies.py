@@ -46,7 +46,8 @@ def _commit(e: Emitter, op: Operation) -> None:
 
 @renders("nvvm.cp.async.bulk.wait_group")
 def _wait(e: Emitter, op: Operation) -> None:
-    e.do(op, f"tma_wait{'_read' * ir.has(op, 'read')}<{ir.integer(op, 'group')}>")
+    primitive = "tma_wait_read" if ir.has(op, "read") else "tma_wait"
+    e.do(op, f"{primitive}<{ir.integer(op, 'group')}>")
 
 
 @renders("nvgpu.device_async_copy")

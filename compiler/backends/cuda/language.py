@@ -10,7 +10,7 @@ from math import e, log2
 
 from gemmc.compiler.backends.c.emitter import Shared
 from gemmc.compiler.backends.c.transcendentals import ERF_FAR, ERF_NEAR, ERF_SWITCH
-from gemmc.compiler.backends.c.types import Type
+from gemmc.compiler.backends.c.types import Type, libm_name
 
 _WORDS = {"__auto_type": "auto", "INT64_MIN": "(-0x7fffffffffffffff - 1)", "uintptr_t": "uint64_t"}
 _TOKEN = re.compile(rf'"[^"\n]*"|\b(?:__builtin_(\w+)|_Alignas\((\d+)\)|({"|".join(_WORDS)})\b)')
@@ -63,7 +63,7 @@ def function(shared: Shared, name: str, type: Type, in_kernels: bool) -> str:
         return "gemmc_erf"
     if name.startswith(("to_", "from_")):
         return f"gpu::{name}" if in_kernels else f"gemmc_{name}"
-    return name + "f" * (type.bits == 32)
+    return libm_name(name, type)
 
 
 def translate(shared: Shared, text: str) -> str:

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
 
 from gemmc.compiler.backends.c.emitter import Value
-from gemmc.compiler.backends.c.types import element_name, storage
+from gemmc.compiler.backends.c.types import declaration, element_name, storage
 from gemmc.compiler.backends.c.values import Buffer, Lanes, add, bare, splat
 from gemmc.compiler.backends.cuda import host
 from gemmc.compiler.backends.cuda.emitter import Emitter, renders
@@ -85,7 +85,8 @@ def _lay_out(view: gpu.Launch) -> dict[Operation | SSAValue | None, int]:
     for thing, size, alignment in sorted(_statics(view), key=lambda static: -static[2]):
         offsets[thing] = end + -end % alignment
         end = offsets[thing] + size
-    return offsets | {None: end + -end % _DYNAMIC_ALIGNMENT * bool(view.shared_bytes)}
+    padding = -end % _DYNAMIC_ALIGNMENT if view.shared_bytes else 0
+    return offsets | {None: end + padding}
 
 
 def shared_pointer(e: Emitter, thing: Operation | SSAValue | None, element: str) -> str:
@@ -137,7 +138,7 @@ def _launch(e: Emitter, op: Operation) -> Lanes:
         e.launch, e.shared = None, file.host
     name = f"{e.name(ir.word(op, 'gemmc.name', 'kernel')).rpartition('_')[0]}_k{len(file.kernels)}"
     parameters = ", ".join(
-        f"{'GEMMC_MAP' if type == host.TENSOR_MAP else type}{' ' * (type[-1] != '*')}{variable}"
+        declaration("GEMMC_MAP" if type == host.TENSOR_MAP else type, variable)
         for variable, type in body.captured.items()
     )
     head = f"GEMMC_KERNEL({_bounds(view)}) void {name}({parameters})"

@@ -27,6 +27,6 @@ def _printf(e: Emitter, op: Operation) -> None:
         if not letter or letter not in letters or length not in lengths or (letter == "c" and length):
             raise ir.error(op, f"gpu.printf cannot print {value.type} with {code[0]!r}; use %{letters[0]}")
         type = "double" if ir.is_float(value) else {"l": "long", "ll": "long long"}.get(length, "int")
-        values.append(f"({type})({e.lanes(value).item()}{' & 1' * (ir.bits(value) == 1)})")
+        values.append(f"({type})({e.lanes(value).item()}{' & 1' if ir.bits(value) == 1 else ''})")
     e.shared.definitions["stdio"] = ""
     e.line(f"printf({', '.join((string(format), *values))});")

@@ -34,14 +34,14 @@ def _words(e: Emitter, value: SSAValue, hint: str) -> str:
 def _load_matrices(e: Emitter, op: Operation) -> Lanes:
     result = op.results[0]
     words = e.array("uint32_t", count := ir.shape(result)[0], "matrices")
-    e.do(op, "ldmatrix" + "_trans" * ir.flag(op, "transpose"), words, e.address(op, "tile", "indices"))
+    e.do(op, "ldmatrix_trans" if ir.flag(op, "transpose") else "ldmatrix", words, e.address(op, "tile", "indices"))
     return lanes_of(packing.unpack(e, _members(words, count), element_name(result)), ir.shape(result))
 
 
 @renders("gemmc.stmatrix")
 def _store_matrices(e: Emitter, op: Operation) -> None:
     words = _words(e, op.operands[0], "matrices")
-    e.do(op, "stmatrix" + "_trans" * ir.flag(op, "transpose"), e.address(op, "tile", "indices"), words)
+    e.do(op, "stmatrix_trans" if ir.flag(op, "transpose") else "stmatrix", e.address(op, "tile", "indices"), words)
 
 
 @renders("nvgpu.mma.sync")
@@ -69,7 +69,7 @@ def _descriptor(e: Emitter, tile: SSAValue, leading: int, stride: int, swizzle: 
     if view := ir.definer(tile, "memref.subview"):
         terms = map(views.times, ir.ints(view, "static_offsets"), views.layout(view.operands[0])[0])
         offset = sum(term for term in terms if term != ir.DYNAMIC) * ir.element_bytes(tile) // 16
-        start += f" - {offset * 16 // ir.element_bytes(tile)}" * bool(offset)
+        start += f" - {offset * 16 // ir.element_bytes(tile)}" if offset else ""
     return e.let(
         "uint64_t", str(add(f"gpu::wgmma_descriptor({start}, {leading}, {stride}, {swizzle})", offset)), "tile"
     )

@@ -35,7 +35,7 @@ def _touches(op: Operation, memref: SSAValue) -> list[bool]:
     if op.regions and not ir.is_a(op, Trait.STRUCTURED):
         return []
     if op.name == "bufferization.to_tensor":
-        return [False] * may_alias(op.operands[0], memref)
+        return [False] if may_alias(op.operands[0], memref) else []
     if op.name == "func.call" and not ir.definer(memref, Aliasing.ALLOCATION):  # It may reach a global.
         return [True]
     touched = [(value, writes) for one, writes in accesses(op) for value in ([one] if one else op.operands)]

@@ -1,4 +1,10 @@
-"""Replaces a structured op on memrefs, and the elementwise ops that can join it, by the kernel of a plan."""
+"""Replaces a structured op on memrefs, and the elementwise ops that can join it, by the kernel of a plan.
+
+fill(0, C); matmul(A, B, C); relu(C)    =>    launch, for each tile t of C:
+                                                  sums = 0
+                                                  for k: sums += A[t, k] @ B[k, t]
+                                                  C[t] = relu(sums)
+"""
 
 from __future__ import annotations
 

@@ -105,7 +105,9 @@ class Ring:
         b, tiles, depth, k = self.b, self.tiles, self.layout.depth, self.tiles.matmul.k
         corner = {**self.origin, k: self.origin[k] + step * depth}
         last = tiles.shifted(corner, *(Index(side - 1) for side in tiles.shape.values()))
-        whole = [*tiles.inside(last), *[b.less(step * depth + depth - 1, self.length)] * tiles.has_short_step]
+        whole = [*tiles.inside(last)]
+        if tiles.has_short_step:
+            whole.append(b.less(step * depth + depth - 1, self.length))
         with b.when(b.less(step * depth, self.length)), b.either(b.all(whole)) as otherwise:
             for stages in self.factors:
                 stages.copy(corner, stage, ragged=False)

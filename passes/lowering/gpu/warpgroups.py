@@ -82,7 +82,8 @@ def wgmma_refusal(matmul: Matmul, plan: GpuPlan) -> str | None:
     result, (rows, columns), first = matmul.chain.result, plan.tile, matmul.factors[0]
     if ir.bits(first.array) == 64:
         return "it cannot multiply f64; use mma"
-    if len(matmul.batch) + bool(plan.spread) > 3 or str(ir.element(result)) not in ("f16", "bf16", "f32", "i8", "i32"):
+    most_batches = 2 if plan.spread else 3  # The parts of a split reduction are one more.
+    if len(matmul.batch) > most_batches or str(ir.element(result)) not in ("f16", "bf16", "f32", "i8", "i32"):
         return "TMA stores a result of f16, bf16, f32, i8 or i32 with at most 5 dimensions"
     if any(ir.is_a(op, Trait.DIVISION) for view in matmul.chain.epilogue for op in view.body.ops):
         return "it finishes the totals past the output's edge too, where a division of integers could fail"
