@@ -9,7 +9,7 @@ import pytest
 from differential import assert_same, numbers, outcome
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_scheduler_graphs import Graph
+from random_graphs import Graph
 
 import gemmc
 from gemmc.dialects import parse, to_text
