@@ -16,16 +16,18 @@ from gemmc.passes.canonicalize import canonicalize
 from gemmc.passes.canonicalize.cse import cse
 from gemmc.passes.graph.bind import specialize, split_bound
 from gemmc.passes.lowering.bufferize import bufferize
+from gemmc.passes.lowering.expand import expand, expand_all
 from gemmc.passes.lowering.guard import gathers, guard, guard_elements
 from gemmc.passes.lowering.lower_affine import lower_affine
 from gemmc.passes.lowering.lower_vector import lower_vector
+from gemmc.passes.lowering.narrow_types import emulate_narrow_types, has_narrow_types
 from gemmc.passes.lowering.to_loops import convert_linalg_to_loops
 from gemmc.passes.lowering.zeroing import fill_marked, mark_unwritten
 from gemmc.passes.schedule.cpu import schedule
 from gemmc.passes.schedule.gpu import lower_to_gpu
 from gemmc.passes.transform_dialect import apply_own_schedule, has_schedule
 from gemmc.passes.watch import finished
-from gemmc.runtime.signature import Signature
+from gemmc.runtime.signature import Signature, Spec
 from gemmc.target import Target
 
 Entries = dict[str, tuple[Operation, Signature]]
@@ -49,9 +51,9 @@ def lower(module: Operation, target: Target) -> Entries:
 
 def lower_bound(module: Operation, target: Target, name: str, shapes: Mapping[int, Sequence[int]]) -> Entries:
     """As `lower`, for one function some of whose arguments, of these shapes, are the same in every call."""
-    original, _ = _guard_and_apply_schedule(module)[name]
+    original, written = _guard_and_apply_schedule(module)[name]
     function = specialize(original, shapes)
-    signature = signature_of(function)
+    signature = _with_elements(signature_of(function), written)
     schedule(module, target)
     prepare = split_bound(function)
     first = signature_of(prepare)
@@ -61,6 +63,16 @@ def lower_bound(module: Operation, target: Target, name: str, shapes: Mapping[in
     }
     _to_loops(module)
     return entries
+
+
+def _with_elements(signature: Signature, written: Signature) -> Signature:
+    """With the elements that the user wrote, in place of the bytes that hold narrow ones."""
+
+    def restored(specs: Sequence[Spec], originals: Sequence[Spec]) -> list[Spec]:
+        return [spec._replace(element=old.element) for spec, old in zip(specs, originals, strict=True)]
+
+    arguments, results = restored(signature.arguments, written.arguments), restored(signature.results, written.results)
+    return signature._replace(arguments=arguments, results=results)
 
 
 def lower_for_gpu(module: Operation, arch: str) -> Entries:
@@ -75,6 +87,7 @@ def _guard_and_apply_schedule(module: Operation) -> Entries:
     mark_unwritten(module)
     entries = _guard_around_schedule(module)
     _run(module, fill_marked)
+    make_runnable(module)
     return entries
 
 
@@ -102,15 +115,29 @@ def _guard_around_schedule(module: Operation) -> Entries:
         return entries
     for remark in remarks:
         report(remark)
+    _lower_accesses(module)
     if postponed:
         _run(module, guard_elements)
     return entries
 
 
-def _check(module: Operation, but: Collection[Operation] = ()) -> None:
+def make_runnable(module: Operation) -> None:
+    """Leave only the ops and the types that the back ends know."""
+    if ir.walk(module, Trait.EXPANDED, Trait.EXPANDED_LATE):
+        _run(module, expand_all)
+    if has_narrow_types(module):
+        _run(module, emulate_narrow_types)
+
+
+def _lower_accesses(module: Operation) -> None:
+    """Leave only those that `guard` knows."""
     lower_affine(module, [Trait.AFFINE_STATEMENT])
     finished(module, "lower_affine")
-    _run(module, lower_vector)
+    _run(module, lower_vector, expand)
+
+
+def _check(module: Operation, but: Collection[Operation] = ()) -> None:
+    _lower_accesses(module)
     guard(module, but)
     finished(module, "guard")
 

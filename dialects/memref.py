@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerAttr, StringAttr, TensorType, UnitAttr, i32
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    DenseIntOrFPElementsAttr,
+    IntegerAttr,
+    StringAttr,
+    TensorType,
+    UnitAttr,
+    i32,
+)
 from xdsl.ir import Operation
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser
@@ -15,8 +23,9 @@ from gemmc.dialects.core.builder import Property, create
 from gemmc.dialects.core.classes import Optional
 from gemmc.dialects.core.declare import Declarations
 from gemmc.dialects.core.ir import DYNAMIC
-from gemmc.dialects.core.record import ACTS, PURE, READS, WRITES, Access, Aliasing, Bounds, Trait
-from gemmc.dialects.core.rules import ends_with, require, same_types
+from gemmc.dialects.core.record import ACTS, PURE, READS, WRITES, Aliasing, Bounds, Trait, copies
+from gemmc.dialects.core.rules import ends_with, is_permutation, require, same_types
+from gemmc.dialects.core.structured import projected_dims
 from gemmc.dialects.core.syntax import write
 from gemmc.dialects.core.views import Slice
 
@@ -77,6 +86,41 @@ class _PrefetchSyntax(IRDLOperation):
         write(printer, " : ", self.operands[0].type)
 
 
+class _TransposeSyntax(IRDLOperation):
+    @classmethod
+    def parse(cls, parser: Parser) -> Any:
+        source = parser.parse_unresolved_operand()
+        attributes: dict[str, Property] = {
+            "permutation": parser.parse_affine_map(),
+            **parser.parse_optional_attr_dict(),
+        }
+        parser.parse_punctuation(":")
+        operand = parser.resolve_operand(source, parser.parse_type())
+        parser.parse_keyword("to")
+        return create(cls, [operand], [parser.parse_type()], attributes)
+
+    def print(self, printer: Printer) -> None:
+        write(printer, " ", self.operands[0], " ", syntax.map_text(ir.affine_map(self, "permutation")))
+        printer.print_op_attributes(self.attributes)
+        write(printer, " : ", self.operands[0].type, " to ", self.results[0].type)
+
+
+def _transpose(op: Operation) -> None:
+    source, result, order = op.operands[0], op.results[0], transposed_dims(op)
+    require(op, is_permutation(order, ir.rank(source)), f"needs a permutation of {ir.rank(source)} dimensions")
+    strides, offset = views.layout(source)
+    wanted = views.memref_type(
+        [ir.shape(source)[dim] for dim in order], source, [strides[dim] for dim in order], offset
+    )
+    fits = ir.shape(result) == ir.shape(wanted) and views.layout(result) == views.layout(wanted)
+    require(op, fits and ir.element(result) == ir.element(source), f"gives {wanted}, not {result.type}")
+
+
+def transposed_dims(op: Operation) -> tuple[int, ...]:
+    """For each dimension of a memref.transpose, that of its source."""
+    return projected_dims(ir.affine_map(op, "permutation")) or ()
+
+
 def _global(op: Operation) -> None:
     type, contents = op.properties["type"], op.properties.get("initial_value", UnitAttr())
     static = ir.is_memref(type) and ir.is_array(type) and DYNAMIC not in ir.shape(type)
@@ -111,10 +155,6 @@ def _scope(op: Operation) -> None:
     ends_with(op, "memref.alloca_scope.return", op.result_types)
 
 
-def _copies(op: Operation) -> list[Access]:
-    return [Access(op.operands[0], writes=False), Access(op.operands[1], writes=True)]
-
-
 _DESCRIBES = PURE.but(Trait.ONLY_DESCRIBES)
 _VIEW = _DESCRIBES.but(aliasing=Aliasing.VIEW, bounds=Bounds.WHEN_RUN)
 _CAST = "$source attr-dict `:` type($source) `to` type($dest)"
@@ -135,7 +175,7 @@ DIALECT.declare("load", READS.but(bounds=Bounds.ELEMENT), arrays.element_access,
 DIALECT.declare("store", WRITES.but(bounds=Bounds.ELEMENT), arrays.element_access, properties=_ALIGNED)
 DIALECT.declare(
     "copy",
-    WRITES.but(effects=_copies, bounds=Bounds.COPY),
+    WRITES.but(effects=copies, bounds=Bounds.COPY),
     arrays.compatible,
     signature="source:any_memref destination:any_memref",
     syntax="$source `,` $destination attr-dict `:` type($source) `to` type($destination)",
@@ -166,6 +206,14 @@ DIALECT.declare("extract_strided_metadata", _VIEW, _metadata)
 
 DIALECT.declare("view assume_alignment", _VIEW)
 DIALECT.declare("subview", _VIEW.but(Trait.EXTRACTS_SLICE, bounds=Bounds.SLICE), arrays.box)
+DIALECT.declare(
+    "transpose",
+    _VIEW,
+    _transpose,
+    signature="source:memref -> result:memref",
+    syntax=_TransposeSyntax,
+    properties={"permutation": AffineMapAttr},
+)
 DIALECT.declare("collapse_shape", _VIEW, arrays.reassociation)
 DIALECT.declare("expand_shape", _VIEW.but(bounds=Bounds.EXPANSION), arrays.reassociation)
 DIALECT.declare("reinterpret_cast", _VIEW.but(bounds=Bounds.REINTERPRETATION), _reinterpret_cast, signature=_ANY_SOURCE)

@@ -41,6 +41,12 @@ def _computed_elements(op: Operation) -> None:
     ends_with(op, "tensor.yield", [ir.element(op.results[0])])
 
 
+def _bitcast(op: Operation) -> None:
+    source, result = op.operands[0], op.results[0]
+    fits = ir.shape(source) == ir.shape(result) and ir.bits(source) == ir.bits(result)
+    require(op, fits, f"cannot turn {source.type} into {result.type}")
+
+
 def _concat(op: Operation) -> None:
     dim, rank = ir.integer(op, "dim"), ir.rank(op.results[0])
     require(op, 0 <= dim < rank, f"has no dimension {dim}; its operands have {rank}")
@@ -71,7 +77,7 @@ DIALECT.declare("splat", PURE.but(bounds=Bounds.SIZES))
 DIALECT.declare("from_elements", PURE, _from_elements)
 DIALECT.declare(
     "generate",
-    PURE.but(bounds=Bounds.SIZES),
+    PURE.but(Trait.EXPANDED_LATE, bounds=Bounds.SIZES),
     arrays.allocation,
     _computed_elements,
     signature="sizes:index* body:region -> result:tensor",
@@ -79,6 +85,19 @@ DIALECT.declare(
 )
 DIALECT.declare("yield", YIELDS, ends_own_dialect, xdsl_checks="counts")
 DIALECT.declare("dim", PURE.but(Trait.SIZE, bounds=Bounds.WHEN_RUN), arrays.dimension)
+DIALECT.declare(
+    "rank",
+    PURE.but(Trait.EXPANDED),
+    signature="source:any_tensor -> result:index",
+    syntax="$source attr-dict `:` type($source)",
+)
+DIALECT.declare(
+    "bitcast",
+    PURE.but(Trait.EXPANDED),
+    _bitcast,
+    signature="source:tensor -> result:tensor",
+    syntax="$source attr-dict `:` type($source) `to` type($result)",
+)
 DIALECT.declare("extract", _MAY_FAIL.but(bounds=Bounds.ELEMENT), arrays.element_access, xdsl_checks="types")
 DIALECT.declare("insert", _MAY_FAIL.but(aliasing=Aliasing.UPDATE, bounds=Bounds.ELEMENT), arrays.element_access)
 DIALECT.declare("extract_slice", _VIEW.but(Trait.EXTRACTS_SLICE, bounds=Bounds.SLICE), arrays.box)

@@ -221,6 +221,18 @@ class Build(Builder):
         type = ir.vector_type(shape, value)
         return value if value.type == type else self.value(f"vector.{name}", type, value)
 
+    def insert_lanes(self, part: SSAValue, whole: SSAValue, offsets: Sequence[int]) -> SSAValue:
+        lists = {"offsets": array_of(offsets), "strides": array_of([1] * ir.rank(part))}
+        return self.value("vector.insert_strided_slice", whole.type, part, whole, **lists)
+
+    def extract(self, vector: SSAValue, *position: int) -> SSAValue:
+        rest = ir.shape(vector)[len(position) :]
+        type = ir.vector_type(rest, vector) if rest else ir.element(vector)
+        return self.value("vector.extract", type, vector, static_position=position)
+
+    def insert_at(self, part: SSAValue, vector: SSAValue, *position: int) -> SSAValue:
+        return self.value("vector.insert", vector.type, part, vector, static_position=position)
+
     def transpose(self, vector: SSAValue, order: Sequence[int]) -> SSAValue:
         if list(order) == sorted(order):
             return vector

@@ -15,13 +15,14 @@ from functools import partial
 from typing import Any
 
 from gemmc.compiler.backends.program import Program
-from gemmc.compiler.pipeline import entry_points
+from gemmc.compiler.pipeline import entry_points, make_runnable
 from gemmc.dialects import parse
 from gemmc.errors import Source
 from gemmc.passes.lowering.zeroing import fill_marked, mark_unwritten
 from gemmc.passes.transform_dialect import apply_own_schedule
-from gemmc.runtime.dtypes import Array
+from gemmc.runtime.dtypes import NARROW, Array, dtype
 from gemmc.runtime.interpreter import Interpreter
+from gemmc.runtime.signature import Signature
 
 
 def interpreted(source: Source) -> Program:
@@ -30,9 +31,16 @@ def interpreted(source: Source) -> Program:
     mark_unwritten(module)
     apply_own_schedule(module)
     fill_marked(module)
+    make_runnable(module)
     interpreter = Interpreter(module)
+    return {signature.name: (signature, partial(call, interpreter, signature)) for signature in signatures}
 
-    def call(name: str, arguments: Sequence[Array], offers: object) -> Sequence[Any]:
-        return interpreter.call(name, arguments)
 
-    return {signature.name: (signature, partial(call, signature.name)) for signature in signatures}
+def call(interpreter: Interpreter, signature: Signature, arguments: Sequence[Array], offers: object) -> Sequence[Any]:
+    """Of a function that `make_runnable` has left, which holds narrow elements in bytes."""
+    pairs = zip(arguments, signature.arguments, strict=True)
+    results: list[Any] = interpreter.call(
+        signature.name, [a.view("i1") if s.element in NARROW else a for a, s in pairs]
+    )
+    pairs = zip(results, signature.results, strict=True)
+    return [result.view(dtype(spec.element)) if spec.element in NARROW else result for result, spec in pairs]

@@ -26,7 +26,7 @@ def dynamic_tensor(rank: int, element: str) -> Attribute:
 
 
 def named(value: SSAValue, name: str) -> SSAValue:
-    if SSAValue.is_valid_name(name):
+    if SSAValue.is_valid_name_spelling(name):
         value.name_hint = name
     return value
 

@@ -16,6 +16,7 @@ import ml_dtypes
 import numpy as np
 from xdsl.ir import Operation
 
+from gemmc.compiler.pipeline import make_runnable
 from gemmc.compiler.tools.point import Point, Unknown
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.structured import Structured, structured_ops
@@ -59,6 +60,7 @@ class Probe(Interpreter):
     """An interpreter that keeps the last value of everything that it computes."""
 
     def __init__(self, module: Operation) -> None:
+        make_runnable(module := module.clone())
         super().__init__(module)
         self._frames: dict[Operation, Frame] = {}
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from io import StringIO
 from math import prod
 from typing import Any
@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
+from gemmc.compiler.backends.interpreter import call
 from gemmc.compiler.module import Function, compile
+from gemmc.compiler.pipeline import make_runnable
 from gemmc.compiler.signatures import signature_of
 from gemmc.compiler.tools.point import Point, Unknown
 from gemmc.compiler.tools.stages import Stage
@@ -22,6 +24,7 @@ from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured
 from gemmc.dialects.core.views import Loop
 from gemmc.passes.lowering.bufferize import bufferize
+from gemmc.passes.lowering.expand import expand
 from gemmc.passes.lowering.guard import guard
 from gemmc.passes.lowering.lower_affine import lower_affine
 from gemmc.passes.lowering.to_loops import convert_linalg_to_loops
@@ -56,21 +59,27 @@ def all_at_once(stage: Stage) -> Stage | None:
     return Stage(stage.name, module, to_text(module)) if loops else None
 
 
+def interpreter_of(module: Operation) -> Interpreter:
+    """Of a copy, so that the module stays as it is."""
+    make_runnable(module := module.clone())
+    return Interpreter(module)
+
+
 class Runner:
     def __init__(self, stage: Stage, name: str, interpreter: Interpreter | None = None) -> None:
         self.stage, self.name, self.function = stage, name, stage.function(name)
         self.signature = signature_of(self.function)
-        self._interpreter = interpreter or Interpreter(stage.module)
+        self._interpreter = interpreter or interpreter_of(stage.module)
 
     def interpreted(self, *inputs: Array) -> Any:
-        return arguments.call(self.signature, lambda given, _: self._interpreter.call(self.name, given), inputs, None)
+        return arguments.call(self.signature, partial(call, self._interpreter, self.signature), inputs, None)
 
     @cached_property
     def as_loops(self) -> Function:
         """Compiled with no automatic schedule, which may be what is on trial."""
         module = self.stage.module.clone()
         lower_affine(module, [Trait.AFFINE_STATEMENT])
-        for lowering in guard, bufferize, convert_linalg_to_loops:
+        for lowering in expand, guard, make_runnable, bufferize, convert_linalg_to_loops:
             lowering(module)
         return compile(to_text(module))[self.name]
 

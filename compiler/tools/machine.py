@@ -20,8 +20,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.ir import Operation
 
+from gemmc.compiler.backends.interpreter import call
 from gemmc.compiler.module import compile
-from gemmc.compiler.pipeline import entry_points
+from gemmc.compiler.pipeline import entry_points, make_runnable
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured
@@ -96,9 +97,11 @@ def work_of(module: Operation, name: str, inputs: Sequence[Array]) -> Work:
         counts[str(ir.element(view.operands[0]))] += arithmetic * prod(trips)
         sizes[view.op] = trips
 
-    specs = entry_points(module)[name][1].arguments
+    signature = entry_points(module)[name][1]
+    specs = signature.arguments
+    make_runnable(module)
     copies = [laid_out(array, spec, copy=spec.written) for array, spec in zip(inputs, specs, strict=True)]
-    results = [np.asarray(result) for result in Interpreter(module, count).call(name, copies)]
+    results = [np.asarray(result) for result in call(Interpreter(module, count), signature, copies, None)]
     written = [array for array, spec in zip(copies, specs, strict=True) if spec.written]
     footprint = sum(array.nbytes for array in (*inputs, *results))
     element = max(counts, key=counts.__getitem__, default="f32")

@@ -137,15 +137,21 @@ class Builder:
             value.name_hint = f"c{number}"
         return value
 
+    def like(self, number: int | float, typed: ir.Typed) -> SSAValue:
+        """A constant of this scalar or vector type."""
+        scalar = self.constant(number, ir.element(typed))
+        return self.value("vector.broadcast", ir.type_of(typed), scalar) if ir.is_vector(typed) else scalar
+
     def compare(self, predicate: str, left: SSAValue, right: SSAValue) -> SSAValue:
-        return self.value("arith.cmpi", builtin.i1, left, right, predicate=INTEGER_PREDICATES.index(predicate))
+        name, predicates = ("arith.cmpf", FLOAT_PREDICATES) if ir.is_float(left) else ("arith.cmpi", INTEGER_PREDICATES)
+        return self.value(name, ir.with_element(left, builtin.i1), left, right, predicate=predicates.index(predicate))
 
     def convert(self, value: SSAValue, to: Attribute, signed: bool = True) -> SSAValue:
-        """A scalar converted as linalg's named ops convert their operands."""
-        if value.type == to:
+        """A scalar or a vector converted to this element, as linalg's named ops convert their operands."""
+        if ir.element(value) == to:
             return value
         sign, wider = "si" if signed else "ui", ir.bits(to) > ir.bits(value)
-        if ir.INDEX in (value.type, to):
+        if ir.INDEX in (ir.element(value), to):
             if ir.is_float(value) or ir.is_float(to):
                 return self.convert(self.convert(value, builtin.i64, signed), to, signed)
             name = "index_cast"
@@ -157,7 +163,7 @@ class Builder:
             name = f"fpto{sign}" if ir.is_float(value) else f"{sign}tofp"
         else:
             name = f"ext{sign}" if wider else "trunci"
-        return self.value(f"arith.{name}", to, value)
+        return self.value(f"arith.{name}", ir.with_element(value, to), value)
 
 
 INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")

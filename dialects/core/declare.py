@@ -61,7 +61,8 @@ class Declarations:
             self.records[named.name], self._classes[named.name] = named, partial(make_class, named)
 
     def build(self) -> Dialect:
-        stock = Dialect(self.name) if self.name in GPU else get_all_dialects()[self.name]()
+        load = None if self.name in GPU else get_all_dialects().get(self.name)
+        stock = load() if load else Dialect(self.name)
         left_out = tuple(f"{self.name}.{start}" for start in self.left_out)
         classes = {op.name: op for op in stock.operations if not op.name.startswith(left_out)}
         for name, make in self._classes.items():

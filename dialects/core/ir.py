@@ -41,7 +41,10 @@ Mixed = int | SSAValue
 
 _SHAPED = (TensorType, MemRefType, VectorType)
 _UNRANKED = (builtin.UnrankedTensorType, builtin.UnrankedMemRefType)
-_FLOATS = (builtin.Float32Type, builtin.Float64Type, builtin.Float16Type, builtin.BFloat16Type)
+_FLOATS = (
+    *(builtin.Float32Type, builtin.Float64Type, builtin.Float16Type, builtin.BFloat16Type),
+    builtin.ReducedPrecisionFloatType,
+)
 
 
 def record(op: Operation) -> Record:
@@ -118,6 +121,13 @@ def vector_type(sizes: Iterable[int], like: Typed) -> Attribute:
     return VectorType(element(like), sizes)
 
 
+def with_element(typed: Typed, new: Typed) -> Attribute:
+    """A scalar, a vector or a tensor of the same shape."""
+    if is_vector(typed):
+        return vector_type(shape(typed), new)
+    return tensor_type(shape(typed), new) if is_tensor(typed) else element(new)
+
+
 def compatible(first: Sequence[int], second: Sequence[int]) -> bool:
     """Whether two lists of sizes can be equal at run time."""
     return len(first) == len(second) and all(a == b or DYNAMIC in (a, b) for a, b in zip(first, second, strict=True))
@@ -161,10 +171,10 @@ def array(op: Operation, name: str) -> tuple[Attribute, ...]:
 
 
 def ints(op: Operation, name: str) -> tuple[int, ...]:
-    """A list of integers in either spelling, `array<i64: 1, 2>` or `[1, 2]`; empty if it is absent."""
+    """A list of integers in any spelling, `array<i64: 1, 2>`, `dense<[1, 2]>` or `[1, 2]`; empty if it is absent."""
     found: Any = op.get_attr_or_prop(name)
-    if isinstance(found, DenseArrayBase):
-        return tuple(map(int, found.iter_values()))
+    if isinstance(found, DenseArrayBase | builtin.DenseIntOrFPElementsAttr):
+        return tuple(int(cast(int, number)) for number in found.iter_values())
     members = array(op, name)
     if not all(isinstance(member, IntegerAttr) for member in members):
         raise error(op, f"'{name}' of {op.name} must list integers, not {found}")

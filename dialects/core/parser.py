@@ -26,6 +26,7 @@ from gemmc.dialects.core.registry import dialect_module, new_context
 from gemmc.dialects.core.rules import type_fault
 from gemmc.dialects.core.syntax import SQUARE
 from gemmc.dialects.core.verifier import reason, verify
+from gemmc.dialects.core.views import with_strides
 from gemmc.errors import Error, Place, Source
 
 MAX_NESTING = 64
@@ -87,8 +88,8 @@ class _SemiAffineParser(AffineParser):
             return AffineExpr.binary(kind, lhs, rhs)
         return AffineBinaryOpExpr(kind, lhs, rhs)
 
-    def subscripts(self) -> tuple[AffineMap, list[UnresolvedOperand]]:
-        """`[%i + 1, symbol(%n)]` as a map and its operands."""
+    def subscripts(self, extreme: str = "") -> tuple[AffineMap, list[UnresolvedOperand], list[int]]:
+        """`[%i + 1, symbol(%n)]`, or given min or max `(%i, min(%j, 4))`, as a map, its operands and its groups."""
         dims: dict[str, UnresolvedOperand] = {}
         symbols: dict[str, UnresolvedOperand] = {}
 
@@ -106,8 +107,14 @@ class _SemiAffineParser(AffineParser):
             is_value = self._current_token.kind == MLIRTokenKind.PERCENT_IDENT
             return AffineExpr.dimension(position(dims)) if is_value else None
 
-        results = self.parse_comma_separated_list(self.Delimiter.SQUARE, lambda: self._parse_affine_expr(leaf))
-        return AffineMap(len(dims), len(symbols), tuple(results)), [*dims.values(), *symbols.values()]
+        def group() -> list[AffineExpr]:
+            if extreme and self.parse_optional_keyword(extreme):
+                return self.parse_comma_separated_list(self.Delimiter.PAREN, lambda: self._parse_affine_expr(leaf))
+            return [self._parse_affine_expr(leaf)]
+
+        groups = self.parse_comma_separated_list(self.Delimiter.PAREN if extreme else self.Delimiter.SQUARE, group)
+        map = AffineMap(len(dims), len(symbols), tuple(expr for each in groups for expr in each))
+        return map, [*dims.values(), *symbols.values()], [len(each) for each in groups]
 
 
 class _Parser(Parser):
@@ -210,8 +217,11 @@ class _Parser(Parser):
         return _SemiAffineParser(self._parser_state).parse_affine_map()
 
     def parse_affine_map_of_ssa_ids(self) -> tuple[AffineMap, Sequence[SSAValue[Any]]]:
-        map, operands = _SemiAffineParser(self._parser_state).subscripts()
-        return map, [self.resolve_operand(operand, ir.INDEX) for operand in operands]
+        return self.parse_affine_bounds("")[:2]
+
+    def parse_affine_bounds(self, extreme: str) -> tuple[AffineMap, Sequence[SSAValue[Any]], list[int]]:
+        map, operands, groups = _SemiAffineParser(self._parser_state).subscripts(extreme)
+        return map, [self.resolve_operand(operand, ir.INDEX) for operand in operands], groups
 
     def parse_optional_type(self) -> Any:
         """A shaped type is read and checked once for each spelling."""
@@ -224,9 +234,10 @@ class _Parser(Parser):
         if spelling and (known := self.types.get(spelling[0])):
             self._resume_from(spelling.end())
             return known
-        type = super().parse_optional_type()
+        type: Any = super().parse_optional_type()
         if type and (fault := type_fault(type)):
             self.raise_error(f"{type} cannot be used: {fault}", start)
+        type = with_strides(type) if type else None
         if type and spelling:
             self.types[spelling[0]] = type
         return type

@@ -49,6 +49,8 @@ class Trait(StrEnum):
     TERMINATOR = "ends a block, and the op around it takes its operands"
     TOP_LEVEL = "is a module, or declares a symbol in one"
 
+    EXPANDED = "is rewritten into other ops before anything runs it"
+    EXPANDED_LATE = "is rewritten too, but only after the user's schedule, which may name it"
     NEEDS_HOPPER = "runs on sm_90a alone"
 
 
@@ -123,6 +125,11 @@ def reads_operands(op: Operation) -> Iterable[Access]:
 
 def writes_operands(op: Operation) -> Iterable[Access]:
     return [Access(memref, writes=True) for memref in _memrefs(op)]
+
+
+def copies(op: Operation) -> Iterable[Access]:
+    """It reads its first operand and writes its second, if those are memrefs."""
+    return [Access(memref, writes=at == 1) for at, memref in enumerate(_memrefs(op))]
 
 
 Rule = Callable[[Operation], None]

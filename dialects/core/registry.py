@@ -13,8 +13,8 @@ from xdsl.ir import Dialect, Operation
 from gemmc.dialects.core.record import UNKNOWN, Record
 
 SHARED = (
-    *("affine", "arith", "bufferization", "builtin", "cf", "func", "linalg"),
-    *("math", "memref", "scf", "tensor", "transform", "ub", "vector"),
+    *("affine", "arith", "bufferization", "builtin", "cf", "dlti", "func", "index", "linalg"),
+    *("math", "memref", "ml_program", "scf", "tensor", "transform", "ub", "vector"),
 )
 GPU = ("gemmc", "gpu", "llvm", "nvgpu", "nvvm")
 """These hold only the ops that gemmc runs, so a host keeps its own."""

@@ -34,9 +34,7 @@ def ends_with(op: Operation, name: str, types: Sequence[Attribute], region: int 
 
 def boolean_like(typed: ir.Typed) -> Attribute:
     """The type that comparing such values gives."""
-    if ir.is_vector(typed):
-        return ir.vector_type(ir.shape(typed), i1)
-    return ir.tensor_type(ir.shape(typed), i1) if ir.is_tensor(typed) else i1
+    return ir.with_element(typed, i1)
 
 
 def indexed(op: Operation, array: SSAValue, indices: Sequence[SSAValue]) -> None:
@@ -97,14 +95,14 @@ def symbol_table(module: Operation) -> Symbols:
 def symbol_use(op: Operation, key: str, kind: str, symbols: Symbols) -> None:
     """The op names a function or a global of its module, with the types that this has."""
     found = symbols.get(name := ir.word(op, key))
-    is_global = kind == "memref.global"
+    is_global = kind.endswith(".global")
     require(
         op,
         found and found.name == kind,
         f"names @{name}, which is not a {'global' if is_global else kind} of this module",
     )
     if is_global:
-        same_types(op, "type", op.result_types, [symbols[name].properties["type"]])
+        same_types(op, "type", (*op.operand_types, *op.result_types), [symbols[name].properties["type"]])
     else:
         inputs, results = ir.signature(symbols[name])
         same_types(op, "operands", op.operand_types, inputs)

@@ -4,27 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 from xdsl.ir import Block, Data, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.named_ops import NAMED_OPS, named_maps
 from gemmc.dialects.core.record import Trait
-
-CONTRACTIONS = {
-    "linalg.matmul": "mnk: mk kn mn",
-    "linalg.batch_matmul": "bmnk: bmk bkn bmn",
-    "linalg.batch_reduce_matmul": "bmnk: bmk bkn mn",
-    "linalg.matvec": "mk: mk k m",
-    "linalg.vecmat": "nk: k kn n",
-    "linalg.batch_matvec": "bmk: bmk bk bm",
-    "linalg.batch_vecmat": "bnk: bk bkn bn",
-    "linalg.dot": "k: k k ",
-    "linalg.mmt4d": "MNKmnk: MKmk NKnk MNmn",
-    "linalg.batch_mmt4d": "bMNKmnk: bMKmk bNKnk bMNmn",
-}
-"""The loops of each named contraction, then the loops that index each of its operands."""
 
 
 def projection(loops: int, dims: Sequence[int]) -> AffineMap:
@@ -46,16 +33,10 @@ def reduction_flags(op: Operation) -> tuple[bool, ...]:
     return tuple(isinstance(kind, Data) and kind.data == "reduction" for kind in ir.array(op, "iterator_types"))
 
 
-@cache
-def contraction_maps(name: str) -> tuple[AffineMap, ...]:
-    loops, operands = CONTRACTIONS[name].split(": ")
-    return tuple(projection(len(loops), [loops.index(loop) for loop in operand]) for operand in operands.split(" "))
-
-
 def default_maps(op: Operation, inputs: int) -> tuple[AffineMap, ...]:
     """The indexing maps of a named op that states none."""
-    if op.name in CONTRACTIONS:
-        return contraction_maps(op.name)
+    if op.name in NAMED_OPS:
+        return named_maps(op.name, ir.ints(op, "strides"), ir.ints(op, "dilations"))
     loops = ir.rank(op.operands[0 if op.name == "linalg.reduce" else -1])
     every = projection(loops, range(loops))
     kept = projection(loops, [loop for loop in range(loops) if loop not in ir.ints(op, "dimensions")])
@@ -144,8 +125,8 @@ class Structured:
 
     @property
     def loop_names(self) -> Sequence[str]:
-        if self.op.name in CONTRACTIONS:
-            return CONTRACTIONS[self.op.name].partition(":")[0]
+        if self.op.name in NAMED_OPS:
+            return NAMED_OPS[self.op.name].loops
         return [f"d{loop}" for loop in self.loops]
 
     def sources(self, loop: int) -> list[tuple[int, int]]:
@@ -185,7 +166,12 @@ class Structured:
     @cached_property
     def factors(self) -> tuple[SSAValue, SSAValue] | None:
         """For a contraction, `out += cast(lhs) * cast(rhs)`, the two factors in the order of the inputs."""
-        if (len(self.inputs), len(self.outputs)) != (2, 1) or any(projected_dims(map) is None for map in self.maps):
+        return None if any(projected_dims(map) is None for map in self.maps) else self.multiplied
+
+    @cached_property
+    def multiplied(self) -> tuple[SSAValue, SSAValue] | None:
+        """As `factors`, whatever the indexing maps are, and so for a convolution too."""
+        if (len(self.inputs), len(self.outputs)) != (2, 1):
             return None
         combiner = self.combiner()
         product = combiner and combiner.kind == "add" and ir.definer(combiner.value, "arith.mulf", "arith.muli")

@@ -6,9 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
-from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, MemRefType, NoneAttr, StridedLayoutAttr
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, IntegerAttr, MemRefType, NoneAttr, StridedLayoutAttr
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.ir.affine import AffineMap
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstantExpr,
+    AffineDimExpr,
+    AffineExpr,
+    AffineMap,
+)
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.ir import DYNAMIC, Mixed
@@ -86,6 +93,36 @@ def layout(typed: ir.Typed) -> tuple[list[int], int]:
         raise Error(f"the layout of {type} is not supported; write it as strided<[...]>")
     *strides, offset = (DYNAMIC if n is None else n for n in (*type.layout.get_strides(), type.layout.get_offset()))
     return strides, offset
+
+
+def with_strides(type: Attribute) -> Attribute:
+    """A memref whose layout is a linear affine map, with that spelled as strides. Any other type stays as it is."""
+    if not (isinstance(type, MemRefType) and isinstance(type.layout, AffineMapAttr)):
+        return type
+    map = type.layout.data
+    if map.num_dims == ir.rank(type) and map.results == AffineMap.identity(map.num_dims).results:
+        return memref_type(ir.shape(type), type)
+    terms = _linear_terms(map.results[0]) if len(map.results) == 1 and map.num_dims == ir.rank(type) else None
+    if terms is None:
+        return type
+    return memref_type(ir.shape(type), type, [terms.get(dim, 0) for dim in range(map.num_dims)], terms.get(None, 0))
+
+
+def _linear_terms(expr: AffineExpr) -> dict[int | None, int] | None:
+    """The factor of each dimension, and under None the offset. What depends on a symbol is DYNAMIC."""
+    if isinstance(expr, AffineDimExpr):
+        return {expr.position: 1}
+    if not isinstance(expr, AffineBinaryOpExpr):
+        return {None: expr.value if isinstance(expr, AffineConstantExpr) else DYNAMIC}
+    left, right = _linear_terms(expr.lhs), _linear_terms(expr.rhs)
+    if left is None or right is None:
+        return None
+    if expr.kind == AffineBinaryOpKind.Add:
+        pairs = {dim: (left.get(dim, 0), right.get(dim, 0)) for dim in left | right}
+        return {dim: DYNAMIC if DYNAMIC in pair else sum(pair) for dim, pair in pairs.items()}
+    if expr.kind == AffineBinaryOpKind.Mul and right.keys() == {None}:
+        return {dim: times(factor, right[None]) for dim, factor in left.items()}
+    return None
 
 
 def memref_type(
@@ -200,6 +237,18 @@ class Layout:
         order = ir.ints(op, "outer_dims_perm") or tuple(range(ir.rank(plain)))
         sizes = ir.merge(ir.ints(op, "static_inner_tiles"), tiles)
         return Layout(plain, packed, ir.ints(op, "inner_dims_pos"), sizes, order, paddings[0] if paddings else None)
+
+    @property
+    def strips(self) -> list[list[int]]:
+        """For each plain dimension, the packed dimensions that it is split into."""
+        rank = len(self.order)
+        inner = {dim: [rank + at] for at, dim in enumerate(self.dims)}
+        return [[self.order.index(dim), *inner.get(dim, ())] for dim in range(rank)]
+
+    @property
+    def split_order(self) -> list[int]:
+        """The packed dimensions in the order in which they lie in the plain tensor."""
+        return [dim for strip in self.strips for dim in strip]
 
 
 def padding_widths(pad: Operation) -> tuple[list[Mixed], list[Mixed]]:

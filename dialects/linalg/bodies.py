@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from xdsl.dialects.builtin import f64, i32
 from xdsl.ir import Block, Operation, SSAValue
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import Builder
-from gemmc.dialects.core.structured import CONTRACTIONS
+from gemmc.dialects.core.named_ops import NAMED_OPS
 
 UNARY = (
     *("exp", "log", "abs", "ceil", "floor", "negf", "reciprocal"),
@@ -31,7 +32,7 @@ _BINARY_OPS = {  # on floats, on integers
     "powf": ("math.powf", None),
 }
 _BOOLEAN_OPS = {"add": "arith.ori", "mul": "arith.andi"}
-_ALIASES = {"max": "max_signed", "min": "min_signed"}
+_ALIASES = {"max": "max_signed", "min": "min_signed", "sum": "add"}
 _UNARY_OPS = {"abs": "math.absf", "negf": "arith.negf"}
 FUNCTIONS = (*UNARY, *_BINARY_OPS, "select")
 
@@ -42,24 +43,56 @@ def implied_body(op: Operation) -> Block:
     *inputs, output = block.args
     function = ir.word(op, "kind") if op.name == "linalg.elementwise" else op.name.removeprefix("linalg.")
     function = _ALIASES.get(function, function)
-    contracts = op.name in CONTRACTIONS or function == "contract"
-    arity = 3 if function == "select" else 2 if contracts or function in _BINARY_OPS else 1
+    if function == "contract" or op.name in NAMED_OPS:
+        row = NAMED_OPS.get(op.name, NAMED_OPS["linalg.matmul"])
+        arity = len(row.operands) - 1
+    else:
+        row, arity = None, 3 if function == "select" else 2 if function in _BINARY_OPS else 1
     if len(inputs) != arity:
         raise ir.error(op, f"{op.name} takes {arity} input(s) and one output, but has {len(op.operands)} operand(s)")
     if not all(ir.is_float(argument) or ir.is_integer(argument) for argument in block.args):
-        raise ir.error(op, f"{op.name} takes f16, bf16, f32, f64, integer and index elements only")
+        raise ir.error(op, f"{op.name} takes floating-point, integer and index elements only")
     if ir.INDEX in block.arg_types and any(map(ir.is_float, block.args)):
         raise ir.error(op, f"{op.name} cannot convert between index and floating-point elements")
     signed = ir.word(op, "cast", "cast_signed") == "cast_signed"
-    if contracts:
-        product = _apply(b, op, "mul", [b.convert(value, output.type, signed) for value in inputs])
-        result = _apply(b, op, "add", [output, product])
+    if row and row.body == "random":
+        result = b.convert(_random(b, *inputs), output.type)
+    elif row:
+        result = _accumulate(b, op, row.body, signed and not row.body.endswith("unsigned"))
     elif function in FUNCTIONS:
         result = _apply(b, op, function, inputs)
     else:
         result = b.convert(inputs[0], output.type, signed) if function in ("copy", "fill") else inputs[0]
     b.op("linalg.yield", result)
     return block
+
+
+def _accumulate(b: Builder, op: Operation, body: str, signed: bool) -> SSAValue:
+    *inputs, total = b.block.args
+
+    def widened(number: int) -> SSAValue:
+        return b.convert(inputs[number], total.type, signed)
+
+    if body == "product":
+        factors = [widened(0), widened(1)]
+    elif body == "quantized":
+        factors = [_apply(b, op, "sub", [widened(at), widened(at + 2)]) for at in range(2)]
+    else:
+        return _apply(b, op, _ALIASES.get(body, body), [total, widened(0)])
+    return _apply(b, op, "add", [total, _apply(b, op, "mul", factors)])
+
+
+def _random(b: Builder, low: SSAValue, high: SSAValue, seed: SSAValue) -> SSAValue:
+    """Upstream's linear congruential generator, stepped once for each index."""
+    state = b.convert(seed, i32)
+    for loop in range(2):
+        index = b.convert(b.value("linalg.index", ir.INDEX, dim=loop), i32)
+        state = b.arith("arith.muli", b.arith("arith.addi", index, state), b.constant(1103515245, i32))
+        state = b.arith("arith.addi", state, b.constant(12345, i32))
+    low, high = b.convert(low, f64), b.convert(high, f64)
+    positive = b.arith("arith.addf", b.convert(state, f64), b.constant(2**31 - 1, f64))
+    scale = b.arith("arith.mulf", b.arith("arith.subf", high, low), b.constant(2.3283064e-10, f64))
+    return b.arith("arith.addf", b.arith("arith.mulf", positive, scale), low)
 
 
 def require_implied_body(op: Operation) -> None:
@@ -72,7 +105,7 @@ def require_implied_body(op: Operation) -> None:
             return source.name, value.type, [formula(operand, block) for operand in source.operands]
         return ("argument", block.args.index(value)) if value in block.args else None
 
-    if op.name not in ("linalg.map", "linalg.reduce"):
+    if op.name not in ("linalg.map", "linalg.reduce", "linalg.fill_rng_2d"):
         blocks = ir.body(op), implied_body(op)
         found, wanted = (formula(list(block.ops)[-1].operands[0], block) for block in blocks)
         if found != wanted or len(blocks[0].ops) > len(blocks[1].ops):

@@ -6,8 +6,9 @@ from itertools import product
 
 from xdsl.ir import Operation
 
-from gemmc.dialects.core import ir, structured
+from gemmc.dialects.core import ir
 from gemmc.dialects.core.ir import DYNAMIC
+from gemmc.dialects.core.named_ops import NAMED_OPS, named_maps
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.rules import ends_with, is_permutation, require, same_types
 from gemmc.dialects.core.structured import Structured, plain_dims, projected_dims
@@ -23,6 +24,8 @@ def verify_structured(op: Operation) -> None:
         require(op, len({*dims} & {*range(rank)}) == len(dims), f"needs distinct dimensions below {rank}")
     elif op.name in ("linalg.contract", "linalg.generic"):
         require(op, ir.affine_maps(op), "needs indexing_maps")
+    elif op.name in NAMED_OPS:
+        _windows(op)
     view = Structured.of(op)
     _operands(view)
     _maps(view)
@@ -35,6 +38,14 @@ def verify_structured(op: Operation) -> None:
         same_types(op, "the value", op.operand_types[:1], [ir.element(view.outputs[0])])
     same_types(op, "body arguments", view.body.arg_types, [ir.element(value) for value in view.operands])
     ends_with(op, "linalg.yield", [ir.element(output) for output in view.outputs])
+
+
+def _windows(op: Operation) -> None:
+    count = len(NAMED_OPS[op.name].windows)
+    for name in (name for name in ("strides", "dilations") if ir.has(op, name)):
+        numbers = ir.ints(op, name)
+        fits = len(numbers) == count and all(0 < number < 1 << 31 for number in numbers)
+        require(op, fits, f"needs {count} positive {name}, not {list(numbers)}")
 
 
 def _operands(view: Structured) -> None:
@@ -56,10 +67,10 @@ def _maps(view: Structured) -> None:
         require(op, fits, f"has {len(view.loops)} loops, so indexing map {number} needs as many dimensions, no symbol")
         rank = len(map.results)
         require(op, rank == ir.rank(operand), f"needs rank {rank} for operand {number}, which is {operand.type}")
-        if op.name != "linalg.generic":
+        if op.name != "linalg.generic" and (op.name not in NAMED_OPS or ir.has(op, "indexing_maps")):
             require(op, projected_dims(map) is not None, f"needs distinct plain loops in indexing map {number}")
-    if op.name in structured.CONTRACTIONS:
-        defaults = structured.contraction_maps(op.name)
+    if op.name in NAMED_OPS:
+        defaults = named_maps(op.name)
         require(op, len(view.loops) == defaults[0].num_dims, f"has {defaults[0].num_dims} loops")
         within = all(map.used_dims() <= usual.used_dims() for map, usual in zip(view.maps, defaults, strict=True))
         require(op, within, "may only transpose or broadcast its operands; use linalg.contract for other maps")
@@ -120,3 +131,12 @@ def verify_relayout(op: Operation) -> None:
     same_types(op, "result", op.result_types, op.operand_types[1:2])
     if view.padding:
         same_types(op, "padding", [view.padding.type], [ir.element(view.plain)])
+
+
+def verify_softmax(op: Operation) -> None:
+    source, output = op.operands
+    alike = ir.is_tensor(source) == ir.is_tensor(output) and ir.element(source) == ir.element(output)
+    fits = ir.is_array(source) and ir.is_array(output) and ir.compatible(ir.shape(source), ir.shape(output))
+    require(op, alike and fits and ir.is_float(source), f"cannot turn {source.type} into {output.type}")
+    require(op, ir.integer(op, "dimension") in range(ir.rank(source)), f"needs a dimension below {ir.rank(source)}")
+    same_types(op, "results", op.result_types, [output.type] if ir.is_tensor(output) else [])

@@ -85,7 +85,7 @@ def _write_ins_outs(printer: Printer, view: structured.Structured) -> None:
 class NamedSyntax(IRDLOperation):
     """`kind=... indexing_maps = [...] {...} ins(...) outs(...) -> types`"""
 
-    EXTRA_PROPERTIES: ClassVar = ("cast", "indexing_maps", "kind")
+    EXTRA_PROPERTIES: ClassVar = ("cast", "dilations", "indexing_maps", "kind", "strides")
     check_generic_form = require_implied_body
 
     @classmethod

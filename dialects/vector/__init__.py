@@ -122,3 +122,68 @@ DIALECT.declare(
     properties={"punctuation": Default(forms.PunctuationAttr("newline")), "stringLiteral": Optional(StringAttr)},
     replaces_xdsl=True,
 )
+
+_LISTS = dict.fromkeys(("offsets", "strides"), ArrayAttr)
+_INDEXED = (
+    "$base `[` $offsets `]` `[` $indices `]` `,` $mask `,` $values attr-dict"
+    " `:` type($base) `,` type($indices) `,` type($mask) `,` type($values)"
+)
+_GATHERS = "base:any_array offsets:index* indices:vector mask:vector values:vector"
+_EXPANDED = PURE.but(Trait.EXPANDED)
+DIALECT.declare(
+    "extract_strided_slice",
+    PURE,
+    rules.verify_strided_slice,
+    signature="source:vector -> result:vector",
+    syntax="$source attr-dict `:` type($source) `to` type($result)",
+    properties={**_LISTS, "sizes": ArrayAttr},
+    replaces_xdsl=True,
+)
+DIALECT.declare(
+    "insert_strided_slice",
+    PURE,
+    rules.verify_strided_slice,
+    signature="part:vector whole:vector -> result:vector",
+    syntax=forms.InsertSliceSyntax,
+    properties=_LISTS,
+    replaces_xdsl=True,
+)
+DIALECT.declare(
+    "gather",
+    READS.but(Trait.EXPANDED, Trait.MASKABLE, bounds=Bounds.WHEN_LOWERED),
+    rules.verify_gather,
+    signature=f"{_GATHERS} -> result:vector",
+    syntax=f"{_INDEXED} `into` type($result)",
+    properties={"alignment": Optional(IntegerAttr)},
+    replaces_xdsl=True,
+)
+DIALECT.declare(
+    "scatter",
+    WRITES.but(Trait.EXPANDED, aliasing=Aliasing.UNKNOWN, bounds=Bounds.WHEN_LOWERED),
+    rules.verify_gather,
+    signature=f"{_GATHERS} -> result:tensor?",
+    syntax=f"{_INDEXED} (`->` type($result)^)?",
+    properties={"alignment": Optional(IntegerAttr)},
+    replaces_xdsl=True,
+)
+DIALECT.declare(
+    "interleave deinterleave",
+    _EXPANDED,
+    rules.verify_interleave,
+    signature="parts:vector* -> res:vector*",
+    syntax=forms.InterleaveSyntax,
+)
+DIALECT.declare(
+    "to_elements",
+    _EXPANDED,
+    rules.verify_to_elements,
+    signature="source:vector -> res:any*",
+    syntax=forms.ToElementsSyntax,
+)
+DIALECT.declare(
+    "type_cast",
+    _EXPANDED.but(aliasing=Aliasing.VIEW, bounds=Bounds.WHEN_LOWERED),
+    rules.verify_type_cast,
+    signature="source:memref -> result:memref",
+    syntax="$source attr-dict `:` type($source) `to` type($result)",
+)

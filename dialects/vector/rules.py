@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 
 from xdsl.dialects.builtin import i1
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr
 
 from gemmc.dialects.arith import REDUCTIONS
@@ -27,7 +27,7 @@ def iteration_shape(op: Operation) -> tuple[int, ...]:
             for loop, size in zip(projected_dims(map) or (), ir.shape(operand), strict=True):
                 require(op, sizes.setdefault(loop, size) == size, f"gives loop {loop} sizes {sizes[loop]} and {size}")
         return tuple(sizes[loop] for loop in range(len(reduction_flags(op))))
-    return ir.shape(op.results[0] if op.name == "vector.outerproduct" else op.operands[0])
+    return ir.shape(op.results[0] if op.name in ("vector.outerproduct", "vector.gather") else op.operands[0])
 
 
 def _kind(op: Operation) -> None:
@@ -171,7 +171,9 @@ def verify_mask(op: Operation) -> None:
         same_types(op, "mask", op.operand_types[:1], [ir.vector_type(iteration_shape(inner), i1)])
         require(op, [*ir.terminator(op).operands] == [*inner.results], f"must yield the results of {inner.name}")
     for passthru in op.operands[1:]:
-        require(op, masked and masked[0].name == "vector.transfer_read", "passes through on a read only")
+        require(
+            op, masked and masked[0].name in ("vector.transfer_read", "vector.gather"), "passes through on a read only"
+        )
         same_types(op, "pass-through value", [passthru.type], op.result_types)
 
 
@@ -181,3 +183,59 @@ def verify_print(op: Operation) -> None:
     for value in op.operands:
         number = ir.is_float(value) or ir.is_integer(value)
         require(op, number and not (ir.is_tensor(value) or ir.is_memref(value)), f"cannot print {value.type}")
+
+
+def strided_box(op: Operation) -> tuple[int | slice, ...]:
+    """The part of the larger vector that an extract_strided_slice or an insert_strided_slice names."""
+    offsets = ir.ints(op, "offsets")
+    if op.name == "vector.extract_strided_slice":
+        return tuple(slice(at, at + size) for at, size in zip(offsets, ir.ints(op, "sizes"), strict=True))
+    sizes = ir.shape(op.operands[0])
+    leading = len(offsets) - len(sizes)
+    return (*offsets[:leading], *(slice(at, at + size) for at, size in zip(offsets[leading:], sizes, strict=True)))
+
+
+def verify_strided_slice(op: Operation) -> None:
+    part, whole = op.operands if len(op.operands) == 2 else (op.results[0], op.operands[0])
+    require(op, set(ir.ints(op, "strides")) <= {1}, "needs strides of 1")
+    box, sizes = strided_box(op), ir.shape(whole)
+    spans = [at if isinstance(at, slice) else slice(at, at + 1) for at in box]
+    inside = len(box) <= len(sizes) and all(0 <= at.start < at.stop <= n for at, n in zip(spans, sizes, strict=False))
+    require(op, inside, f"reaches outside {whole.type}")
+    shape = [*(at.stop - at.start for at in box if isinstance(at, slice)), *sizes[len(box) :]]
+    same_types(op, "slice", [part.type], [ir.vector_type(shape, whole)])
+    if len(op.operands) == 2:
+        same_types(op, "result", op.result_types, [whole.type])
+
+
+def verify_gather(op: Operation) -> None:
+    base, *offsets, indices, mask, values = op.operands
+    indexed(op, base, offsets)
+    require(op, offsets and ir.is_integer(indices), "needs an array with a dimension, and integers as its indices")
+    shape = ir.shape(indices)
+    same_types(op, "mask and values", [mask.type, values.type], [ir.vector_type(shape, like) for like in (i1, base)])
+    updated = [base.type] if ir.is_tensor(base) else []
+    same_types(op, "result", op.result_types, [values.type] if op.name == "vector.gather" else updated)
+
+
+def verify_interleave(op: Operation) -> None:
+    halves, (whole,) = (op.operands, op.results) if op.name == "vector.interleave" else (op.results, op.operands)
+    *outer, last = ir.shape(whole) or (1,)
+    require(op, last % 2 == 0, f"needs an even last size in {whole.type}")
+    same_types(op, "halves", [half.type for half in halves], [ir.vector_type([*outer, last // 2], whole)] * 2)
+
+
+def verify_to_elements(op: Operation) -> None:
+    (source,) = op.operands
+    require(op, len(op.results) == prod(ir.shape(source)), f"gives one result for each element of {source.type}")
+    same_types(op, "results", op.result_types, [ir.element(source)] * len(op.results))
+
+
+def verify_type_cast(op: Operation) -> None:
+    def flattened(memref: SSAValue) -> tuple[object, ...]:
+        inner = ir.element(memref)
+        return (*ir.shape(memref), *ir.shape(inner)), ir.element(inner), views.has_identity_layout(memref)
+
+    source, result = op.operands[0], op.results[0]
+    fits = flattened(source) == flattened(result) and ir.DYNAMIC not in ir.shape(source)
+    require(op, fits, f"cannot turn {source.type} into {result.type}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import Any
 
 from xdsl.dialects.builtin import ArrayAttr, i1
@@ -17,6 +18,7 @@ from gemmc.dialects.core.builder import Builder, Property, array_of, create
 from gemmc.dialects.core.structured import plain_dims, projection, reduction_flags
 from gemmc.dialects.core.syntax import Keyword, write
 from gemmc.dialects.core.views import Transfer
+from gemmc.limits import MAX_LANES
 
 
 @irdl_attr_definition
@@ -240,3 +242,50 @@ class FromElementsSyntax(IRDLOperation):
         write(printer, " ", self.operands)
         printer.print_op_attributes(self.attributes)
         write(printer, " : ", self.results[0].type)
+
+
+class InsertSliceSyntax(IRDLOperation):
+    @classmethod
+    def parse(cls, parser: Parser) -> Any:
+        start, operands, attributes = parser.pos, syntax.parse_operands(parser), parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        part = parser.parse_type()
+        parser.parse_keyword("into")
+        whole = parser.parse_type()
+        return create(cls, parser.resolve_operands(operands, [part, whole], start), [whole], attributes)
+
+    def print(self, printer: Printer) -> None:
+        write(printer, " ", self.operands)
+        syntax.write_attributes(printer, self)
+        write(printer, " : ", self.operands[0].type, " into ", self.operands[1].type)
+
+
+class InterleaveSyntax(IRDLOperation):
+    """`operands : type -> type`, for interleave and for deinterleave, which has two results."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Any:
+        start, operands, attributes = parser.pos, syntax.parse_operands(parser), parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        values = parser.resolve_operands(operands, [parser.parse_type()] * len(operands), start)
+        results = [*syntax.parse_result_types(parser)] * (1 if cls.name == "vector.interleave" else 2)
+        return create(cls, values, results, attributes)
+
+    def print(self, printer: Printer) -> None:
+        write(printer, " ", self.operands)
+        syntax.write_attributes(printer, self)
+        write(printer, " : ", self.operands[0].type, " -> ", self.results[0].type)
+
+
+class ToElementsSyntax(IRDLOperation):
+    @classmethod
+    def parse(cls, parser: Parser) -> Any:
+        source, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        vector = parser.resolve_operand(source, parser.parse_type())
+        return create(cls, [vector], [ir.element(vector)] * min(prod(ir.shape(vector)), MAX_LANES), attributes)
+
+    def print(self, printer: Printer) -> None:
+        write(printer, " ", self.operands[0])
+        syntax.write_attributes(printer, self)
+        write(printer, " : ", self.operands[0].type)

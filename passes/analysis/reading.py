@@ -5,12 +5,11 @@ from __future__ import annotations
 from xdsl.ir import SSAValue, Use
 
 from gemmc.dialects.core import ir
-from gemmc.dialects.core.record import Aliasing, Trait
+from gemmc.dialects.core.record import Aliasing, Bounds, Trait
 from gemmc.dialects.core.structured import Structured
 from gemmc.dialects.core.views import Loop, Slice, Transfer
 from gemmc.passes.analysis.boxes import is_whole, overwrites
 from gemmc.passes.analysis.cover import Cover
-from gemmc.passes.analysis.flow import MATERIALIZE
 
 
 def is_read(tensor: SSAValue) -> bool:
@@ -49,4 +48,4 @@ def _ignores(use: Use[SSAValue]) -> bool:
         return overwrites(Transfer.of(op))
     if use.index == 1 and op.name == "tensor.insert_slice":
         return is_whole(Slice.of(op))
-    return op.name == "tensor.dim" or (op.name, use.index) == (MATERIALIZE, 1)
+    return op.name == "tensor.dim" or (use.index == 1 and ir.is_a(op, Bounds.COPY, Bounds.PACKING))

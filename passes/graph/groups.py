@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Trait
@@ -13,7 +14,7 @@ from gemmc.dialects.core.structured import Structured, projected_dims, structure
 from gemmc.passes.analysis.bounds import all_equal, at_most, highest
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.transforms.cut import cut_refusal, extent
-from gemmc.passes.transforms.vectorize import body_refusal
+from gemmc.passes.transforms.vectorize.structured import body_refusal
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,11 @@ def _can_schedule(view: Structured) -> bool:
     nested = any(ir.is_a(parent, Trait.STRUCTURED) for parent in ir.ancestors(view.op))
     empty = any(at_most(extent(view, loop), 0) for loop in view.loops)
     if nested or empty or not view.loops or body_refusal(view) or cut_refusal(view, view.loops):
+        return False
+    windows = (
+        expr for map in view.maps for expr in map.results if expr.used_dims() and not isinstance(expr, AffineDimExpr)
+    )
+    if any(windows) or ir.walk(view.op, "tensor.extract", Trait.EXPANDED):
         return False
     return all(set(projected_dims(map) or ()) == set(view.parallels) for map in view.output_maps)
 

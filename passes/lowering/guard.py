@@ -32,6 +32,7 @@ from gemmc.passes.analysis.overlap import may_overlap
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.lowering.bufferize.decompose import listed_size
+from gemmc.passes.lowering.expand import expand
 from gemmc.passes.lowering.liveness import guard_liveness
 from gemmc.passes.lowering.lower_affine import lower_affine
 from gemmc.passes.lowering.lower_vector import lower_vector
@@ -380,4 +381,5 @@ class GuardPass(Pass):
         if ir.walk(root, Bounds.WHEN_LOWERED):
             lower_affine(root, [Trait.AFFINE_STATEMENT])
             lower_vector(root)
+            expand(root)
         guard(root)

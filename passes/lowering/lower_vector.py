@@ -24,14 +24,18 @@ def lower_vector(root: Operation) -> None:
     for op in ir.walk(root, Trait.VECTOR_ACCESS):
         _to_transfer(Build.before(op), op)
     for op in ir.walk(root, "vector.mask"):
-        inner, mask, passthrough = ir.body(op).first_op, op.operands[0], op.operands[1:]
-        last = inline(op, ir.body(op))
-        if inner and inner is not last:
-            _apply_mask(Build.before(inner), inner, mask)
-        values = list(last.operands)
-        if passthrough:
-            values[0] = Build.before(op).arith("arith.select", mask, values[0], passthrough[0])
-        replace(op, values)
+        lower_mask(op)
+
+
+def lower_mask(op: Operation) -> None:
+    inner, mask, passthrough = ir.body(op).first_op, op.operands[0], op.operands[1:]
+    last = inline(op, ir.body(op))
+    if inner and inner is not last:
+        _apply_mask(Build.before(inner), inner, mask)
+    values = list(last.operands)
+    if passthrough:
+        values[0] = Build.before(op).arith("arith.select", mask, values[0], passthrough[0])
+    replace(op, values)
 
 
 def _to_transfer(b: Build, op: Operation) -> None:
@@ -66,6 +70,8 @@ def _apply_mask(b: Build, op: Operation, mask: SSAValue) -> None:
     if ir.is_a(op, Trait.TRANSFER):
         *groups, own = ir.segments(op)
         set_operands(op, *groups, b.arith("arith.andi", mask, own[0]) if own else mask)
+    elif op.name == "vector.gather":
+        op.operands[-2] = b.arith("arith.andi", mask, op.operands[-2])
     elif ir.is_a(op, Trait.ELEMENTWISE):
         op.operands[1] = where(op.operands[1], 1)
     elif op.name.endswith("reduction"):

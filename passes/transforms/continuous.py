@@ -15,23 +15,23 @@ from xdsl.ir import Operation
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.ir import Mixed
-from gemmc.dialects.core.structured import Structured
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.transform_dialect.arguments import size_items
 from gemmc.passes.transform_dialect.state import STEPS, Results, State
-from gemmc.passes.transforms.cut import extent, require_loop, require_positive
+from gemmc.passes.transforms.cut import require_loop, require_positive
+from gemmc.passes.transforms.domain import domain_of
 from gemmc.passes.transforms.split import require_split, split
 from gemmc.passes.transforms.tile import Tiled, contractions, tile_using_for
 
 
 def continuous_tile_sizes(op: Operation, dimension: int, target: int) -> tuple[list[int], list[Mixed]]:
     """The tile sizes, and how many iterations each covers. A static loop lists only the sizes that it needs."""
-    view = Structured.of(op)
+    view = domain_of(op)
     require_loop(view, dimension)
     require_positive(op, "target size", target)
-    b, size = Build.before(op), extent(view, dimension)
+    b, size = Build.before(op), view.extent(dimension)
     powers = [1 << bit for bit in reversed(range((target - 1).bit_length()))]
     rest = size % target
     covered = [Index(0), *(rest // power * power for power in powers)]
@@ -45,7 +45,7 @@ def continuous_tile_sizes(op: Operation, dimension: int, target: int) -> tuple[l
 
 def continuous_tile(op: Operation, dimension: int, target: int) -> list[Tiled]:
     """Split one loop into its chunks and tile each, largest tiles first."""
-    require_split(Structured.of(op), dimension)
+    require_split(domain_of(op), dimension)
     sizes, chunks = continuous_tile_sizes(op, dimension, target)
     parts = split(op, dimension, *chunks[:-1])
     return [tile_using_for(part, [*[0] * dimension, size]) for part, size in zip(parts, sizes, strict=False)]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
@@ -47,9 +47,10 @@ class Piece:
     op: Operation
     boxes: Sequence[Box | None]
     """Where each result lies in its output; None if it is all of it."""
+    results: Sequence[SSAValue]
 
     def put_back(self, b: Build, outputs: Sequence[SSAValue]) -> list[SSAValue]:
-        parts = zip(self.op.results, outputs, self.boxes, strict=False)
+        parts = zip(self.results, outputs, self.boxes, strict=False)
         return [b.insert_slice(part, whole, *box) if box else part for part, whole, box in parts]
 
 
@@ -62,12 +63,21 @@ def extent(view: Structured, loop: int) -> Index:
     return next((size for size in sizes if size.static is not None), sizes[-1])
 
 
-def describe_loops(view: Structured) -> str:
+class HasLoops(Protocol):
+    @property
+    def op(self) -> Operation: ...
+    @property
+    def loops(self) -> range: ...
+    @property
+    def loop_names(self) -> Sequence[str]: ...
+
+
+def describe_loops(view: HasLoops) -> str:
     count = len(view.loops)
     return f"{view.op.name} has {count} loop{'' if count == 1 else 's'} ({', '.join(view.loop_names)})"
 
 
-def require_loop(view: Structured, loop: int) -> None:
+def require_loop(view: HasLoops, loop: int) -> None:
     if loop not in view.loops:
         raise ir.error(view.op, f"dimension {loop} given, but {describe_loops(view)}; count them from 0")
 
@@ -119,7 +129,7 @@ def cut_refusal(view: Structured, loops: Collection[int]) -> Error | None:
             problem = f"cutting {name} would reorder a reduction whose body is not a sum, product, min or max"
             return ir.error(op, f"{problem}; leave {name} whole")
         for expr in (expr for map in view.maps for expr in map.results):
-            if (factor := _coefficient(expr, loop)) is None or factor < 0:
+            if (factor := coefficient(expr, loop)) is None or factor < 0:
                 how = "under floordiv, ceildiv or mod" if factor is None else "backwards"
                 return ir.error(op, f"cannot cut {name}, as the index {expr} uses it {how}; leave {name} whole")
     return None
@@ -139,7 +149,7 @@ def cut(b: Build, view: Structured, window: Window, outputs: Sequence[SSAValue] 
     if window.keys() & view.reductions[1:]:
         allow_reordering(Structured.of(op), view)
     shift_indices(op, window)
-    return Piece(op, boxes[len(view.inputs) :])
+    return Piece(op, boxes[len(view.inputs) :], op.results)
 
 
 def with_operands(b: Build, view: Structured, operands: Sequence[SSAValue]) -> Operation:
@@ -193,7 +203,7 @@ def _span(b: Build, view: Structured, window: Window, size: Index, expr: AffineE
         return Span(0, b.index(size))
     if isinstance(expr, AffineDimExpr):
         return window[expr.position]
-    factors = [_coefficient(expr, loop) for loop in view.loops]
+    factors = [coefficient(expr, loop) for loop in view.loops]
     start = sum((Index.leaf(span.offset) * (factors[loop] or 0) for loop, span in window.items()), Index(0))
     offset = b.minimum(start, size)  # An op without iterations may have operands that are too small.
     limits = [size - offset]
@@ -203,7 +213,7 @@ def _span(b: Build, view: Structured, window: Window, size: Index, expr: AffineE
     return Span(offset, b.maximum(0, b.minimum(*limits)))
 
 
-def _coefficient(expr: AffineExpr, loop: int) -> int | None:
+def coefficient(expr: AffineExpr, loop: int) -> int | None:
     """How much the expression grows with each iteration of the loop; None if that varies."""
     if loop not in expr.used_dims():
         return 0
@@ -211,8 +221,8 @@ def _coefficient(expr: AffineExpr, loop: int) -> int | None:
         case AffineDimExpr():
             return 1
         case AffineBinaryOpExpr(Kind.Add, left, right):
-            first, second = _coefficient(left, loop), _coefficient(right, loop)
+            first, second = coefficient(left, loop), coefficient(right, loop)
             return None if first is None or second is None else first + second
         case AffineBinaryOpExpr(Kind.Mul, left, AffineConstantExpr(factor)):
-            return None if (inner := _coefficient(left, loop)) is None else inner * factor
+            return None if (inner := coefficient(left, loop)) is None else inner * factor
     return None

@@ -18,7 +18,7 @@ from gemmc.passes.analysis.index import Index
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace
-from gemmc.passes.transforms.vectorize import factors, is_contraction
+from gemmc.passes.transforms.vectorize.structured import factors, is_contraction
 
 
 def factor_kinds(view: Structured) -> list[str]:

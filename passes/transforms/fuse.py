@@ -31,13 +31,14 @@ from gemmc.passes.rewriting import erase_if_dead, free_values, replace, wrap
 from gemmc.passes.transform_dialect.arguments import require_loops, static_sizes
 from gemmc.passes.transform_dialect.state import STEPS, Results, State, columns
 from gemmc.passes.transforms.cut import Span, cut, cut_refusal
+from gemmc.passes.transforms.domain import domain_of
 from gemmc.passes.transforms.tile import Tiled, tile_using_for, tile_using_forall
 
 
 def tile_and_fuse(
     op: Operation, sizes: Sequence[Mixed], interchange: Sequence[int] = (), parallel: bool = False
 ) -> Tiled:
-    """Tile an op, and fuse into its loops every structured op that it depends on, as far as that is possible."""
+    """Tile an op, and fuse into its loops every op that it depends on, as far as that is possible."""
     tiled = tile_using_forall(op, sizes) if parallel else tile_using_for(op, sizes, interchange)
     for loop in tiled.loops[:1]:
         while any(_fuse_tiles(producer, loop) for producer in _producers(loop)):
@@ -66,13 +67,13 @@ def fuse_into(producer: Operation, container: Operation) -> list[Operation]:
 
 
 def _producers(loop: Operation) -> list[Operation]:
-    found = (ir.definer(value, Trait.STRUCTURED) for value in free_values(loop))
+    found = (ir.definer(value, Trait.TILEABLE) for value in free_values(loop))
     return list(dict.fromkeys(op for op in found if op and is_pure(op)))
 
 
 def _fuse_tiles(producer: Operation, container: Operation) -> list[Operation]:
     if not ir.is_a(producer, Trait.STRUCTURED):
-        return []
+        return _fuse_other(producer, container) if ir.is_a(producer, Trait.TILEABLE) else []
     view, fused = Structured.of(producer), []
     for result in producer.results:
         dims = projected_dims(view.output_maps[result.index])
@@ -90,12 +91,31 @@ def _fuse_tiles(producer: Operation, container: Operation) -> list[Operation]:
     return fused
 
 
+def _fuse_other(producer: Operation, container: Operation) -> list[Operation]:
+    """Of an op whose loops are the leading dimensions of its one result."""
+    domain, (result,), fused = domain_of(producer), producer.results, []
+    for extract in [user for user in ir.users(result) if user.name == "tensor.extract_slice"]:
+        tile = Slice.of(extract)
+        window = _window(range(ir.rank(result)), tile)
+        fits = window.keys() <= set(domain.loops) and not domain.refusal(window)
+        if fits and is_dense(tile) and container.is_ancestor(extract):
+            b = Build.before(extract)
+            piece = domain.cut(b, window, domain.outputs(Build.before(producer)))
+            replace(extract, [b.cast(piece.results[0], tile.part.type)])
+            fused.append(piece.op)
+    erase_if_dead(producer)
+    return fused
+
+
+def _window(loops: Sequence[int], tile: Slice) -> dict[int, Span]:
+    """The loops of which the tile has only a part, given the loop of each dimension."""
+    spans = zip(loops, tile.offsets, tile.sizes, Index.sizes(tile.whole), strict=True)
+    return {loop: Span(offset, size) for loop, offset, size, whole in spans if offset != 0 or not equal(size, whole)}
+
+
 def _tile_of(b: Build, view: Structured, result: OpResult, tile: Slice, output: SSAValue) -> Operation:
     """The producer cut to a tile of one result, which it writes into `output`."""
-    dims = projected_dims(view.output_maps[result.index]) or ()
-    spans = zip(dims, tile.offsets, tile.sizes, Index.sizes(result), strict=True)
-    window = {loop: Span(offset, size) for loop, offset, size, whole in spans if offset != 0 or not equal(size, whole)}
-    op = cut(b, view, window).op
+    op = cut(b, view, _window(projected_dims(view.output_maps[result.index]) or (), tile)).op
     position = len(view.inputs) + result.index
     unused = ir.definer(op.operands[position], "tensor.extract_slice")
     op.operands[position] = b.before(op).cast(output, op.operands[position].type)

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from xdsl.ir import Operation
 
 from gemmc.dialects.core import ir
-from gemmc.dialects.core.structured import Structured
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.build import Build
 from gemmc.passes.transform_dialect.arguments import size_items
 from gemmc.passes.transform_dialect.state import STEPS, Results, State, columns
-from gemmc.passes.transforms.cut import extent, require_loop, require_positive
+from gemmc.passes.transforms.cut import require_loop, require_positive
+from gemmc.passes.transforms.domain import domain_of
 
 
 class MultitileSizes(NamedTuple):
@@ -27,11 +27,11 @@ class MultitileSizes(NamedTuple):
 
 def multitile_sizes(op: Operation, dimension: int, target: int, divisor: int = 1) -> MultitileSizes:
     """Sizes near the target that are multiples of `divisor`."""
-    view = Structured.of(op)
+    view = domain_of(op)
     require_loop(view, dimension)
     require_positive(op, "target size", target)
     require_positive(op, "divisor", divisor)
-    b, size = Build.before(op), extent(view, dimension)
+    b, size = Build.before(op), view.extent(dimension)
     if (size.static or 0) % divisor:
         problem = f"{divisor} does not divide the {size.static} iterations of {view.loop_names[dimension]}"
         raise ir.error(op, f"{problem}; choose a divisor that does")

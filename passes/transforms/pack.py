@@ -23,6 +23,7 @@ from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace
 from gemmc.passes.transform_dialect.state import STEPS, Results, State
 from gemmc.passes.transforms.cut import describe_loops, extent, is_reorderable, require_plain, require_tensors
+from gemmc.passes.transforms.domain import domain_of
 from gemmc.passes.transforms.generalize import generic_like, renumber_indices
 from gemmc.passes.transforms.tile import tile_steps
 from gemmc.passes.transforms.widen import require_widen, widen
@@ -73,7 +74,7 @@ def _check(view: Structured, sizes: Sequence[Mixed]) -> dict[int, Mixed]:
     require_tensors(view, "pack")
     if len(sizes) != len(view.loops):
         raise ir.error(op, f"{len(sizes)} packed sizes given, but {describe_loops(view)}; give one for each")
-    steps = tile_steps(view, sizes)
+    steps = tile_steps(domain_of(op), sizes)
     require_plain(view, steps, "pack")
     for loop, name in ((loop, view.loop_names[loop]) for loop in steps):
         if any(plain_dims(map).count(loop) > 1 for map in view.maps):

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from gemmc.dialects.core import ir, structured
+from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import Property, array_of
-from gemmc.dialects.core.structured import Structured, contraction_maps, projected_dims, projection, structured_ops
+from gemmc.dialects.core.named_ops import CONTRACTIONS, named_maps
+from gemmc.dialects.core.structured import Structured, projected_dims, projection, structured_ops
 from gemmc.dialects.linalg.bodies import BINARY, UNARY
 from gemmc.dialects.linalg.syntax import TAKES_MAPS, TypeFnAttr, named_op
 from gemmc.errors import Error
@@ -73,14 +74,14 @@ def _candidates(view: Structured) -> Iterator[_Candidate]:
 
 
 def _contractions(view: Structured, dims: list[tuple[int, ...]]) -> Iterator[_Candidate]:
-    for name in structured.CONTRACTIONS:
-        if _pattern([projected_dims(map) or () for map in contraction_maps(name)]) == _pattern(dims):
+    for name in CONTRACTIONS:
+        if _pattern([projected_dims(map) or () for map in named_maps(name)]) == _pattern(dims):
             yield name, {}
     order = [*dims[-1], *view.reductions]
     if len(view.reductions) == 1 and len(order) == len(view.loops) and len(order) in _TRANSPOSABLE:
         name = _TRANSPOSABLE[len(order)]
         maps = [projection(len(order), [order.index(loop) for loop in picked]) for picked in dims]
-        if [map.used_dims() for map in maps] == [map.used_dims() for map in contraction_maps(name)]:
+        if [map.used_dims() for map in maps] == [map.used_dims() for map in named_maps(name)]:
             yield name, {"indexing_maps": array_of(maps)}
     if set(dims[0]) & set(dims[1]) >= set(view.reductions) and {*dims[0], *dims[1]} == set(view.loops):
         yield "linalg.contract", {"indexing_maps": array_of(view.maps)}

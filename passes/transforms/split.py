@@ -12,47 +12,47 @@ from xdsl.ir import Operation
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.ir import Mixed
-from gemmc.dialects.core.structured import Structured
 from gemmc.passes.analysis.bounds import at_most
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace
 from gemmc.passes.transform_dialect.state import STEPS, Results, State, columns, require_visible
-from gemmc.passes.transforms.cut import Span, cut, extent, require_cut, require_loop
+from gemmc.passes.transforms.cut import Span, require_loop
+from gemmc.passes.transforms.domain import Domain, domain_of
 from gemmc.passes.transforms.tile import contractions
 
 
 def split(op: Operation, dimension: int, *chunks: Mixed) -> list[Operation]:
     """Cut off a part of each size in turn, and return the parts. What remains is the last, unless it is known to be
     empty from the static size of the loop."""
-    view = Structured.of(op)
+    view = domain_of(op)
     require_split(view, dimension)
     for chunk in chunks:
         if isinstance(chunk, int) and chunk < 0:
             raise ir.error(op, f"cannot split {view.loop_names[dimension]} after {chunk} iterations; give 0 or more")
-    parts, static = [op], extent(view, dimension).static is not None
+    parts, static = [op], view.extent(dimension).static is not None
     for chunk in chunks:
-        view = Structured.of(parts[-1])
-        if static and at_most(extent(view, dimension), chunk):
+        view = domain_of(parts[-1])
+        if static and at_most(view.extent(dimension), chunk):
             break
         parts[-1:] = _halves(view, dimension, chunk)
     return parts
 
 
-def require_split(view: Structured, dimension: int) -> None:
+def require_split(view: Domain, dimension: int) -> None:
     require_loop(view, dimension)
-    require_cut(view, [dimension])
+    view.require_cut([dimension])
 
 
-def _halves(view: Structured, loop: int, chunk: Mixed) -> list[Operation]:
-    b, size = Build.before(view.op), extent(view, loop)
+def _halves(view: Domain, loop: int, chunk: Mixed) -> list[Operation]:
+    b, size = Build.before(view.op), view.extent(loop)
     point = b.minimum(b.maximum(0, chunk), size)
-    outputs, halves = view.outputs, []
+    outputs, halves = view.outputs(b), []
     for span in Span(0, point), Span(point, b.index(size - point)):
-        piece = cut(b, view, {loop: span}, outputs)
+        piece = view.cut(b, {loop: span}, outputs)
         outputs = piece.put_back(b, outputs) or outputs
         halves.append(piece.op)
-    replace(view.op, outputs if view.on_tensors else ())
+    replace(view.op, outputs if view.op.results else ())
     return halves
 
 

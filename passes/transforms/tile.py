@@ -24,7 +24,8 @@ from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace
 from gemmc.passes.transform_dialect.arguments import marked, require_fixed, require_loops
 from gemmc.passes.transform_dialect.state import STEPS, Misuse, Results, State, columns
-from gemmc.passes.transforms.cut import Box, Span, cut, describe_loops, extent, require_cut
+from gemmc.passes.transforms.cut import Box, Span, describe_loops
+from gemmc.passes.transforms.domain import Domain, domain_of
 
 TASKS = "gemmc.tasks"
 """On a structured op: a count, a loop and a unit. A forall then shortens that loop's tiles at run time, in whole units
@@ -42,7 +43,8 @@ class Tiled:
 
 
 def contractions(root: Operation) -> list[Operation]:
-    return [op for op in structured_ops(root) if (view := Structured.of(op)).reductions and view.factors]
+    """Convolutions too."""
+    return [op for op in structured_ops(root) if (view := Structured.of(op)).reductions and view.multiplied]
 
 
 def cache_tiles(op: Operation, cache_bytes: int) -> list[int]:
@@ -55,8 +57,8 @@ def cache_tiles(op: Operation, cache_bytes: int) -> list[int]:
 
 
 def tile_using_for(op: Operation, sizes: Sequence[Mixed], interchange: Sequence[int] = ()) -> Tiled:
-    """Wrap a structured op in a scf.for for each size but 0. `interchange` lists the op's loops, outermost first."""
-    view = Structured.of(op)
+    """Wrap an op in a scf.for for each size but 0. `interchange` lists the op's loops, outermost first."""
+    view = domain_of(op)
     steps = tile_steps(view, sizes)
     order = [*interchange, *view.loops[len(interchange) :]]
     if sorted(order) != list(view.loops):
@@ -66,9 +68,10 @@ def tile_using_for(op: Operation, sizes: Sequence[Mixed], interchange: Sequence[
     b = Build.before(op)
     if ir.has(op, LONGER):
         steps = _lengthened(b, view, steps)
-    loops, b, window = loop_nest(b, view, {loop: steps[loop] for loop in order if loop in steps}, view.outputs)
-    outputs = loops[-1].carried or view.outputs
-    piece = cut(b, view, window, outputs)
+    outputs = view.outputs(b)
+    loops, b, window = loop_nest(b, view, {loop: steps[loop] for loop in order if loop in steps}, outputs)
+    outputs = loops[-1].carried or outputs
+    piece = view.cut(b, window, outputs)
     ir.terminator(loops[-1].op).set_operands(piece.put_back(b, outputs))
     replace(op, loops[0].op.results)
     return Tiled(piece.op, [loop.op for loop in loops])
@@ -77,8 +80,8 @@ def tile_using_for(op: Operation, sizes: Sequence[Mixed], interchange: Sequence[
 def tile_using_forall(
     op: Operation, sizes: Sequence[Mixed] = (), threads: Sequence[Mixed] = (), mapping: Attribute | None = None
 ) -> Tiled:
-    """Wrap a structured op in one scf.forall, given the size of a tile or the number of tiles in each loop."""
-    view = Structured.of(op)
+    """Wrap an op in one scf.forall, given the size of a tile or the number of tiles in each loop."""
+    view = domain_of(op)
     if sizes and threads:
         raise ir.error(op, "both tile sizes and numbers of threads given; keep one")
     given = tile_steps(view, sizes or threads)
@@ -88,50 +91,51 @@ def tile_using_forall(
     if not given:
         return Tiled(op, [])
     b = Build.before(op)
-    extents = [b.index(extent(view, loop)) for loop in given]
+    extents = [b.index(view.extent(loop)) for loop in given]
     counts = steps = [b.maximum(1, number) for number in given.values()]
     if ir.has(op, TASKS):
         steps = _shortened(b, view, dict(zip(given, steps, strict=True)))
     if threads:
         steps = [b.index(Index.leaf(size).ceildiv(count)) for size, count in zip(extents, counts, strict=True)]
     uppers, strides = (counts, [1] * len(counts)) if threads else (extents, steps)
-    forall, b = b.forall(uppers, strides, view.outputs if view.on_tensors else (), mapping)
+    outputs = view.outputs(b)
+    forall, b = b.forall(uppers, strides, outputs if op.results else (), mapping)
     window = {}
     for loop, variable, size, step in zip(given, forall.variables, extents, steps, strict=True):
         offset = b.minimum(Index.leaf(variable) * step, size) if threads else variable
         window[loop] = Span(offset, b.minimum(step, Index.leaf(size) - offset))
-    piece = cut(b, view, window, forall.carried or view.outputs)
-    for result, shared, box in zip(piece.op.results, forall.carried, piece.boxes, strict=False):
+    piece = view.cut(b, window, forall.carried or outputs)
+    for result, shared, box in zip(piece.results, forall.carried, piece.boxes, strict=False):
         assert isinstance(box, Box)
         b.inside(ir.body(ir.terminator(forall.op))).parallel_insert(result, shared, *box)
     replace(op, forall.op.results)
     return Tiled(piece.op, [forall.op])
 
 
-def _shortened(b: Build, view: Structured, steps: dict[int, Mixed]) -> list[Mixed]:
+def _shortened(b: Build, view: Domain, steps: dict[int, Mixed]) -> list[Mixed]:
     wish = ir.ints(view.op, TASKS)
     if len(wish) != 3 or wish[1] not in steps or not all(0 < number < 1 << 20 for number in wish[::2]):
         raise ir.error(view.op, f"{TASKS} must list a number of tasks, a loop that is tiled, and a positive unit")
     tasks, loop, unit = wish
     del view.op.attributes[TASKS]
-    others = product_of(extent(view, other).ceildiv(step) for other, step in steps.items() if other != loop)
+    others = product_of(view.extent(other).ceildiv(step) for other, step in steps.items() if other != loop)
     parts = b.maximum(1, Index(tasks).ceildiv(b.maximum(1, others)))
-    share = b.maximum(1, Index.leaf(steps[loop]) // 16, extent(view, loop).ceildiv(parts))
+    share = b.maximum(1, Index.leaf(steps[loop]) // 16, view.extent(loop).ceildiv(parts))
     return [*(steps | {loop: b.minimum(steps[loop], Index.leaf(share).ceildiv(unit) * unit)}).values()]
 
 
-def _lengthened(b: Build, view: Structured, steps: dict[int, Mixed]) -> dict[int, Mixed]:
+def _lengthened(b: Build, view: Domain, steps: dict[int, Mixed]) -> dict[int, Mixed]:
     wish = ir.ints(view.op, LONGER)
     in_range = all(0 < number < 1 << 20 for number in wish[1::2])
     if len(wish) != 4 or wish[0] not in steps or wish[2] not in view.loops or not in_range:
         raise ir.error(view.op, f"{LONGER} must list a loop that is tiled, a size, a second loop and a limit")
     loop, size, other, limit = wish
     del view.op.attributes[LONGER]
-    fits = b.maximum(0, b.minimum(1, Index(limit + 1) - extent(view, other)))
+    fits = b.maximum(0, b.minimum(1, Index(limit + 1) - view.extent(other)))
     return steps | {loop: b.maximum(steps[loop], Index.leaf(fits) * size)}
 
 
-def tile_steps(view: Structured, sizes: Sequence[Mixed]) -> dict[int, Mixed]:
+def tile_steps(view: Domain, sizes: Sequence[Mixed]) -> dict[int, Mixed]:
     """The loops to tile and their sizes, once they are known to be legal."""
     if (surplus := len(sizes) - len(view.loops)) > 0:
         raise ir.error(view.op, f"{len(sizes)} tile sizes given, but {describe_loops(view)}; remove {surplus}")
@@ -140,16 +144,16 @@ def tile_steps(view: Structured, sizes: Sequence[Mixed]) -> dict[int, Mixed]:
             problem = "is negative" if size < 0 else "is too large"
             raise ir.error(view.op, f"tile size {size} for loop {name} {problem}; 0 leaves a loop alone")
     steps = {loop: size for loop, size in enumerate(sizes) if size != 0}
-    require_cut(view, steps)
+    view.require_cut(steps)
     return steps
 
 
 def loop_nest(
-    b: Build, view: Structured, steps: dict[int, Mixed], inits: Sequence[SSAValue]
+    b: Build, view: Domain, steps: dict[int, Mixed], inits: Sequence[SSAValue]
 ) -> tuple[list[Loop], Build, dict[int, Span]]:
     """Loops over the op's tiles that carry the tensors among `inits`; a builder in the innermost; and its tile."""
     # A size that is only known at run time may turn out to be 0 or less.
-    bounds = {loop: (b.index(extent(view, loop)), b.maximum(1, step)) for loop, step in steps.items()}
+    bounds = {loop: (b.index(view.extent(loop)), b.maximum(1, step)) for loop, step in steps.items()}
     limits = [(b.constant(0), b.ssa(size), b.ssa(step)) for size, step in bounds.values()]
     loops: list[Loop] = []
     for limit in limits:

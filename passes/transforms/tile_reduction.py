@@ -23,6 +23,7 @@ from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace
 from gemmc.passes.transform_dialect.state import STEPS, Misuse, Results, State, columns
 from gemmc.passes.transforms.cut import box, is_reorderable, require_tensors, shift_indices
+from gemmc.passes.transforms.domain import domain_of
 from gemmc.passes.transforms.generalize import generic_like
 from gemmc.passes.transforms.tile import loop_nest, tile_steps
 
@@ -39,7 +40,7 @@ class PartialReduction:
 def tile_reduction_using_for(op: Operation, sizes: Sequence[int], dims: Sequence[int] = ()) -> PartialReduction:
     """Tile reduction loops. The partial result has a trailing dimension for each of `dims`, by default all of them."""
     view = Structured.of(op)
-    steps = tile_steps(view, sizes)
+    steps = tile_steps(domain_of(op), sizes)
     for loop in steps.keys() - view.reductions:
         raise ir.error(op, f"{view.loop_names[loop]} is no reduction; give it size 0, and tile it in a step of its own")
     if not set(dims) <= set(view.reductions):
@@ -53,7 +54,7 @@ def tile_reduction_using_for(op: Operation, sizes: Sequence[int], dims: Sequence
     b = outside = Build.before(op)
     shapes = [[*Index.sizes(output), *(steps[loop] for loop in spread)] for output in view.outputs]
     fills = [neutral_fill(b, view, output, b.empty(shape, op.results[output])) for output, shape in enumerate(shapes)]
-    loops, b, window = loop_nest(b, view, steps, [fill.results[0] for fill in fills])
+    loops, b, window = loop_nest(b, domain_of(op), steps, [fill.results[0] for fill in fills])
     boxes = [box(b, view, window, *pair) for pair in zip(view.inputs, view.maps, strict=False)]
     inputs = [b.slice(whole, *part) if part else whole for whole, part in zip(view.inputs, boxes, strict=True)]
     tails = [window[loop].size for loop in spread]

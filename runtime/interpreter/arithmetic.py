@@ -163,6 +163,7 @@ _AS_THEY_ARE: dict[str, Kernel] = {
     "math.absf": np.abs,
     "math.copysign": np.copysign,
     "math.erf": _in_f64(lambda x: _each(math.erf, np.float64, x)),
+    "math.erfc": _in_f64(lambda x: _each(math.erfc, np.float64, x)),
     "math.fma": fused_multiply_add,
     "math.round": _in_f64(_round_half_away),
     "math.sqrt": _sqrt,

@@ -28,9 +28,7 @@ Kernel = Callable[..., Any]
 RULES = RuleTable[Callable[[Operation, "Code"], Instruction | None]]("the interpreter cannot run {}")
 RULES.refuse(*GPU, remedy="use the back end cuda or simulator")
 RULES.refuse(Trait.TOP_LEVEL, remedy="move it out of the function")
-RULES.refuse("memref.extract_aligned_pointer_as_index", remedy="pass the memref in place of its address")
-RULES.refuse("affine.vector_load", "affine.vector_store", remedy="run --lower-affine first")
-RULES.refuse("tensor.generate", remedy="write it as a linalg.generic")
+RULES.refuse(Trait.EXPANDED, Trait.EXPANDED_LATE, remedy="expand it first")
 instruction = RULES.on
 """Registers the decoder of ops that need the frame or the program."""
 KERNELS: dict[str, Callable[[Operation], Kernel]] = {}

@@ -13,6 +13,7 @@ from xdsl.ir import Operation
 
 from gemmc.dialects.core import ir, views
 from gemmc.dialects.core.views import Slice
+from gemmc.dialects.memref import transposed_dims
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter.affine import evaluator
 from gemmc.runtime.interpreter.code import Code, Kernel, filler, instruction, kernel
@@ -139,6 +140,21 @@ def _reinterpret(op: Operation) -> Kernel:
         return type.view(memref.buffer, memref.base, offset, sizes, strides)
 
     return run
+
+
+@kernel("memref.transpose")
+def _transpose(op: Operation) -> Kernel:
+    order = transposed_dims(op)
+
+    def run(memref: MemRef) -> MemRef:
+        return replace(memref, strides=[memref.strides[dim] for dim in order], array=memref.array.transpose(order))
+
+    return run
+
+
+@kernel("memref.extract_aligned_pointer_as_index")
+def _address(op: Operation) -> Kernel:
+    return lambda memref: np.int64(memref.buffer.bytes.ctypes.data + memref.base)
 
 
 @kernel("memref.view")

@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.structured import projected_dims, reduction_flags
-from gemmc.dialects.vector.rules import iteration_shape
+from gemmc.dialects.vector.rules import iteration_shape, strided_box
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter import arithmetic
 from gemmc.runtime.interpreter.code import Code, Frame, Instruction, Kernel, filler, instruction, kernel
@@ -85,6 +85,24 @@ def _insert(op: Operation) -> Kernel:
 def _shuffle(op: Operation) -> Kernel:
     picks, zero = list(ir.ints(op, "mask")), allocate((1, *ir.shape(op.results[0])[1:]), dtype_of(op.results[0]), 0)
     return lambda first, second: np.concatenate([np.atleast_1d(first), np.atleast_1d(second), zero])[picks]
+
+
+@kernel("vector.extract_strided_slice")
+def _extract_slice(op: Operation) -> Kernel:
+    box = strided_box(op)
+    return lambda vector: vector[box]
+
+
+@kernel("vector.insert_strided_slice")
+def _insert_slice(op: Operation) -> Kernel:
+    box = strided_box(op)
+
+    def run(part: Array, whole: Array) -> Array:
+        result = np.array(whole)
+        result[box] = part
+        return result
+
+    return run
 
 
 @kernel("vector.step")

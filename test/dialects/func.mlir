@@ -24,5 +24,5 @@ module {
   memref.global "private" constant @table : memref<2xf32> = dense<[1.000000e+00, 2.000000e+00]> {alignment = 64 : i64}
   memref.global @state : memref<2xi32> = uninitialized
   memref.global "private" @elsewhere : memref<2xi32>
-  func.func private @types(i1, i16, i64, ui8, si8, i4, bf16, complex<f32>, tuple<f32>, memref<4xf32, affine_map<(d0) -> (d0)>>, memref<4xf32, strided<[-1], offset: 3>>, tensor<4xf32, "encoded">, f8E4M3FN, (f32) -> f32)
+  func.func private @types(i1, i16, i64, ui8, si8, i4, bf16, complex<f32>, tuple<f32>, memref<4xf32, affine_map<(d0) -> (d0 floordiv 2, d0 mod 2)>>, memref<4xf32, strided<[-1], offset: 3>>, tensor<4xf32, "encoded">, f8E4M3FN, (f32) -> f32)
 }

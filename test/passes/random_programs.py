@@ -9,8 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmc.dialects.core.structured import CONTRACTIONS
+from gemmc.dialects.core import named_ops
 
+CONTRACTIONS = {
+    name: f"{row.loops}: {' '.join(row.operands)}"
+    for name, row in named_ops.NAMED_OPS.items()
+    if name in named_ops.CONTRACTIONS
+}
 Array = NDArray[Any]
 DTYPES = {"f16": np.float16, "f32": np.float32, "f64": np.float64, "i8": np.int8, "i32": np.int32}
 TYPES = [("f32", "f32"), ("i32", "i32"), ("f64", "f64"), ("i8", "i32"), ("f16", "f32")]

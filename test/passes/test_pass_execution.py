@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pytest
 from differential import FLOATS, INTEGERS, Pair, assert_same, native, numbers, outcome
+from random_programs import CONTRACTIONS
 
 import gemmc
 from gemmc.dialects import parse, to_text
-from gemmc.dialects.core.structured import CONTRACTIONS
 from gemmc.dialects.linalg.bodies import BINARY, UNARY
 from gemmc.errors import Source
 from gemmc.passes.registry import pass_class

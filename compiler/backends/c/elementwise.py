@@ -40,7 +40,7 @@ _LIBM = {
         name: name
         for name in (
             *("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "ceil", "copysign", "cos", "cosh"),
-            *("erf", "exp", "exp2", "expm1", "floor", "log", "log10", "log1p", "log2", "round", "sin", "sinh"),
+            *("erf", "erfc", "exp", "exp2", "expm1", "floor", "log", "log10", "log1p", "log2", "round", "sin", "sinh"),
             *("sqrt", "tan", "tanh", "trunc"),
         )
     },

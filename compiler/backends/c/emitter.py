@@ -38,9 +38,10 @@ Rule = Callable[["Emitter", Operation], Value | Sequence[Value] | None]
 RULES = RuleTable[Rule]("the C back end cannot run {}", "docs/ir.md lists the ops that it can")
 RULES.refuse(*GPU, remedy="use the back end cuda or simulator")
 RULES.refuse("tensor", "bufferization", remedy="bufferize it first")
-RULES.refuse("linalg", Trait.AFFINE_STATEMENT, Bounds.WHEN_LOWERED, "vector.mask", remedy="lower it first")
+RULES.refuse(
+    "linalg", Trait.AFFINE_STATEMENT, Trait.EXPANDED, Bounds.WHEN_LOWERED, "vector.mask", remedy="lower it first"
+)
 RULES.refuse(Trait.TOP_LEVEL, remedy="move it out of the function")
-RULES.refuse("memref.extract_aligned_pointer_as_index", remedy="pass the memref in place of its address")
 RULES.refuse(Trait.TERMINATOR, remedy="it must end a block")
 renders = RULES.on
 

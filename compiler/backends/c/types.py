@@ -13,11 +13,11 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute, Operation
 
 from gemmc.dialects.core import ir
-from gemmc.runtime.dtypes import Array, dtype
+from gemmc.runtime.dtypes import NARROW, Array, dtype
 
 HALVES = ("f16", "bf16")
 _REGISTER = {"f16": "f32", "bf16": "f32", "i1": "i32", "index": "i64"}
-_STORAGE = {"f16": "u16", "bf16": "u16", "i1": "u8", "index": "i64"}
+_STORAGE = {"f16": "u16", "bf16": "u16", "i1": "u8", "index": "i64", **dict.fromkeys(NARROW, "i8")}
 
 
 class Type(NamedTuple):

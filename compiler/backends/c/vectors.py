@@ -17,7 +17,7 @@ from gemmc.compiler.backends.c.values import Integer, Lane, Lanes, lanes_of, row
 from gemmc.dialects.arith import combiner_op
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.structured import projected_dims
-from gemmc.dialects.vector.rules import iteration_shape
+from gemmc.dialects.vector.rules import iteration_shape, strided_box
 from gemmc.limits import MAX_LANES
 
 
@@ -46,6 +46,18 @@ def _shuffle(e: Emitter, op: Operation) -> Lanes:
     zeros = splat(literal(0, element_name(op.results[0])), (1, *ir.shape(op.results[0])[1:]))
     rows = np.concatenate([*(np.atleast_1d(e.lanes(operand)) for operand in op.operands), zeros])
     return rows[list(ir.ints(op, "mask"))]
+
+
+@renders("vector.extract_strided_slice")
+def _extract_slice(e: Emitter, op: Operation) -> Lanes:
+    return e.lanes(op.operands[0])[strided_box(op)]
+
+
+@renders("vector.insert_strided_slice")
+def _insert_slice(e: Emitter, op: Operation) -> Lanes:
+    part, whole = e.lanes(op.operands[0]), e.lanes(op.operands[1]).copy()
+    whole[(*strided_box(op), ...)] = part
+    return whole
 
 
 @renders("vector.from_elements")

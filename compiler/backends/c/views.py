@@ -13,6 +13,7 @@ from gemmc.compiler.backends.c.types import element_name, storage
 from gemmc.compiler.backends.c.values import Buffer, Integer, Lanes, add, multiply, product
 from gemmc.dialects.core import ir, views
 from gemmc.dialects.core.views import Slice
+from gemmc.dialects.memref import transposed_dims
 
 
 @renders("memref.dim")
@@ -48,6 +49,17 @@ def _reinterpret(e: Emitter, op: Operation) -> Buffer:
     offset = e.integer(view.offsets[0])
     address = f"{whole.base} + {offset}" if offset else whole.base
     return _moved(e, whole, address, e.integers(view.sizes), e.integers(view.strides))
+
+
+@renders("memref.transpose")
+def _transpose(e: Emitter, op: Operation) -> Buffer:
+    whole, order = e.buffer(op.operands[0]), transposed_dims(op)
+    return replace(whole, sizes=[whole.sizes[dim] for dim in order], strides=[whole.strides[dim] for dim in order])
+
+
+@renders("memref.extract_aligned_pointer_as_index")
+def _address(e: Emitter, op: Operation) -> Value:
+    return e.scalar(f"(int64_t)(intptr_t){e.buffer(op.operands[0]).base}")
 
 
 @renders("memref.extract_strided_metadata")

@@ -18,13 +18,13 @@ from gemmc.dialects.core.views import Layout
 from gemmc.passes.analysis.flow import MATERIALIZE, pass_on_zeroing
 from gemmc.passes.analysis.index import Index, Number, product_of
 from gemmc.passes.build import Build
-from gemmc.passes.rewriting import copy_body, replace, retype
+from gemmc.passes.rewriting import copy_body, erase, replace, retype
+from gemmc.passes.transforms.softmax import decompose_softmax
 
 DECOMPOSITIONS = RuleTable[Callable[[Build, Operation], SSAValue | Sequence[SSAValue] | None]](
     "cannot bufferize {} on tensors", "write it with linalg, scf and slices"
 )
 DECOMPOSITIONS.refuse("affine", remedy="run --lower-affine first")
-DECOMPOSITIONS.refuse("tensor.generate", remedy="write it as a linalg.generic")
 DECOMPOSITIONS.refuse("scf.parallel", remedy="write it as an scf.forall")
 _LISTED_SPLAT = 1024
 """A larger constant of one value is filled in at run time."""
@@ -32,13 +32,17 @@ _LISTED_SPLAT = 1024
 
 def decompose(root: Operation) -> None:
     for op in ir.walk(root):
-        rule = DECOMPOSITIONS.find(op)
-        if rule and op.results and ir.is_tensor(result := op.results[0]) and ir.is_array(result):
-            b = Build.before(op)
-            if made := rule(b, op):
-                values = [made] if isinstance(made, SSAValue) else made
-                pass_on_zeroing(op, values[0])
-                replace(op, [b.cast(value, type) for value, type in zip(values, op.result_types, strict=True)])
+        decompose_op(op)
+
+
+def decompose_op(op: Operation) -> None:
+    rule = DECOMPOSITIONS.find(op)
+    if rule and op.results and ir.is_tensor(result := op.results[0]) and ir.is_array(result):
+        b = Build.before(op)
+        if made := rule(b, op):
+            values = [made] if isinstance(made, SSAValue) else made
+            pass_on_zeroing(op, values[0])
+            replace(op, [b.cast(value, type) for value, type in zip(values, op.result_types, strict=True)])
 
 
 def private_copy(b: Build, tensor: SSAValue) -> SSAValue:
@@ -74,19 +78,38 @@ def _elementwise(b: Build, op: Operation) -> Sequence[SSAValue]:
     return b.generic(op.operands, [b.empty_like(op.operands[-1], result) for result in op.results], maps, block).results
 
 
+@DECOMPOSITIONS.on("tensor.generate")
+def _generate(b: Build, op: Operation) -> SSAValue:
+    return _generated(b, op, ir.merge(ir.shape(op.results[0]), op.operands))
+
+
+def _generated(b: Build, op: Operation, sizes: Sequence[Number]) -> SSAValue:
+    """A tensor whose elements the op's body computes from their indices."""
+    block, rank = Block(arg_types=[ir.element(op.results[0])]), len(sizes)
+    inner = b.inside(block)
+    indices = [inner.value("linalg.index", ir.INDEX, dim=dim) for dim in range(rank)]
+    inner.op("linalg.yield", copy_body(inner, ir.body(op), indices))
+    return b.generic([], [b.empty(sizes, op.results[0])], [projection(rank, range(rank))], block).results[0]
+
+
+@DECOMPOSITIONS.on("linalg.softmax")
+def _softmax(b: Build, op: Operation) -> None:
+    decompose_softmax(op)
+
+
+@DECOMPOSITIONS.on("tensor.bitcast")
+def _bitcast(b: Build, op: Operation) -> SSAValue | Sequence[SSAValue] | None:
+    cast = b.op("arith.bitcast", op.operands[0], results=op.result_types)
+    results = _elementwise(b, cast)
+    erase(cast)
+    return results
+
+
 @DECOMPOSITIONS.on("tensor.pad")
 def _pad(b: Build, op: Operation) -> SSAValue:
     source, sizes = op.operands[0], Index.sizes(op.results[0])
     (value,) = ir.terminator(op).operands
-    background: SSAValue
-    if ir.defined_in(value, op):
-        block, rank = Block(arg_types=[value.type]), len(sizes)
-        inner = b.inside(block)
-        indices = [inner.value("linalg.index", ir.INDEX, dim=dim) for dim in range(rank)]
-        inner.op("linalg.yield", copy_body(inner, ir.body(op), indices))
-        background = b.generic([], [b.empty(sizes, source)], [projection(rank, range(rank))], block).results[0]
-    else:
-        background = _filled(b, value, sizes)
+    background = _generated(b, op, sizes) if ir.defined_in(value, op) else _filled(b, value, sizes)
     return _place(b, source, background, views.padding_widths(op)[0])
 
 

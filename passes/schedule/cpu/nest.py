@@ -15,7 +15,7 @@ from gemmc.passes.schedule.cpu.plan import PREFETCH, CpuPlan, Packing
 from gemmc.passes.schedule.script import Script, registered_pass
 from gemmc.passes.transforms.cut import extent
 from gemmc.passes.transforms.tile import LONGER, TASKS
-from gemmc.passes.transforms.vectorize import ALONG
+from gemmc.passes.transforms.vectorize.structured import ALONG
 
 
 def write_nests(script: Script, plans: Mapping[Group, CpuPlan], handles: Mapping[Operation, str]) -> None:

@@ -18,7 +18,7 @@ from gemmc.passes.schedule.cpu.registers import PAGE
 from gemmc.passes.schedule.script import Rewrite, Script, registered_pass, stem
 from gemmc.passes.schedule.sizes import is_version, times, version
 from gemmc.passes.transforms.fit_dot import can_fit
-from gemmc.passes.transforms.vectorize import is_contraction
+from gemmc.passes.transforms.vectorize.structured import is_contraction
 
 
 def fit_to_target(p: Problem) -> Iterator[Rewrite]:

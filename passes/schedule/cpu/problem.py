@@ -15,7 +15,7 @@ from gemmc.passes.graph.groups import Group
 from gemmc.passes.schedule.sizes import planned_sizes, static_bounds
 from gemmc.passes.transforms.cut import is_reorderable
 from gemmc.passes.transforms.fit_dot import factor_kinds
-from gemmc.passes.transforms.vectorize import is_contraction
+from gemmc.passes.transforms.vectorize.structured import is_contraction
 from gemmc.target import CpuCosts, Target
 
 ASSUMED_SIZE = 2048

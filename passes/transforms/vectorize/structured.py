@@ -1,116 +1,46 @@
-"""Vectorization: a structured op becomes reads, vector arithmetic and writes.
-
-    matmul(A, B, C)    =>    C[0:6, 0:64] = contract(A[0:6, 0:1], B[0:1, 0:64], C[0:6, 0:64])
-
-Where the vector is larger than the op, the transfers are marked as possibly out of bounds, which masks them. The spare
-lanes of a parallel loop hold poison that is never written; those of a reduction hold its neutral value.
-"""
+"""Builds the vector ops of one structured op."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from math import prod
 
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
 
-from gemmc import target
 from gemmc.dialects.arith import neutral
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import array_of
 from gemmc.dialects.core.record import Trait
-from gemmc.dialects.core.structured import Structured, plain_dims, projected_dims, projection, structured_ops
+from gemmc.dialects.core.structured import Structured, plain_dims, projected_dims, projection
 from gemmc.dialects.vector.syntax import IteratorTypeAttr, kind_attribute
 from gemmc.errors import Error
-from gemmc.limits import MAX_LANES
-from gemmc.passes.analysis.bounds import at_most, highest
+from gemmc.passes.analysis.bounds import at_most
 from gemmc.passes.analysis.index import Index, map_results
-from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
-from gemmc.passes.canonicalize import canonicalize
-from gemmc.passes.rewriting import replace, retype
-from gemmc.passes.transform_dialect.arguments import require_fixed, static_sizes
-from gemmc.passes.transform_dialect.state import STEPS, Results, State
-from gemmc.passes.transforms.cut import cut_refusal, describe_loops, extent, is_reorderable, overlap_refusal
-from gemmc.passes.transforms.tile import tile_using_for
+from gemmc.passes.rewriting import retype
+from gemmc.passes.transforms.cut import extent
+from gemmc.passes.transforms.vectorize.windows import is_window, read_window
 
 ALONG = "gemmc.vectors_along"
 """On a structured op, a list of the one loop that is to run along the last axis of its output's vectors."""
-_UNTILED_LANES = 1 << 12
-
-
-def vectorize(op: Operation, sizes: Sequence[int] = ()) -> None:
-    """Use vectors of these sizes, one for each loop, or else of the largest size that each loop can have."""
-    view = Structured.of(op)
-    if refusal := vectorize_refusal(view, sizes):
-        raise refusal
-    extents = [extent(view, loop) for loop in view.loops]
-    sizes = sizes or [highest(size) or 0 for size in extents]
-    if any(at_most(size, 0) for size in extents):
-        replace(op, view.outputs if view.on_tensors else ())
-        return
-    steps = [0 if at_most(size, lanes) else lanes for size, lanes in zip(extents, sizes, strict=True)]
-    view = Structured.of(tile_using_for(op, steps).op)
-    replace(view.op, _Vectorizer(view, sizes).results())
-
-
-def vectorize_all(root: Operation, vector_bytes: int | None = None) -> None:
-    """Vectorize each structured op that can be. Given a vector width, tile those first that are too large for that."""
-    for op in structured_ops(root):
-        view = Structured.of(op)
-        sizes = [highest(extent(view, loop)) for loop in view.loops]
-        if vector_bytes and (None in sizes or prod(filter(None, sizes)) > _UNTILED_LANES) and 0 not in sizes:
-            tile = dict(
-                zip(
-                    _loops(view.output_maps[0])[::-1],
-                    (2 * vector_bytes // ir.element_bytes(view.outputs[0]), 4),
-                    strict=False,
-                )
-            )
-            steps = [min(size or MAX_LANES, tile.get(loop, 1)) for loop, size in enumerate(sizes)]
-            if not (body_refusal(view) or cut_refusal(view, view.loops)):
-                order = (*view.parallels, *view.reductions)
-                vectorize(tile_using_for(op, steps, order).op, steps)
-        elif not vectorize_refusal(view):
-            vectorize(op)
-
-
-def vectorize_refusal(view: Structured, sizes: Sequence[int] = ()) -> Error | None:
-    op = view.op
-    if sizes and len(sizes) != len(view.loops):
-        return ir.error(op, f"{len(sizes)} vector sizes given, but {describe_loops(view)}; give one for each")
-    lanes = []
-    for loop, name in enumerate(view.loop_names):
-        size = extent(view, loop)
-        if (most := sizes[loop] if sizes else highest(size)) is None:
-            return ir.error(op, f"cannot vectorize {op.name}, as {name} has no static bound; give vector sizes")
-        if sizes and most < max(1, size.static or 0):
-            return ir.error(op, f"vector size {most} cannot hold loop {name}; tile it first, or give a larger size")
-        lanes.append(most)
-    if prod(lanes) > MAX_LANES:
-        return ir.error(op, f"vectors of {prod(lanes)} lanes are over the limit of {MAX_LANES}; tile {op.name} first")
-    if not is_reorderable(view) and not all(_is_single(view, loop, lanes[loop]) for loop in view.reductions):
-        return ir.error(op, f"cannot vectorize a reduction of {op.name} that is not a sum, product, min or max")
-    return overlap_refusal(view) or body_refusal(view)
 
 
 def body_refusal(view: Structured) -> Error | None:
     """Why the op cannot be vectorized at any size, if it cannot."""
     op = view.op
     for number, map in enumerate(view.maps):
-        moving = AffineMap(map.num_dims, 0, tuple(e for e in map.results if not isinstance(e, AffineConstantExpr)))
-        if projected_dims(map if number >= len(view.inputs) else moving) is None:
-            return ir.error(op, f"cannot vectorize the indexing map {map}, which does more than pick loops")
+        if projected_dims(map) is None and not (number < len(view.inputs) and is_window(map)):
+            return ir.error(op, f"cannot vectorize the indexing map {map}, which does more than pick loops or add them")
     for value in (*view.body.args, *view.yielded):
         if not (ir.is_float(value) or ir.is_integer(value)) or ir.is_vector(value):
             return ir.error(op, f"cannot vectorize {op.name}, as a vector cannot hold {value.type}")
     for inner in list(view.body.ops)[:-1]:
         scalar = all(not ir.rank(value) and not ir.is_vector(value) for value in (*inner.operands, *inner.results))
         lanewise = ir.is_a(inner, Trait.ELEMENTWISE, "arith.constant", "linalg.index") or _is_offset(inner)
-        if not (scalar and lanewise):
-            return ir.error(inner, f"cannot vectorize {inner.name}; a body may hold arith and math ops")
+        gathers = inner.name == "tensor.extract" and not ir.defined_in(inner.operands[0], op)
+        if not (scalar and lanewise) and not gathers:
+            return ir.error(inner, f"cannot vectorize {inner.name}; a body may hold arith, math and tensor.extract ops")
     return None
 
 
@@ -124,8 +54,12 @@ def is_contraction(view: Structured) -> bool:
 
 def factors(view: Structured) -> Sequence[SSAValue] | None:
     """The op's factors. Among integers one may be any function of its input: padded lanes meet the other's zeros."""
-    if view.factors or (len(view.inputs), len(view.outputs)) != (2, 1) or None in map(projected_dims, view.maps):
-        return view.factors
+    if (len(view.inputs), len(view.outputs)) != (2, 1) or projected_dims(view.maps[2]) is None:
+        return None
+    if not all(is_window(map) and all(expr.used_dims() for expr in map.results) for map in view.maps[:2]):
+        return None
+    if view.multiplied:
+        return view.multiplied
     combiner = view.combiner()
     product = combiner and combiner.kind == "add" and ir.definer(combiner.value, "arith.muli")
     if not product:
@@ -147,7 +81,7 @@ def _sole_input(value: SSAValue, view: Structured) -> SSAValue | None:
     return value
 
 
-def _is_single(view: Structured, loop: int, lanes: int) -> bool:
+def is_single(view: Structured, loop: int, lanes: int) -> bool:
     return lanes == 1 and at_most(1, extent(view, loop))
 
 
@@ -161,11 +95,11 @@ def _linear(op: Operation) -> Index | None:
     return form if form.terms.keys() <= set(op.operands) else None
 
 
-class _Vectorizer:
+class Vectorizer:
     def __init__(self, view: Structured, sizes: Sequence[int]) -> None:
         self.view, self.sizes, self.b = view, sizes, Build.before(view.op)
         self.ragged = {loop for loop in view.loops if not at_most(sizes[loop], extent(view, loop))}
-        kept = sorted(_loops(view.output_maps[0]), key=lambda loop: loop in ir.ints(view.op, ALONG))
+        kept = sorted(used_loops(view.output_maps[0]), key=lambda loop: loop in ir.ints(view.op, ALONG))
         self.axes = list(dict.fromkeys((*kept, *view.loops)))
         """The loops in the order of the dimensions of a vector that spans them all."""
         self._shape = [sizes[loop] for loop in self.axes]
@@ -175,7 +109,7 @@ class _Vectorizer:
         view = self.view
         if is_contraction(view):
             vectors = [self._contract()]
-        elif all(_is_single(view, loop, self.sizes[loop]) for loop in view.reductions):
+        elif all(is_single(view, loop, self.sizes[loop]) for loop in view.reductions):
             vectors = [self._narrow(self._vector(value), output) for output, value in enumerate(view.yielded)]
         else:
             vectors = [self._reduce(output) for output in range(len(view.outputs))]
@@ -201,7 +135,13 @@ class _Vectorizer:
         return indices, AffineMap(len(dims), 0, tuple(results)), inside
 
     def _read(self, number: int, loops: Sequence[int], padding: SSAValue | None = None) -> SSAValue:
-        operand = self.view.operands[number]
+        operand, map = self.view.operands[number], self.view.maps[number]
+        if any(expr.used_dims() and not isinstance(expr, AffineDimExpr) for expr in map.results):
+            used = [loop for loop in loops if loop in map.used_dims()]
+            vector = read_window(self.b, operand, map, used, self.sizes, self.ragged)
+            if padding:  # The lanes beyond the end of a loop hold the window's neighbours.
+                vector = self.b.arith("arith.select", self._mask(used), vector, self.b.like(0, vector))
+            return self.b.spread(vector, used, loops, self.sizes)
         indices, map, inside = self._layout(number, loops)
         return self.b.read(operand, indices, [self.sizes[loop] for loop in loops], map, inside, padding)
 
@@ -217,7 +157,7 @@ class _Vectorizer:
         view, vectors = self.view, []
         for number, factor in enumerate(factors(view) or ()):
             zero = self.b.constant(0, ir.element(view.inputs[number])) if self.ragged & set(view.reductions) else None
-            read = self._read(number, _loops(view.maps[number]), zero)
+            read = self._read(number, used_loops(view.maps[number]), zero)
             self.values, self._shape = {view.body.args[number]: read}, list(ir.shape(read))
             vectors.append(self._vector(factor))
         accumulator = self._accumulator(2)
@@ -226,7 +166,9 @@ class _Vectorizer:
             accumulator.type,
             *vectors,
             accumulator,
-            indexing_maps=array_of([*view.maps[:2], projection(len(view.loops), self._kept(2))]),
+            indexing_maps=array_of(
+                projection(len(view.loops), loops) for loops in (*map(used_loops, view.maps[:2]), self._kept(2))
+            ),
             iterator_types=array_of(
                 IteratorTypeAttr("reduction" if n in view.reductions else "parallel") for n in view.loops
             ),
@@ -252,10 +194,27 @@ class _Vectorizer:
         return self.b.reshape("broadcast", scalar, self._shape)
 
     def _where_inside(self, vector: SSAValue, otherwise: float) -> SSAValue:
-        b = self.b
-        extents = [b.ssa(extent(self.view, loop)) for loop in self.axes]
-        mask = b.value("vector.create_mask", ir.vector_type(self._shape, i1), extents)
+        b, mask = self.b, self._mask(self.axes)
         return b.arith("arith.select", mask, vector, self._splat(b.constant(otherwise, ir.element(vector))))
+
+    def _mask(self, loops: Sequence[int]) -> SSAValue:
+        """The lanes that stand for iterations, in a vector over these loops."""
+        extents = [self.b.ssa(extent(self.view, loop)) for loop in loops] or [self.b.constant(1)]
+        return self.b.value("vector.create_mask", ir.vector_type([self.sizes[loop] for loop in loops], i1), extents)
+
+    def _gather(self, op: Operation) -> SSAValue:
+        b, (tensor, *indices) = self.b, op.operands
+        if not indices:
+            return self._splat(b.insert(op.clone()).results[0])
+        flat = self._vector(indices[0])
+        for dim, index in enumerate(map(self._vector, indices[1:]), 1):
+            size = self._splat(b.ssa(Index.size(tensor, dim)))
+            flat = b.arith("arith.addi", b.arith("arith.muli", flat, size), index)
+            # An index beyond its row must stay an error, and not reach into the next row.
+            flat = b.arith("arith.select", b.compare("ult", index, size), flat, b.like(-1, flat))
+        zeros = self._splat(b.constant(0, ir.element(tensor)))
+        corner = [b.constant(0)] * len(indices)
+        return b.value("vector.gather", zeros.type, tensor, corner, flat, self._mask(self.axes), zeros)
 
     def _vector(self, value: SSAValue) -> SSAValue:
         """What a scalar of the body is in all iterations at once."""
@@ -277,6 +236,8 @@ class _Vectorizer:
             return self._splat(value)
         if op.name == "arith.constant":
             return self._splat(b.insert(op.clone()).results[0])
+        if op.name == "tensor.extract":
+            return self._gather(op)
         if op.name == "linalg.index":
             loop = ir.integer(op, "dim")
             steps = b.value("vector.step", ir.vector_type([self.sizes[loop]], ir.INDEX))
@@ -299,32 +260,6 @@ class _Vectorizer:
         return self.values[value]
 
 
-def _loops(map: AffineMap) -> Sequence[int]:
-    return projected_dims(map) or ()
-
-
-@dataclass(frozen=True)
-class VectorizePass(Pass):
-    """Turn each structured op into vector ops; one too large for registers is tiled first."""
-
-    name = "gemmc-vectorize"
-
-    def run(self, root: Operation) -> None:
-        vectorize_all(root, target.select().vector_bytes)
-
-
-@STEPS.on("structured.vectorize", consumes=True)
-def _vectorize_step(state: State, step: Operation) -> None:
-    require_fixed(step)
-    for op, (sizes,) in state.sized_targets(step, ("sizes", "static_vector_sizes")):
-        vectorize(op, static_sizes(sizes, "vector sizes"))
-
-
-@STEPS.on("structured.vectorize_children_and_apply_patterns", consumes=True)
-def _vectorize_children_step(state: State, step: Operation) -> Results:
-    for op in state.targets(step):
-        if op.name not in ("builtin.module", "func.func"):
-            raise ir.error(op, f"this step applies to a function or a module, not to {op.name}; use get_parent_op")
-        vectorize_all(op)
-        canonicalize(op)
-    return [state.targets(step)]
+def used_loops(map: AffineMap) -> Sequence[int]:
+    """In the order in which its indices name them."""
+    return [loop for expr in map.results for loop in sorted(expr.used_dims())]
