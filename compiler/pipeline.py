@@ -23,6 +23,7 @@ from gemmc.passes.lowering.lower_vector import lower_vector
 from gemmc.passes.lowering.narrow_types import emulate_narrow_types, has_narrow_types
 from gemmc.passes.lowering.to_loops import convert_linalg_to_loops
 from gemmc.passes.lowering.zeroing import fill_marked, mark_unwritten
+from gemmc.passes.rewriting import restore
 from gemmc.passes.schedule.cpu import schedule
 from gemmc.passes.schedule.gpu import lower_to_gpu
 from gemmc.passes.transform_dialect import apply_own_schedule, has_schedule
@@ -106,8 +107,7 @@ def _guard_around_schedule(module: Operation) -> Entries:
             _check(module, but=(postponed := gathers(module)))
             apply_own_schedule(module)
     except Error:
-        module.regions[0].detach_block(0)
-        original.regions[0].move_blocks(module.regions[0])
+        restore(module, original)
         finished(module, "start_over")
         entries = entry_points(module)
         apply_own_schedule(module)

@@ -11,7 +11,7 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
 from gemmc.dialects.core import ir, views
-from gemmc.dialects.core.builder import Builder, Property, array_of
+from gemmc.dialects.core.builder import Builder, Property, array_of, number_attribute
 from gemmc.dialects.core.ir import Mixed
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.views import SLICE_LISTS
@@ -20,6 +20,9 @@ from gemmc.dialects.scf import BOUNDS
 from gemmc.dialects.vector.syntax import minor_identity
 from gemmc.passes.analysis.bounds import Range, at_most
 from gemmc.passes.analysis.index import Atom, Index, Number, Size, Term
+
+Bound = tuple[AffineMap, Sequence[SSAValue]]
+"""Of an affine.for: a map and its operands."""
 
 
 def needed(choices: Sequence[Index], least: bool = True) -> list[Index]:
@@ -168,6 +171,27 @@ class Build(Builder):
         block = Block(arg_types=[ir.INDEX, *types])
         op = self.op("scf.for", *map(self.ssa, (lower, upper, step)), inits, results=types, blocks=[block])
         return views.Loop.of(op), self.before(self.inside(block).op("scf.yield", block.args[1:]))
+
+    def affine_loop(
+        self, lower: Bound, upper: Bound, step: int, inits: Sequence[SSAValue] = ()
+    ) -> tuple[Operation, Self]:
+        """As `loop`, for an affine.for."""
+        types = [init.type for init in inits]
+        block = Block(arg_types=[ir.INDEX, *types])
+        maps = {"lowerBoundMap": lower[0], "upperBoundMap": upper[0]}
+        stride = number_attribute(step, ir.INDEX)
+        op = self.op("affine.for", lower[1], upper[1], inits, results=types, blocks=[block], step=stride, **maps)
+        return op, self.before(self.inside(block).op("affine.yield", block.args[1:]))
+
+    def parallel(
+        self, lowers: Sequence[Number], uppers: Sequence[Number], steps: Sequence[Number]
+    ) -> tuple[Operation, Self]:
+        """A scf.parallel without results, and a builder in front of its terminator."""
+        block, bounds = (
+            Block(arg_types=[ir.INDEX] * len(steps)),
+            [[*map(self.ssa, row)] for row in (lowers, uppers, steps)],
+        )
+        return self.op("scf.parallel", *bounds, (), blocks=[block]), self.before(self.inside(block).op("scf.reduce"))
 
     def forall(
         self, uppers: Sequence[Mixed], steps: Sequence[Mixed], inits: Sequence[SSAValue], mapping: Property = None

@@ -35,6 +35,34 @@ def move(op: Operation, to: Builder) -> None:
         to.insert(op.parent.detach_op(op))
 
 
+def restore(op: Operation, backup: Operation) -> None:
+    """Give a function or a module the contents of an earlier clone of it."""
+    for held, saved_values in ((op.properties, backup.properties), (op.attributes, backup.attributes)):
+        held.clear()
+        held.update(saved_values)
+    for region, saved in zip(op.regions, backup.regions, strict=True):
+        for block in list(region.blocks):
+            region.detach_block(block)
+        saved.move_blocks(region)
+
+
+def is_available(value: SSAValue, op: Operation) -> bool:
+    """Whether the value is defined in front of the op."""
+    block = value.owner if isinstance(value.owner, Block) else value.owner.parent
+    user = block.find_ancestor_op_in_block(op) if block else None
+    return user is not None and (isinstance(value.owner, Block) or value.owner.is_before_in_block(user))
+
+
+def ops_behind(values: Iterable[SSAValue], scope: Operation) -> list[Operation]:
+    """The ops in `scope` that the values are computed from, in textual order."""
+    found, pending = set[Operation](), list(values)
+    while pending:
+        if (op := ir.definer(pending.pop())) and op not in found and op is not scope and scope.is_ancestor(op):
+            found.add(op)
+            pending += free_values(op)
+    return [op for op in ir.walk(scope) if op in found]
+
+
 def is_erased(op: Operation) -> bool:
     return op.parent is None and op.name != "builtin.module"
 
@@ -74,6 +102,16 @@ def copy_body(
     for op in ops:
         b.insert(op.clone(mapping))
     return [mapping.get(value, value) for value in last.operands]
+
+
+def move_body(b: Builder, block: Block, arguments: Sequence[SSAValue] = ()) -> Sequence[SSAValue]:
+    """As `copy_body`, but the ops keep their identity."""
+    for old, new in zip(block.args, arguments, strict=False):
+        old.replace_all_uses_with(new)
+    *ops, last = block.ops
+    for op in ops:
+        move(op, b)
+    return list(last.operands)
 
 
 def inline(op: Operation, block: Block, arguments: Sequence[SSAValue] = ()) -> Operation:

@@ -17,7 +17,7 @@ from gemmc.dialects.core.structured import Structured
 from gemmc.dialects.core.views import Loop, Slice, Transfer
 from gemmc.passes.analysis.flow import versions
 from gemmc.passes.analysis.index import OPERATORS, Atom, Index, Size, Term
-from gemmc.passes.transforms.cut import extent
+from gemmc.passes.analysis.loops import extent
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.interpreter.code import KERNELS
 from gemmc.runtime.interpreter.storage import Fault, dtype_of

@@ -14,7 +14,7 @@ from gemmc.dialects.core.record import UNKNOWN, Record
 
 SHARED = (
     *("affine", "arith", "bufferization", "builtin", "cf", "dlti", "func", "index", "linalg"),
-    *("math", "memref", "ml_program", "scf", "tensor", "transform", "ub", "vector"),
+    *("math", "memref", "ml_program", "pdl", "scf", "tensor", "transform", "ub", "vector"),
 )
 GPU = ("gemmc", "gpu", "llvm", "nvgpu", "nvvm")
 """These hold only the ops that gemmc runs, so a host keeps its own."""

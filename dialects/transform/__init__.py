@@ -9,36 +9,113 @@ from gemmc.dialects.core.record import UNKNOWN
 from gemmc.dialects.core.rules import require
 from gemmc.dialects.transform.syntax import FAILURES, Form, Types, form_of, operand_groups, step_class
 
-_PATTERNS = (
-    *("canonicalization", "linalg.tiling_canonicalization", "scf.for_loop_canonicalization"),
-    *("tensor.fold_tensor_empty", "memref.resolve_ranked_shaped_type_result_dims"),
-)
+_PATTERNS = {
+    "": "canonicalization",
+    "scf.": "for_loop_canonicalization",
+    "linalg.": "tiling_canonicalization decompose_pack_unpack decompose_pad erase_unnecessary_inputs fold_add_into_dest"
+    " fold_pack_unpack_into_empty fold_unit_extent_dims_via_reshapes fold_unit_extent_dims_via_slices"
+    " pad_vectorization",
+    "memref.": "expand_ops expand_strided_metadata extract_address_computations fold_memref_alias_ops"
+    " resolve_ranked_shaped_type_result_dims",
+    "tensor.": "bubble_up_extract_slice decompose_concat drop_redundant_insert_slice_rank_expansion"
+    " fold_into_pack_and_unpack fold_tensor_subset_ops fold_tensor_subset_ops_into_vector_transfers"
+    " merge_consecutive_insert_extract_slice reassociative_reshape_folding",
+    "vector.": "cast_away_vector_leading_one_dim drop_inner_most_unit_dims_from_xfer_ops drop_unit_dims_with_shape_cast"
+    " fold_arith_extension interleave_to_shuffle lower_broadcast lower_create_mask lower_gather lower_interleave"
+    " lower_masked_transfers lower_masks lower_outerproduct lower_shape_cast materialize_masks"
+    " rank_reducing_subview_patterns reduction_to_contract sink_mem_ops sink_ops transfer_permutation_patterns"
+    " unroll_to_elements",
+}
+"""The sets without options, by their prefix."""
+_RANK = "(? max_transfer_rank = int:max_transfer_rank )?"
+
+
+def _plain(line: str, options: str = "") -> Form:
+    """Of a step without results."""
+    return Form(line, options, Types.OPERANDS, results=0)
+
+
+def _lowering(strategies: str, more: str = "") -> Form:
+    return _plain(f"(? lowering_strategy = enum:lowering_strategy/{strategies} )? {more}")
 
 
 FORMS = {
-    "annotate": Form("%target attr:name (? = %param? )?", types=Types.OPERANDS, results=0),
-    "apply_cse": Form("to %target", types=Types.OPERANDS, results=0),
-    "apply_dce": Form("to %target", types=Types.OPERANDS, results=0),
-    "apply_licm": Form("to %target", types=Types.OPERANDS, results=0),
+    "annotate": _plain("%target attr:name (? = %param? )?"),
+    "apply_cse": _plain("to %target"),
+    "apply_dce": _plain("to %target"),
+    "apply_licm": _plain("to %target"),
     "apply_patterns": Form(
-        "to %target", "apply_cse max_iterations max_num_rewrites", Types.OPERANDS, results=0, has_body=True
+        "to %target", "apply_cse max_iterations max_num_rewrites", Types.OPERANDS, results=0, bodies=1
     ),
-    **{f"apply_patterns.{name}": Form("", types=Types.OPERANDS, results=0) for name in _PATTERNS},
+    **{f"apply_patterns.{prefix}{name}": _plain("") for prefix, names in _PATTERNS.items() for name in names.split()},
+    "apply_patterns.memref.alloc_to_alloca": _plain("(? size_limit ( int:size_limit ) )?"),
+    "apply_patterns.tensor.fold_tensor_empty": _plain("", "fold_single_use_only"),
+    "apply_patterns.vector.lower_contraction": _lowering("contraction"),
+    "apply_patterns.vector.lower_multi_reduction": _lowering("reduction"),
+    "apply_patterns.vector.lower_transpose": _lowering(
+        "transpose", "(? avx2_lowering_strategy = attr:avx2_lowering_strategy )?"
+    ),
+    "apply_patterns.vector.lower_transfer": _plain(_RANK),
+    "apply_patterns.vector.transfer_to_scf": _plain(f"{_RANK} (? full_unroll = attr:full_unroll )?"),
+    "apply_patterns.vector.split_transfer_full_partial": _plain(
+        "(? split_transfer_strategy = enum:split_transfer_strategy )?"
+    ),
+    "alternatives": Form("%scope?", "", Types.ARROW, None, bodies=None, after_types=""),
+    "collect_matching": Form("attr:matcher in %root", results=None),
+    "foreach_match": Form(
+        "(? flag:restrict_root )? (? flag:flatten_results )? in %root (? , %inputs* )? matchers:matchers", results=None
+    ),
+    "get_defining_op": Form("%target"),
+    "get_operand": Form("%target [ positions:raw_position_list ]"),
+    "get_result": Form("%target [ positions:raw_position_list ]"),
+    "get_type": Form("(? flag:elemental )? %value"),
+    "num_associations": Form("%handle"),
+    "replicate": Form("num ( %pattern ) %handles*", types=Types.REST, results=None),
+    "select": Form("attr:op_name in %target"),
+    "verify": _plain("%target"),
+    "debug.emit_param_as_remark": _plain("%param (? , attr:message )? (? at %anchor? )?"),
+    "match.operation_empty": _plain("%target"),
+    "match.operation_name": _plain("%target attr:op_names"),
+    "match.param.cmpi": Form("enum:predicate %param , %reference", types=Types.SHARED, results=0),
+    "match.structured": Form(
+        f"(? {FAILURES} )? %current",
+        types=Types.SEMI,
+        results=None,
+        bodies=1,
+        ends_with="transform.match.structured.yield",
+        after_types="",
+    ),
+    "match.structured.body": _plain("%target", "reduction_position passthrough elementwise contraction"),
+    "match.structured.classify_contraction_dims": Form("%target", results=4),
+    "match.structured.classify_convolution_dims": Form("%target", results=8),
+    "match.structured.dim": Form("%target [ positions:raw_dim_list ]", "parallel reduction", Types.SEMI, None),
+    **dict.fromkeys(
+        ("match.structured.init", "match.structured.input"),
+        Form("%target [ positions:raw_position_list ]", "permutation projected_permutation", Types.SEMI, None),
+    ),
+    **{
+        f"match.structured.{name}": Form("%target")
+        for name in ("elemental_bitwidth", "num_inits", "num_inputs", "rank")
+    },
+    "match.structured.result": Form("%target [ int:position ] (? flag:any )? (? flag:single )?"),
+    "match.structured.yield": _plain("%handles*"),
     "apply_registered_pass": Form("attr:pass_name (? with options = attr:options )? to %target"),
     "cast": Form("%input", types=Types.CAST),
-    "foreach": Form("%targets* (? flag:with_zip_shortest )?", types=Types.ARROW, results=None, has_body=True),
+    "foreach": Form("%targets* (? flag:with_zip_shortest )?", types=Types.ARROW, results=None, bodies=1),
     "get_parent_op": Form("%target", "isolated_from_above allow_empty_results op_name deduplicate nth_parent"),
     "get_producer_of_operand": Form("%target [ int:operand_number ]"),
     "get_consumers_of_result": Form("%target [ int:result_number ]"),
     "include": Form(f"attr:target {FAILURES} ( %operands* )", results=None),
     "merge_handles": Form("(? flag:deduplicate )? %handles*", types=Types.SAME),
     "param.constant": Form("attr:value", types=Types.RESULT),
-    "print": Form("%target?", "name assume_verified use_local_scope skip_regions", Types.OPERANDS, results=0),
-    "sequence": Form("%root? (? , %bindings* )?", "", Types.ARROW, None, "root bindings", has_body=True),
+    "print": _plain("%target?", "name assume_verified use_local_scope skip_regions"),
+    "sequence": Form(
+        "%root? (? , %bindings* )?", "", Types.ARROW, None, "root bindings", bodies=1, after_types=FAILURES
+    ),
     "split_handle": Form(
         "%handle", "pass_through_empty_handle fail_on_payload_too_small overflow_result", results=None
     ),
-    "debug.emit_remark_at": Form("%at , attr:message", types=Types.OPERANDS, results=0),
+    "debug.emit_remark_at": _plain("%at , attr:message"),
     "structured.match": Form(
         "(? ops { attr:ops } )? (? interface { enum:interface } )? (? attributes attr:op_attrs )?"
         " (? filter_result_type = attr:filter_result_type )? (? filter_operand_types = attr:filter_operand_types )?"
@@ -96,9 +173,49 @@ FORMS = {
         " disable_multi_reduction_to_contract_patterns disable_transfer_permutation_map_lowering_patterns",
     ),
     "structured.hoist_redundant_vector_transfers": Form("%target", "verify_non_zero_trip"),
-    "loop.hoist_loop_invariant_subsets": Form("%target", types=Types.OPERANDS, results=0),
+    "structured.bufferize_to_allocation": Form(
+        "%target", "memory_space memcpy_op alloc_op bufferize_destination_only emit_dealloc", Types.BUFFER, results=2
+    ),
+    "structured.convert_conv2d_to_img2col": Form("%target", results=2),
+    **{
+        f"structured.{name}": Form("%target")
+        for name in (
+            *("convert_to_loops", "decompose", "decompose_interface", "flatten_elementwise", "scalarize"),
+            "rewrite_in_destination_passing_style",
+        )
+    },
+    "structured.eliminate_empty_tensors": _plain("%target"),
+    "structured.hoist_pad": Form("%target by int:num_loops loops (? , transpose by ints:transpose )?"),
+    "structured.lower_pack": Form("%target", "lowerPadLikeWithInsertSlice", results=3),
+    "structured.lower_unpack": Form("%target", "lowerUnpadLikeWithExtractSlice", results=4),
+    "structured.pack_greedily": Form(
+        "%target matmul_packed_sizes = [sizes|static_matmul_packed_sizes]"
+        " (? matmul_padded_sizes_next_multiple_of = ints:matmul_padded_sizes_next_multiple_of )?"
+        " matmul_inner_dims_order = ints:matmul_inner_dims_order"
+    ),
+    "structured.pack_transpose": Form(
+        "%target with_compute_op ( %compute ) (? outer_perm = ints:outer_perm )? (? inner_perm = ints:inner_perm )?",
+        results=3,
+    ),
+    "structured.promote_tensor": Form("(? to attr:memory_space )? %tensor", types=Types.FIRST),
+    "structured.tile_reduction_using_forall": Form(
+        "%target (? reduction_dims = attr:reduction_dims )? by (? num_threads = ints:num_threads )?"
+        " (? tile_sizes = ints:tile_sizes )? (? mapping = attr:mapping )?",
+        results=None,
+    ),
+    "loop.coalesce": Form("%target"),
+    "loop.forall_to_for": Form("%target", results=None),
+    "loop.forall_to_parallel": Form("%target"),
+    "loop.fuse_sibling": Form("%target into %source"),
+    "loop.outline": Form("%target", "func_name", results=2),
+    "loop.pipeline": Form("%target", "iteration_interval read_latency"),
+    "loop.unroll_and_jam": _plain("%target", "factor"),
+    "memref.multibuffer": Form("%target", "factor skip_analysis"),
+    "bufferization.eliminate_empty_tensors": _plain("%target"),
+    "bufferization.empty_tensor_to_alloc_tensor": Form("%target"),
+    "loop.hoist_loop_invariant_subsets": _plain("%target"),
     "loop.peel": Form("%target", "peel_front fail_if_already_divisible", results=2),
-    "loop.unroll": Form("%target", "factor", Types.OPERANDS, results=0),
+    "loop.unroll": _plain("%target", "factor"),
     "bufferization.one_shot_bufferize": Form(
         "(? layout { enum:function_boundary_type_conversion } )? %target",
         "allow_return_allocs_from_loops allow_unknown_ops bufferize_function_boundaries dump_alias_sets"
@@ -110,11 +227,12 @@ FORMS = {
 def _step(op: Operation) -> None:
     form = form_of(op)
     require(op, form.results in (None, len(op.results)), f"has {form.results} result(s), not {len(op.results)}")
-    require(op, len(op.regions) == form.has_body, "has the wrong number of regions")
+    require(op, form.bodies in (None, len(op.regions)), "has the wrong number of regions")
     for name, group in operand_groups(op).items():
         require(op, len(group) == 1 or f"%{name}" not in form.line.split(), f"needs its '{name}' handle")
     for value in (*op.operands, *op.results):
-        require(op, value.type.name.startswith("transform."), f"takes and gives handles, not {value.type}")
+        is_handle = value.type.name.startswith("transform.") or value.type.name == "pdl.operation"
+        require(op, is_handle, f"takes and gives handles, not {value.type}")
 
 
 DIALECT = Declarations("transform")

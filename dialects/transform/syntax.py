@@ -8,7 +8,9 @@ A line is a row of these:
     ints:name                `[1, 2]` as a dense array
     attr:name  int:name      any attribute, or a bare integer
     flag:name                the keyword `name`, which sets a unit attribute
-    enum:name                one of the words in _ENUMS[name]
+    enum:name  enum:name/set one of the words in ENUMS[name], or in ENUMS[set]
+    positions:name           `all`, `except(0, 1)` or `0, -1`
+    matchers:matchers        `@matcher -> @action, ...`
     (? ... )?                an optional clause, known by its first word; neighbours come in any order
     anything else            itself
 
@@ -24,15 +26,16 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any, ClassVar
 
-from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, UnitAttr, i1, i32
+from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, SymbolRefAttr, UnitAttr, i1, i32
+from xdsl.dialects.transform import AnyOpType, AnyValueType
 from xdsl.ir import Attribute, Operation, OpTraits, Region, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
-from xdsl.traits import NoTerminator
+from xdsl.traits import IsTerminator, NoTerminator
 
 from gemmc.dialects.core import ir, syntax
-from gemmc.dialects.core.builder import segment_sizes, to_attribute
+from gemmc.dialects.core.builder import array_of, segment_sizes, to_attribute
 from gemmc.dialects.core.registry import op_class
 from gemmc.dialects.core.syntax import write
 
@@ -46,13 +49,33 @@ class Types(Enum):
     CAST = auto()  # `: operand to result`
     RESULT = auto()  # `-> result`
     ARROW = auto()  # `: operands -> results`, ahead of the body
+    SEMI = auto()  # `: operand`, or with results `: (operand) -> results`; ahead of any body
+    SHARED = auto()  # `: type`, of every operand, and no result
+    REST = auto()  # `: operands`, and a result like each but the first
+    BUFFER = auto()  # `: operand`, and the results are a value and ops
 
 
-_ENUMS = {
+def _numbered(words: str) -> dict[str, int]:
+    return {word: number for number, word in enumerate(words.split())}
+
+
+ENUMS = {
+    "predicate": _numbered("eq ne lt le gt ge"),
+    "contraction": _numbered("dot llvmintr outerproduct parallelarith"),
+    "reduction": _numbered("innerparallel innerreduction"),
+    "transpose": _numbered("eltwise llvmintr shuffle_1d shuffle_16x16"),
+    "split_transfer_strategy": _numbered("none vector-transfer linalg-copy force-in-bounds"),
     "failure_propagation_mode": {"propagate": 1, "suppress": 2},
     "interface": {"LinalgOp": 0, "TilingInterface": 1, "LoopLikeInterface": 2},
     "function_boundary_type_conversion": {"InferLayoutMap": 0, "IdentityLayoutMap": 1, "FullyDynamicLayoutMap": 2},
 }
+
+
+_COMPANIONS = {
+    **dict.fromkeys(("raw_position_list", "raw_dim_list"), ("is_all", "is_inverted")),
+    "matchers": ("actions",),
+}
+"""The further properties that one part of a line spells."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +88,11 @@ class Form:
     """How many results it has; None where that depends on its arguments."""
     segments: str = ""
     """The operand groups in order, for an op that stores their sizes."""
-    has_body: bool = False
+    bodies: int | None = 0
+    """How many regions it has; None for any number."""
+    ends_with: str = "transform.yield"
+    after_types: str | None = None
+    """More of the line. If it is given, the attributes follow it, with their keyword, and the bodies come last."""
 
     @cached_property
     def parts(self) -> list[str | list[str]]:
@@ -78,7 +105,12 @@ class Form:
     @cached_property
     def written(self) -> list[str]:
         """The properties that the line spells out."""
-        return re.findall(r"[:|](\w+)", self.line)
+        names = re.findall(r"[:|](\w+)", f"{self.line} {self.after_types or ''}")
+        return [*names, *(other for name in names for other in _COMPANIONS.get(name, ()))]
+
+    @property
+    def has_types_first(self) -> bool:
+        return self.types in (Types.ARROW, Types.SEMI) and self.bodies != 0
 
 
 WHOLE_LIST = "one handle for a whole list of sizes is not supported; list a handle for each loop"
@@ -99,6 +131,15 @@ def operand_groups(op: Operation) -> dict[str, Sequence[SSAValue]]:
         return dict(zip(form.groups, ir.segments(op), strict=True))
     last = len(form.groups) - 1
     return {name: op.operands[at : None if at == last else at + 1] for at, name in enumerate(form.groups)}
+
+
+def _enum(text: str) -> tuple[str, dict[str, int]]:
+    name, _, words = text.partition("/")
+    return name, ENUMS[words or name]
+
+
+def enum_word(op: Operation, name: str, words: str, default: str) -> str:
+    return list(ENUMS[words])[ir.integer(op, name)] if ir.has(op, name) else default
 
 
 @dataclass
@@ -145,7 +186,16 @@ class _Reader:
                 sizes = parser.parse_comma_separated_list(syntax.SQUARE, lambda: self._size(group))
                 self.properties[static] = to_attribute(sizes)
         elif kind == "enum":
-            self.properties[name] = IntegerAttr(_ENUMS[name][parser.parse_keyword_in(_ENUMS[name])], i32)
+            name, words = _enum(name)
+            start, word = parser.pos, parser.parse_identifier_or_str_literal()
+            if word not in words:
+                parser.raise_error(f"expected one of {', '.join(words)}", start)
+            self.properties[name] = IntegerAttr(words[word], i32)
+        elif kind == "positions":
+            self._positions(name)
+        elif kind == "matchers":
+            pairs = parser.parse_comma_separated_list(parser.Delimiter.NONE, self._matcher)
+            self.properties["matchers"], self.properties["actions"] = map(array_of, zip(*pairs, strict=True))
         elif kind == "attr":
             literal = parser.parse_optional_str_literal()
             self.properties[name] = parser.parse_attribute() if literal is None else to_attribute(literal)
@@ -155,6 +205,22 @@ class _Reader:
             )
         else:
             parser.parse_characters(part)
+
+    def _positions(self, name: str) -> None:
+        parser, numbers = self.parser, list[int]()
+        if parser.parse_optional_keyword("all"):
+            self.properties["is_all"] = UnitAttr()
+        elif parser.parse_optional_keyword("except"):
+            self.properties["is_inverted"] = UnitAttr()
+            numbers = parser.parse_comma_separated_list(syntax.PAREN, parser.parse_integer)
+        else:
+            numbers = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_integer)
+        self.properties[name] = to_attribute(numbers)
+
+    def _matcher(self) -> tuple[Attribute, Attribute]:
+        matcher = SymbolRefAttr(self.parser.parse_symbol_name())
+        self.parser.parse_punctuation("->")
+        return matcher, SymbolRefAttr(self.parser.parse_symbol_name())
 
     def _size(self, group: str) -> int:
         if self.parser.parse_optional_punctuation("["):
@@ -181,6 +247,12 @@ class _Reader:
             return inputs, [parser.parse_type()]
         if form.types in (Types.FIRST, Types.SAME):
             return [*inputs] * (count if form.types == Types.SAME else 1), inputs[:1]
+        if form.types == Types.SHARED:
+            return [*inputs] * count, []
+        if form.types == Types.REST:
+            return inputs, inputs[1:]
+        if form.types == Types.BUFFER:
+            return inputs, [AnyValueType(), AnyOpType()]
         return inputs, syntax.parse_result_types(parser)
 
 
@@ -196,12 +268,14 @@ class StepOp(Operation):
         reader.parts(form.parts)
         groups = [reader.operands.get(name, []) for name in form.groups]
         operands = [operand for group in groups for operand in group]
-        types = reader.types(form, len(operands)) if form.types == Types.ARROW else None
+        types = reader.types(form, len(operands)) if form.has_types_first else None
         attributes: dict[str, Attribute] = {}
-        if cls.name == "transform.sequence":
-            reader.parts(FAILURES.split())
+        if form.after_types is not None:
+            reader.parts(form.after_types.split())
             attributes |= syntax.parse_keyword_attributes(parser)
-        regions = [cls._parse_body(parser)] if form.has_body else []
+        regions = [] if form.bodies == 0 else [cls._parse_body(parser)]
+        while form.bodies is None and parser.parse_optional_punctuation(","):
+            regions.append(cls._parse_body(parser))
         attributes |= parser.parse_optional_attr_dict()
         inputs, results = types or reader.types(form, len(operands))
         values = parser.resolve_operands(operands, inputs, start)
@@ -220,23 +294,23 @@ class StepOp(Operation):
 
     @classmethod
     def _parse_body(cls, parser: Parser) -> Region:
-        return parser.parse_region([]) if cls.has_trait(NoTerminator) else syntax.parse_body(parser, "transform.yield")
+        return parser.parse_region([]) if cls.has_trait(NoTerminator) else syntax.parse_body(parser, cls.form.ends_with)
 
     def print(self, printer: Printer) -> None:
         form = self.form
         self._write_parts(printer, form.parts)
-        if form.types == Types.ARROW:
+        if form.has_types_first:
             self._write_types(printer)
-        shown = (*form.written, "scalable_sizes", "failure_propagation_mode")
-        if self.name == "transform.sequence":
-            self._write_parts(printer, FAILURES.split())
+        shown = (*form.written, "scalable_sizes")
+        if form.after_types is not None:
+            self._write_parts(printer, form.after_types.split())
             syntax.write_attributes(printer, self, shown, keyword=True)
-        if form.has_body:
-            write(printer, " ")
-            printer.print_region(self.regions[0], print_empty_block=False)
-        if self.name != "transform.sequence":
+        for number, region in enumerate(self.regions):
+            write(printer, ", " if number else " ")
+            printer.print_region(region, print_empty_block=False)
+        if form.after_types is None:
             syntax.write_attributes(printer, self, shown)
-        if form.types != Types.ARROW:
+        if not form.has_types_first:
             self._write_types(printer)
 
     def _write_parts(self, printer: Printer, parts: Sequence[str | list[str]], previous: str = "") -> None:
@@ -259,7 +333,15 @@ class StepOp(Operation):
                 else:
                     write(printer, "[", ir.merge(ir.ints(self, static), groups[group]), "]")
             elif kind == "enum":
-                write(printer, next(word for word, code in _ENUMS[name].items() if code == ir.integer(self, name)))
+                name, words = _enum(name)
+                word = next(word for word, code in words.items() if code == ir.integer(self, name))
+                printer.print_identifier_or_string_literal(word)
+            elif kind == "positions":
+                before, after = ("except(", ")") if ir.has(self, "is_inverted") else ("", "")
+                write(printer, "all" if ir.has(self, "is_all") else before, ir.ints(self, name), after)
+            elif kind == "matchers":
+                pairs = zip(ir.array(self, "matchers"), ir.array(self, "actions"), strict=True)
+                write(printer, ", ".join(f"{matcher} -> {action}" for matcher, action in pairs))
             elif kind == "ints":
                 write(printer, "[", ir.ints(self, name), "]")
             elif kind in ("attr", "int"):
@@ -271,17 +353,17 @@ class StepOp(Operation):
         """Whether the op has something to print for a part of an optional clause."""
         if part[0] == "%":
             return bool(operand_groups(self)[part.strip("%?*")])
-        held = self.properties.get(re.split("[:|]", part)[-1].rstrip("]")) if re.search("[:|]", part) else None
+        held = self.properties.get(found[1]) if (found := re.search(r"[:|](\w+)", part)) else None
         return held is not None and (isinstance(held, IntegerAttr) or bool(getattr(held, "data", True) and held))
 
     def _write_types(self, printer: Printer) -> None:
         types, inputs, results = self.form.types, self.operand_types, self.result_types
-        if types in (Types.FUNCTION, Types.SIZES):
+        if types in (Types.FUNCTION, Types.SIZES) or (types == Types.SEMI and results):
             write(printer, " : ")
             printer.print_function_type(inputs, results[:1] if types == Types.SIZES else results)
             return
         if inputs:
-            write(printer, " : ", inputs[:1] if types == Types.SAME else inputs)
+            write(printer, " : ", inputs[:1] if types in (Types.SAME, Types.SHARED) else inputs)
         if types == Types.CAST:
             write(printer, " to ", results)
         elif results and types in (Types.RESULT, Types.ARROW):
@@ -292,4 +374,6 @@ def step_class(name: str, form: Form) -> type[Operation]:
     members: dict[str, object] = {"name": f"transform.{name}", "form": form}
     if name == "apply_patterns":
         members["traits"] = traits_def(NoTerminator())
+    elif name.endswith("yield"):
+        members["traits"] = traits_def(IsTerminator())
     return type(f"{re.sub('[._]', '', name.title())}Op", (StepOp,), members)

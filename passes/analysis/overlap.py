@@ -20,7 +20,7 @@ def overlap(view: Structured) -> str | None:
     for number, output in enumerate(view.outputs, inputs):
         if not ir.is_memref(output):
             continue
-        if _repeats_elements(output):
+        if repeats_elements(output):
             return f"the strides of operand {number} of {name} make its elements overlap"
         for other, operand in enumerate(view.operands[:number]):
             shares = ir.is_memref(operand) and may_overlap(operand, output)
@@ -67,7 +67,7 @@ def may_overlap(first: SSAValue, second: SSAValue) -> bool:
     if not may_alias(first, second):
         return False
     left, right = _Part.of(first), _Part.of(second)
-    if left.whole is not right.whole or _repeats_elements(left.whole):
+    if left.whole is not right.whole or repeats_elements(left.whole):
         return True
     return not any(left.ends_before(right, dim) or right.ends_before(left, dim) for dim in range(len(left.sizes)))
 
@@ -81,7 +81,7 @@ def _is_in_place(view: Structured, input: int, output: int) -> bool:
     return read.whole is written.whole and read.kept == written.kept and same_box
 
 
-def _repeats_elements(memref: SSAValue) -> bool:
+def repeats_elements(memref: SSAValue) -> bool:
     """Whether the strides in its type may give two indices one address."""
     dims = zip(views.layout(memref)[0], ir.shape(memref), strict=True)
     reach = 0

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from xdsl.ir import SSAValue, Use
+from xdsl.ir import Operation, SSAValue, Use
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Aliasing, Bounds, Trait
-from gemmc.dialects.core.structured import Structured
+from gemmc.dialects.core.structured import Structured, projected_dims
 from gemmc.dialects.core.views import Loop, Slice, Transfer
 from gemmc.passes.analysis.boxes import is_whole, overwrites
 from gemmc.passes.analysis.cover import Cover
@@ -49,3 +49,16 @@ def _ignores(use: Use[SSAValue]) -> bool:
     if use.index == 1 and op.name == "tensor.insert_slice":
         return is_whole(Slice.of(op))
     return op.name == "tensor.dim" or (use.index == 1 and ir.is_a(op, Bounds.COPY, Bounds.PACKING))
+
+
+def is_overwritten_first(memref: SSAValue, op: Operation | None) -> bool:
+    """Whether, from this op of a block on, all of the memref is written before any of it is read."""
+    users = set(ir.users(memref))
+    while op and (op.name == "memref.dim" or not any(map(op.is_ancestor, users))):
+        op = op.next_op
+    if op is None or list(op.operands).count(memref) != 1:
+        return op is None
+    if not ir.is_a(op, Trait.STRUCTURED):
+        return op.name == "memref.copy" and op.operands[1] is memref
+    view, at = Structured.of(op), op.operands.index(memref)
+    return memref in view.outputs and not view.reads(at) and len(projected_dims(view.maps[at]) or ()) == len(view.loops)

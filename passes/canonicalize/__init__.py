@@ -22,7 +22,6 @@ from gemmc.passes.analysis.bounds import remembering
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.canonicalize import control, scalars, slices, transfers
-from gemmc.passes.canonicalize.cse import cse
 from gemmc.passes.canonicalize.folds import Fold
 from gemmc.passes.rewriting import erase, erase_if_dead, is_dead, is_erased, move, replace, scopes, signature
 from gemmc.passes.transform_dialect.state import STEPS, State
@@ -117,15 +116,6 @@ class ResolveDimsPass(Pass):
 
     def run(self, root: Operation) -> None:
         CanonicalizePass().run(root)
-
-
-@STEPS.on("apply_patterns")
-def _apply_patterns_step(state: State, step: Operation) -> None:
-    """Each set of patterns that gemmc reads is part of its one canonicalizer."""
-    for op in state.targets(step):
-        canonicalize(op)
-        if ir.flag(step, "apply_cse"):
-            cse(op)
 
 
 @STEPS.on("apply_dce")

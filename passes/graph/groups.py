@@ -13,7 +13,8 @@ from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured, projected_dims, structured_ops
 from gemmc.passes.analysis.bounds import all_equal, at_most, highest
 from gemmc.passes.analysis.index import Index
-from gemmc.passes.transforms.cut import cut_refusal, extent
+from gemmc.passes.analysis.loops import extent
+from gemmc.passes.transforms.cut import cut_refusal
 from gemmc.passes.transforms.vectorize.structured import body_refusal
 
 

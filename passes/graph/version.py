@@ -19,11 +19,12 @@ from gemmc.dialects.core.builder import to_attribute
 from gemmc.dialects.core.structured import Structured, projected_dims
 from gemmc.passes.analysis.bounds import at_most
 from gemmc.passes.analysis.index import Index
+from gemmc.passes.analysis.loops import extent
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.graph.groups import chain_of
 from gemmc.passes.rewriting import Mapping, move, replace
-from gemmc.passes.transforms.cut import Span, box, describe_loops, extent
+from gemmc.passes.transforms.cut import Span, box, describe_loops
 
 EXPECTED = "gemmc.expected_sizes"
 """On a structured op, the size of each loop that the automatic schedule plans for where it has no static bound."""

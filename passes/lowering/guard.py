@@ -28,6 +28,7 @@ from gemmc.passes.analysis.bounds import Range, at_most, equal
 from gemmc.passes.analysis.boxes import is_masked, mask_limits, promised_ends
 from gemmc.passes.analysis.effects import root, symbol
 from gemmc.passes.analysis.index import OPERATORS, Index, Number, product_of
+from gemmc.passes.analysis.loops import extent
 from gemmc.passes.analysis.overlap import may_overlap
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
@@ -37,7 +38,6 @@ from gemmc.passes.lowering.liveness import guard_liveness
 from gemmc.passes.lowering.lower_affine import lower_affine
 from gemmc.passes.lowering.lower_vector import lower_vector
 from gemmc.passes.lowering.wrapping import mark_wrapping
-from gemmc.passes.transforms.cut import extent
 
 
 def guard(scope: Operation, but: Collection[Operation] = ()) -> None:

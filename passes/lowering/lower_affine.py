@@ -21,7 +21,7 @@ from gemmc.dialects.core.registry import RECORDS
 from gemmc.dialects.core.table import RuleTable
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
-from gemmc.passes.rewriting import move, replace
+from gemmc.passes.rewriting import move_body, replace
 
 _RULES = RuleTable[Callable[[Build, Operation], Sequence[SSAValue]]]("cannot lower {}")
 _RELATIONS = {">=": "sge", "<=": "sle", "==": "eq"}
@@ -53,7 +53,7 @@ def _for(b: Build, op: Operation) -> Sequence[SSAValue]:
     lower = _extreme(b, "maxsi", _apply(b, ir.affine_map(op, "lowerBoundMap"), lowers))
     upper = _extreme(b, "minsi", _apply(b, ir.affine_map(op, "upperBoundMap"), uppers))
     loop, inner = b.loop(lower, upper, ir.integer(op, "step"), inits)
-    ir.terminator(loop.op).set_operands(_move_body(inner, ir.body(op), ir.body(loop.op).args))
+    ir.terminator(loop.op).set_operands(move_body(inner, ir.body(op), ir.body(loop.op).args))
     return loop.op.results
 
 
@@ -65,7 +65,7 @@ def _if(b: Build, op: Operation) -> Sequence[SSAValue]:
         sides = _apply(b, AffineMap(condition.num_dims, condition.num_symbols, (test.lhs, test.rhs)), op.operands)
         holds = b.arith("arith.andi", holds, b.compare(_RELATIONS[test.kind.value], *sides))
     return b.branch(
-        holds, *(partial(_move_body, block=block) for region in op.regions for block in region.blocks)
+        holds, *(partial(move_body, block=block) for region in op.regions for block in region.blocks)
     ).results
 
 
@@ -87,7 +87,7 @@ def _parallel(b: Build, op: Operation) -> Sequence[SSAValue]:
     body, steps = Block(arg_types=ir.body(op).arg_types), [b.constant(step) for step in ir.ints(op, "steps")]
     if not steps:  # It runs once.
         lowers, uppers, steps, body = [b.constant(0)], [b.constant(1)], [b.constant(1)], Block(arg_types=[ir.INDEX])
-    b.inside(body).op("scf.reduce", _move_body(b.inside(body), ir.body(op), body.args), blocks=reducers)
+    b.inside(body).op("scf.reduce", move_body(b.inside(body), ir.body(op), body.args), blocks=reducers)
     return b.op("scf.parallel", lowers, uppers, steps, inits, results=op.result_types, blocks=[body]).results
 
 
@@ -117,16 +117,6 @@ def delinearize(b: Build, index: SSAValue, inner_sizes: Sequence[SSAValue]) -> l
 def _inner_sizes(b: Build, op: Operation, count: int) -> list[SSAValue]:
     sizes = basis(op)
     return [b.ssa(size) for size in sizes[len(sizes) - count :]]
-
-
-def _move_body(b: Build, block: Block, arguments: Sequence[SSAValue] = ()) -> Sequence[SSAValue]:
-    """Returns what it yields. The ops keep their identity."""
-    for old, new in zip(block.args, arguments, strict=False):
-        old.replace_all_uses_with(new)
-    *ops, last = block.ops
-    for op in ops:
-        move(op, b)
-    return list(last.operands)
 
 
 def _extreme(b: Build, name: str, values: Sequence[SSAValue]) -> SSAValue:

@@ -10,14 +10,13 @@ Marking comes before a schedule and filling after it: the schedule meets no new 
 from __future__ import annotations
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Aliasing, Trait
-from gemmc.dialects.core.structured import Structured, projected_dims
 from gemmc.dialects.core.views import Transfer
 from gemmc.passes.analysis.flow import ZEROED
-from gemmc.passes.analysis.reading import reads
+from gemmc.passes.analysis.reading import is_overwritten_first, reads
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace, wrap
 
@@ -52,7 +51,7 @@ def _fill(op: Operation) -> None:
 def _may_be_read(op: Operation) -> bool:
     value = op.results[0]
     if ir.is_a(op, Aliasing.ALLOCATION):
-        return not _is_overwritten_first(value, op)
+        return not is_overwritten_first(value, op.next_op)
     if ir.is_a(op, Trait.UNWRITTEN):
         is_copy = any(map(ir.is_tensor, op.operands))
         return not is_copy and any(map(reads, value.uses))
@@ -62,15 +61,3 @@ def _may_be_read(op: Operation) -> bool:
 
 def _ignores_padding(op: Operation) -> bool:
     return op.name == "vector.transfer_read" and all(Transfer.of(op).in_bounds) and not Transfer.of(op).mask
-
-
-def _is_overwritten_first(memref: SSAValue, allocation: Operation) -> bool:
-    users, op = set(ir.users(memref)), allocation.next_op
-    while op and (op.name == "memref.dim" or not any(map(op.is_ancestor, users))):
-        op = op.next_op
-    if op is None or list(op.operands).count(memref) != 1:
-        return op is None
-    if not ir.is_a(op, Trait.STRUCTURED):
-        return op.name == "memref.copy" and op.operands[1] is memref
-    view, at = Structured.of(op), op.operands.index(memref)
-    return memref in view.outputs and not view.reads(at) and len(projected_dims(view.maps[at]) or ()) == len(view.loops)

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.structured import Structured
 from gemmc.passes.analysis.bounds import highest
+from gemmc.passes.analysis.loops import extent
 from gemmc.passes.graph.version import EXPECTED
 from gemmc.passes.schedule.script import Rewrite, registered_pass
-from gemmc.passes.transforms.cut import extent
 
 
 def static_bounds(view: Structured) -> list[int | None]:

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, StringAttr, UnitAttr
 from xdsl.ir import Attribute, Operation
 
-from gemmc.dialects import to_text
+from gemmc.dialects import to_text, verify
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Trait
 from gemmc.errors import Diagnostic, Error, report
+from gemmc.passes.rewriting import free_values, restore
 from gemmc.passes.spec import make_pass
 from gemmc.passes.transform_dialect.state import STEPS, Item, Misuse, Results, State, columns
 
@@ -31,14 +32,20 @@ def _sequence(state: State, step: Operation) -> Results:
 
 @STEPS.on("include")
 def _include(state: State, step: Operation) -> Results:
-    name = ir.word(step, "target")
+    callee = sequence_named(step, ir.word(step, "target"))
+    if ir.signature(callee) != (tuple(step.operand_types), tuple(step.result_types)):
+        raise Misuse(
+            f"@{ir.word(step, 'target')} is defined with other types than it is included with; make them equal"
+        )
+    return state.run(ir.body(callee), [state.items(handle) for handle in step.operands], suppresses(step))
+
+
+def sequence_named(step: Operation, name: str) -> Operation:
     found = (op for parent in ir.ancestors(step) for op in ir.walk(parent, "transform.named_sequence"))
     callee = next((op for op in found if ir.word(op, "sym_name") == name and op.regions[0].first_block), None)
     if callee is None:
         raise Misuse(f"@{name} has no body; define it, or load it with --transform-preload-library")
-    if ir.signature(callee) != (tuple(step.operand_types), tuple(step.result_types)):
-        raise Misuse(f"@{name} is defined with other types than it is included with; make them equal")
-    return state.run(ir.body(callee), [state.items(handle) for handle in step.operands], suppresses(step))
+    return callee
 
 
 @STEPS.on("foreach")
@@ -49,6 +56,25 @@ def _foreach(state: State, step: Operation) -> Results:
         raise Error(f"the handles have {counts} entries; make them equal, or add with_zip_shortest")
     rows = [state.run(ir.body(step), [[item] for item in row]) for row in zip(*lists, strict=False)]
     return columns(rows, len(step.results))
+
+
+@STEPS.on("alternatives", consumes=True)
+def _alternatives(state: State, step: Operation) -> Results:
+    """What a failed alternative changed is undone."""
+    scopes = state.targets(step) if step.operands else [state.root]
+    for scope in scopes:
+        if not ir.is_a(scope, Trait.ISOLATED) or scope.is_ancestor(step):
+            raise Misuse("the scope must be a function, or a module without this schedule; use get_parent_op")
+    for region in step.regions:
+        backups = [scope.clone() for scope in scopes]
+        try:
+            return state.run(region.block, [scopes])
+        except Misuse:
+            raise
+        except Error:
+            for scope, backup in zip(scopes, backups, strict=True):
+                restore(scope, backup)
+    raise Error("all alternatives failed")
 
 
 @STEPS.on("structured.match")
@@ -143,6 +169,19 @@ def _cast(state: State, step: Operation) -> Results:
     return [state.targets(step)]
 
 
+@STEPS.on("verify")
+def _verify(state: State, step: Operation) -> None:
+    for op in state.targets(step):
+        verify(op, free_values(op))
+
+
+@STEPS.on("debug.emit_param_as_remark")
+def _param_remark(state: State, step: Operation) -> None:
+    text = f"{ir.word(step, 'message', '')} {', '.join(map(str, state.items(step.operands[0])))}".strip()
+    for op in state.ops(step.operands[1]) if step.operands[1:] else [step]:
+        report(Diagnostic("remark", text, ir.place(op)))
+
+
 @STEPS.on("param.constant")
 def _constant(state: State, step: Operation) -> Results:
     return [[step.properties["value"]]]
@@ -165,7 +204,9 @@ def _print(state: State, step: Operation) -> None:
     name = ir.word(step, "name", "")
     print(f"[[[ IR printer: {name + ' ' if name else ''}{'' if step.operands else 'top-level '}]]]")
     for op in state.targets(step) if step.operands else [state.root]:
-        print(to_text(op), end="")
+        print(
+            to_text(op.clone_without_regions(), generic=True) if ir.flag(step, "skip_regions") else to_text(op), end=""
+        )
 
 
 @STEPS.on("debug.emit_remark_at")

@@ -13,12 +13,13 @@ from gemmc.dialects.core import ir
 from gemmc.dialects.transform.syntax import operand_groups
 from gemmc.errors import Diagnostic, Error
 from gemmc.passes.registry import load_step
-from gemmc.passes.rewriting import is_erased
+from gemmc.passes.rewriting import is_available, is_erased
 from gemmc.passes.watch import finished
 
-Item = Operation | Attribute
-"""A payload op, or a parameter."""
+Item = Operation | SSAValue | Attribute
+"""A payload op, a payload value, or a parameter."""
 Results = Sequence[Sequence[Item]]
+Run = Callable[["State", Operation], Results | None]
 _MAX_DEPTH = 50
 
 
@@ -28,15 +29,17 @@ class Misuse(Error):
 
 @dataclass(frozen=True)
 class StepRule:
-    run: Callable[[State, Operation], Results | None]
+    run: Run
     consumes: bool
     """Whether the ops of its first handle are replaced, so that every handle into them goes stale."""
+    consumes_all: bool = False
+    """The same for its other handles."""
 
 
 class Steps(dict[str, StepRule]):
-    def on(self, name: str, consumes: bool = False) -> Callable[[Callable[[State, Operation], Results | None]], None]:
-        def add(run: Callable[[State, Operation], Results | None]) -> None:
-            self[f"transform.{name}"] = StepRule(run, consumes)
+    def on(self, *names: str, consumes: bool = False, consumes_all: bool = False) -> Callable[[Run], None]:
+        def add(run: Run) -> None:
+            self.update({f"transform.{name}": StepRule(run, consumes, consumes_all) for name in names})
 
         return add
 
@@ -50,7 +53,7 @@ def columns(rows: Iterable[Sequence[Item | Sequence[Item] | None]], count: int) 
     results: list[list[Item]] = [[] for _ in range(count)]
     for row in rows:
         for result, cell in zip(results, row, strict=False):
-            result += [cell] if isinstance(cell, Operation | Attribute) else cell or ()
+            result += [cell] if isinstance(cell, Operation | SSAValue | Attribute) else cell or ()
     return results
 
 
@@ -84,13 +87,19 @@ class State:
         return [self.items(handle) for handle in last.operands]
 
     def items(self, handle: SSAValue) -> list[Item]:
-        return [item for item in self.payload[handle] if not (isinstance(item, Operation) and is_erased(item))]
+        return [item for item in self.payload[handle] if not ((op := _owner(item)) and is_erased(op))]
 
     def ops(self, handle: SSAValue) -> list[Operation]:
         items = self.items(handle)
         if not all(isinstance(item, Operation) for item in items):
             raise Misuse(f"this step needs a handle to ops, not {handle.type}")
         return [item for item in items if isinstance(item, Operation)]
+
+    def values(self, handle: SSAValue) -> list[SSAValue]:
+        items = self.items(handle)
+        if not all(isinstance(item, SSAValue) for item in items):
+            raise Misuse(f"this step needs a handle to values, not {handle.type}")
+        return [item for item in items if isinstance(item, SSAValue)]
 
     def targets(self, step: Operation) -> list[Operation]:
         return self.ops(step.operands[0])
@@ -142,11 +151,12 @@ class State:
             raise Misuse(f"{step.name} is not supported; docs/schedules.md lists the steps", ir.place(step))
         self._require_fresh(step)
         kind = STEPS[step.name]
-        doomed = self._doomed(step) if kind.consumes else set()
+        consumed = step.operands if kind.consumes_all else step.operands[:1] if kind.consumes else ()
+        doomed = {stale for handle in consumed for stale in self._doomed(step, handle)}
         try:
             results = kind.run(self, step) or ()
         except Error as error:
-            if not step.regions and step.name != "transform.include":
+            if not step.regions and step.name not in ("transform.include", "transform.foreach_match"):
                 _point_at(step, error)
             error.place = error.place or ir.place(step)
             if not suppress or isinstance(error, Misuse):
@@ -156,12 +166,11 @@ class State:
         for handle, items in zip(step.results, results, strict=True):
             self._bind(handle, items, step)
 
-    def _doomed(self, step: Operation) -> set[SSAValue]:
-        targets = self.targets(step)
-        inside = [op for target in targets for op in ir.walk(target)]
+    def _doomed(self, step: Operation, handle: SSAValue) -> set[SSAValue]:
+        inside = [op for target in self.ops(handle) for op in ir.walk(target)]
         if len(set(inside)) < len(inside) and not step.name.startswith("transform.loop."):
             raise Misuse("this step's handle lists an op twice, or one inside another; remove one", ir.place(step))
-        return {step.operands[0]}.union(*(self.holders[op] for op in inside if op in self.holders))
+        return {handle}.union(*(self.holders[op] for op in inside if op in self.holders))
 
     def _require_fresh(self, step: Operation) -> None:
         for number, handle in enumerate(step.operands):
@@ -173,25 +182,28 @@ class State:
                 raise Misuse(f"{problem}; use that step's results, or match again", ir.place(step), [note])
 
     def _bind(self, handle: SSAValue, items: Sequence[Item], step: Operation) -> None:
-        for old in self.payload.get(handle, ()):
-            if isinstance(old, Operation):
-                self.holders[old].discard(handle)
+        for old in filter(None, map(_owner, self.payload.get(handle, ()))):
+            self.holders[old].discard(handle)
         self.payload[handle] = items
         self.consumer.pop(handle, None)
         wanted = getattr(handle.type, "operation", None)
-        for op in (item for item in items if isinstance(item, Operation)):
+        for op in filter(None, map(_owner, items)):
             self.holders[op].add(handle)
             if wanted is not None and wanted.data != ir.written_name(op):
                 note = Diagnostic("note", "the op is here", ir.place(op))
                 raise Error(f"a handle of type {handle.type} cannot hold {ir.written_name(op)}", ir.place(step), [note])
 
 
+def _owner(item: Item) -> Operation | None:
+    """The op that the item is, or that defines it."""
+    if isinstance(item, SSAValue):
+        return item.owner if isinstance(item.owner, Operation) else item.owner.parent_op()
+    return item if isinstance(item, Operation) else None
+
+
 def require_visible(number: ir.Mixed, op: Operation) -> None:
-    source = None if isinstance(number, int) else ir.definer(number)
-    if source and source.parent:
-        user = source.parent.find_ancestor_op_in_block(op)
-        if user is None or not source.is_before_in_block(user):
-            raise ir.error(op, f"the size that {source.name} computes is not available at {op.name}")
+    if isinstance(number, SSAValue) and (source := ir.definer(number)) and not is_available(number, op):
+        raise ir.error(op, f"the size that {source.name} computes is not available at {op.name}")
 
 
 def _point_at(step: Operation, error: Error) -> None:

@@ -11,8 +11,7 @@ from typing import NamedTuple, Protocol
 
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
-from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr, AffineMap
-from xdsl.ir.affine import AffineBinaryOpKind as Kind
+from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.ir import Mixed
@@ -22,6 +21,7 @@ from gemmc.dialects.core.structured import Structured, plain_dims
 from gemmc.errors import Error
 from gemmc.passes.analysis.effects import only_reads
 from gemmc.passes.analysis.index import Index
+from gemmc.passes.analysis.loops import coefficient, extent
 from gemmc.passes.analysis.overlap import overlap
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import wrap
@@ -52,15 +52,6 @@ class Piece:
     def put_back(self, b: Build, outputs: Sequence[SSAValue]) -> list[SSAValue]:
         parts = zip(self.results, outputs, self.boxes, strict=False)
         return [b.insert_slice(part, whole, *box) if box else part for part, whole, box in parts]
-
-
-def extent(view: Structured, loop: int) -> Index:
-    """How many iterations a loop has: a static size if an operand has one, or else the last operand's.
-
-    That is the output's where possible, so that tiles are known to cover the output.
-    """
-    sizes = [Index.size(view.operands[number], dim) for number, dim in view.sources(loop)]
-    return next((size for size in sizes if size.static is not None), sizes[-1])
 
 
 class HasLoops(Protocol):
@@ -211,18 +202,3 @@ def _span(b: Build, view: Structured, window: Window, size: Index, expr: AffineE
         lasts = [(Index.leaf(window[loop].size) if loop in window else extent(view, loop)) - 1 for loop in view.loops]
         limits.append(Index.affine(expr, lasts) + 1)
     return Span(offset, b.maximum(0, b.minimum(*limits)))
-
-
-def coefficient(expr: AffineExpr, loop: int) -> int | None:
-    """How much the expression grows with each iteration of the loop; None if that varies."""
-    if loop not in expr.used_dims():
-        return 0
-    match expr:
-        case AffineDimExpr():
-            return 1
-        case AffineBinaryOpExpr(Kind.Add, left, right):
-            first, second = coefficient(left, loop), coefficient(right, loop)
-            return None if first is None or second is None else first + second
-        case AffineBinaryOpExpr(Kind.Mul, left, AffineConstantExpr(factor)):
-            return None if (inner := coefficient(left, loop)) is None else inner * factor
-    return None

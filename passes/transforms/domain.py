@@ -21,10 +21,11 @@ from gemmc.errors import Error
 from gemmc.passes.analysis.bounds import divides
 from gemmc.passes.analysis.effects import only_reads
 from gemmc.passes.analysis.index import Index
+from gemmc.passes.analysis.loops import extent
 from gemmc.passes.analysis.overlap import may_overlap
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import retype, wrap
-from gemmc.passes.transforms.cut import Box, Piece, Span, Window, cut, cut_refusal, extent
+from gemmc.passes.transforms.cut import Box, Piece, Span, Window, cut, cut_refusal
 
 
 class Domain(ABC):

@@ -68,7 +68,7 @@ def renumber_indices(op: Operation, old_loops: Sequence[AffineExpr], symbols: Se
     for index in ir.walk(op, "linalg.index"):
         b, expr = Build.before(index), old_loops[ir.integer(index, "dim")]
         used = {loop: Index.leaf(b.value("linalg.index", ir.INDEX, dim=loop)) for loop in sorted(expr.used_dims())}
-        loops = [used.get(loop, Index(0)) for loop in range(max(used) + 1)]
+        loops = [used.get(loop, Index(0)) for loop in range(max(used, default=0) + 1)]
         replace(index, [b.ssa(Index.affine(expr, loops, [Index.leaf(symbol) for symbol in symbols]))])
 
 

@@ -16,10 +16,11 @@ from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import array_of
 from gemmc.dialects.core.structured import Structured, plain_dims, projection
 from gemmc.passes.analysis.index import Index
+from gemmc.passes.analysis.loops import extent
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace
 from gemmc.passes.transform_dialect.state import STEPS, Results, State, columns
-from gemmc.passes.transforms.cut import extent, require_cut, require_plain
+from gemmc.passes.transforms.cut import require_cut, require_plain
 from gemmc.passes.transforms.generalize import generic_like, renumber_indices, renumbered_maps
 from gemmc.passes.transforms.tile_reduction import PartialReduction, merging_body, neutral_fill, require_partial
 

@@ -91,25 +91,44 @@ def tile_using_forall(
     if not given:
         return Tiled(op, [])
     b = Build.before(op)
-    extents = [b.index(view.extent(loop)) for loop in given]
-    counts = steps = [b.maximum(1, number) for number in given.values()]
-    if ir.has(op, TASKS):
-        steps = _shortened(b, view, dict(zip(given, steps, strict=True)))
-    if threads:
-        steps = [b.index(Index.leaf(size).ceildiv(count)) for size, count in zip(extents, counts, strict=True)]
-    uppers, strides = (counts, [1] * len(counts)) if threads else (extents, steps)
     outputs = view.outputs(b)
-    forall, b = b.forall(uppers, strides, outputs if op.results else (), mapping)
-    window = {}
-    for loop, variable, size, step in zip(given, forall.variables, extents, steps, strict=True):
-        offset = b.minimum(Index.leaf(variable) * step, size) if threads else variable
-        window[loop] = Span(offset, b.minimum(step, Index.leaf(size) - offset))
+    forall, b, window = parallel_nest(b, view, given, bool(threads), outputs if op.results else (), mapping)
     piece = view.cut(b, window, forall.carried or outputs)
     for result, shared, box in zip(piece.results, forall.carried, piece.boxes, strict=False):
         assert isinstance(box, Box)
         b.inside(ir.body(ir.terminator(forall.op))).parallel_insert(result, shared, *box)
     replace(op, forall.op.results)
     return Tiled(piece.op, [forall.op])
+
+
+def parallel_nest(
+    b: Build,
+    view: Domain,
+    given: dict[int, Mixed],
+    are_counts: bool,
+    inits: Sequence[SSAValue],
+    mapping: Attribute | None,
+) -> tuple[Loop, Build, dict[int, Span]]:
+    """A scf.forall over tiles of the given sizes, or over so many tiles; a builder in it; and its tile."""
+    extents = [b.index(view.extent(loop)) for loop in given]
+    counts = steps = [b.maximum(1, number) for number in given.values()]
+    if ir.has(view.op, TASKS):
+        steps = _shortened(b, view, dict(zip(given, steps, strict=True)))
+    if are_counts:
+        steps = [b.index(Index.leaf(size).ceildiv(count)) for size, count in zip(extents, counts, strict=True)]
+    uppers, strides = (counts, [1] * len(counts)) if are_counts else (extents, steps)
+    forall, b = b.forall(uppers, strides, inits, mapping)
+    window = {}
+    for loop, variable, size, step in zip(given, forall.variables, extents, steps, strict=True):
+        offset = b.minimum(Index.leaf(variable) * step, size) if are_counts else variable
+        window[loop] = Span(offset, b.minimum(step, Index.leaf(size) - offset))
+    return forall, b, window
+
+
+def scalarize(op: Operation) -> Tiled:
+    """Tile each loop of unknown length by 1."""
+    view = domain_of(op)
+    return tile_using_for(op, [1 if view.extent(loop).static is None else 0 for loop in view.loops])
 
 
 def _shortened(b: Build, view: Domain, steps: dict[int, Mixed]) -> list[Mixed]:
@@ -202,3 +221,8 @@ def _tile_using_forall_step(state: State, step: Operation) -> Results:
     targets = state.sized_targets(step, ("sizes", "static_tile_sizes"), ("threads", "static_num_threads"))
     tiled = (tile_using_forall(op, sizes, threads, step.properties.get("mapping")) for op, (sizes, threads) in targets)
     return columns(((each.op, each.loops) for each in tiled), 2)
+
+
+@STEPS.on("structured.scalarize", consumes=True)
+def _scalarize_step(state: State, step: Operation) -> Results:
+    return [[scalarize(op).op for op in state.targets(step)]]

@@ -17,8 +17,9 @@ from gemmc.dialects.arith import neutral
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.structured import Structured
 from gemmc.passes.analysis.effects import is_pure, may_fail
+from gemmc.passes.analysis.loops import extent
 from gemmc.passes.build import Build
-from gemmc.passes.transforms.cut import extent, require_plain
+from gemmc.passes.transforms.cut import require_plain
 from gemmc.passes.transforms.generalize import generalize
 
 

@@ -10,6 +10,9 @@ from xdsl.ir import Operation
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured, structured_ops
+from gemmc.dialects.core.views import Layout, Loop
+from gemmc.passes.patterns import PATTERNS
+from gemmc.passes.transforms.domain import domain_of
 
 _S = "transform.structured"
 _ON_FUNCTION = [
@@ -20,18 +23,41 @@ _ON_FUNCTION = [
     f"%f = {_S}.vectorize_children_and_apply_patterns %op : (H) -> H",
     "%f = transform.bufferization.one_shot_bufferize %op {bufferize_function_boundaries = true} : (H) -> H",
     '%f = transform.apply_registered_pass "linalg-specialize-generic-ops" to %op : (H) -> H',
+    "transform.bufferization.eliminate_empty_tensors %op : H",
+    f"{_S}.eliminate_empty_tensors %op : H",
+]
+_PASSES = [
+    *(
+        f'{name}"'
+        for name in ("linalg-generalize-named-ops", "linalg-fuse-elementwise-ops", "linalg-fold-unit-extent-dims")
+    ),
+    *(f'{name}"' for name in ("convert-linalg-to-affine-loops", "convert-linalg-to-parallel-loops", "lower-affine")),
+    *(f'{name}"' for name in ("fold-memref-alias-ops", "inline", "affine-loop-unroll")),
+    'affine-loop-tile" with options = {"tile-size" = 2}',
+    'linalg-block-pack-matmul" with options = {"block-factors" = [2, 3, 2]}',
+]
+_PATTERN_SETS = [
+    *PATTERNS,
+    *(f"vector.lower_contraction lowering_strategy = {name}" for name in ("dot", "parallelarith", "outerproduct")),
+    "vector.lower_multi_reduction lowering_strategy = innerreduction",
+    "vector.lower_transpose lowering_strategy = shuffle_1d",
 ]
 
 
 def random_step(rng: Random, module: Operation) -> str:
     """The body of a sequence. It finds its ops by marks, which this puts on them."""
     for op in ir.walk(module):
-        op.attributes.pop("op", None)
-        op.attributes.pop("loop", None)
-    ops, loops = structured_ops(module), ir.walk(module, Trait.COUNTED_LOOP)
-    kind = rng.choice(["op"] * 6 * bool(ops) + ["loop"] * 2 * bool(loops) + ["function"])
+        for name in ("op", "loop"):
+            op.attributes.pop(name, None)
+    ops, loops = structured_ops(module), ir.walk(module, Trait.COUNTED_LOOP, "affine.for")
+    others = ir.walk(module, "linalg.pack", "linalg.unpack", "tensor.pad", "memref.alloc")
+    kind = rng.choice(
+        ["op"] * 6 * bool(ops) + ["loop"] * 3 * bool(loops) + ["other"] * 3 * bool(others) + ["function"] * 3
+    )
     if kind == "function":
-        return _mark(ir.functions(module)[0], "op") + rng.choice(_ON_FUNCTION)
+        return _mark(rng.choice(ir.functions(module)), "op") + _on_function(rng)
+    if kind == "other":
+        return _on_other(rng, rng.choice(others))
     if kind == "loop":
         return _on_loop(rng, rng.choice(loops))
     op = rng.choice(ops + [op for op in ops if Structured.of(op).reductions] * 2)
@@ -47,14 +73,75 @@ def _on_loop(rng: Random, loop: Operation) -> str:
     steps = [
         f"%a, %b = transform.loop.peel %loop {{peel_front = {rng.choice(['false', 'true'])}}} : (H) -> (H, H)",
         f"transform.loop.unroll %loop {{factor = {rng.choice([2, 3, 4])}}} : H",
+        f"transform.loop.unroll_and_jam %loop {{factor = {rng.choice([2, 3])}}} : H",
+        f"%r = transform.loop.pipeline %loop {{read_latency = {rng.choice([1, 2])}}} : (H) -> H",
+        "%r = transform.loop.coalesce %loop : (H) -> H",
+        '%r:2 = transform.loop.outline %loop {func_name = "g"} : (H) -> (H, H)',
         "transform.apply_licm to %loop : H",
         "transform.loop.hoist_loop_invariant_subsets %loop : H",
     ]
+    if loop.name == "scf.forall":
+        steps += [_step("transform.loop.forall_to_for %loop", len(Loop.of(loop).steps))] * 2
+        steps += [_step("transform.loop.forall_to_parallel %loop")]
+    if siblings := [op for op in loop.parent.ops if op.name == loop.name and op is not loop]:
+        steps += [
+            lambda: _mark(rng.choice(siblings), "op") + "%r = transform.loop.fuse_sibling %op into %loop : (H, H) -> H"
+        ] * 4
     made = (ir.definer(value) for op in ir.walk(loop) for value in op.operands if ir.is_array(value))
     if producers := [op for op in made if op and not loop.is_ancestor(op)]:
         fuse = f"%a, %b = {_S}.fuse_into_containing_op %op into %loop : (H, H) -> (H, H)"
-        steps += [_mark(rng.choice(producers), "op") + fuse] * 3
-    return _mark(loop, "loop") + rng.choice(steps)
+        steps += [lambda: _mark(rng.choice(producers), "op") + fuse] * 4
+    step = rng.choice(steps)
+    return _mark(loop, "loop") + (step if isinstance(step, str) else step())
+
+
+def _step(text: str, results: int = 1) -> str:
+    return f"%r:{results} = {text} : (H) -> ({', '.join('H' * results)})"
+
+
+def _on_function(rng: Random) -> str:
+    sets = [rng.choice(_PATTERN_SETS) for _ in range(rng.randint(1, 5))]
+    patterns = "".join(f"transform.apply_patterns.{name}\n" for name in sets)
+    passes = _step(f'transform.apply_registered_pass "{rng.choice(_PASSES)} to %op')
+    return rng.choice(
+        [
+            rng.choice(_ON_FUNCTION),
+            rng.choice(_ON_FUNCTION),
+            passes,
+            f"transform.apply_patterns to %op {{\n{patterns}}} : H",
+        ]
+    )
+
+
+def _on_other(rng: Random, op: Operation) -> str:
+    if op.name == "memref.alloc":
+        return _mark(op, "op") + _step("transform.memref.multibuffer %op {factor = 2}")
+    count = len(domain_of(op).loops)
+    sizes = [rng.choice([0, 1, 2, 3, 4]) for _ in range(count)]
+    steps = [
+        _step(f"{_S}.{rng.choice(['tile_using_for', 'fuse'])} %op tile_sizes {sizes}", 1 + sum(map(bool, sizes))),
+        _step(f"{_S}.tile_using_forall %op {rng.choice(['tile_sizes', 'num_threads'])} {sizes}", 2),
+        f"%r = {_S}.split %op after {rng.randrange(5)} {{dimension = {rng.randrange(max(1, count))}}} : H",
+        f"{_S}.vectorize %op {rng.choice(['', f'vector_sizes {[4] * count}'])} : H",
+    ]
+    if op.name == "tensor.pad":
+        order = rng.sample(range(count), count)
+        steps += [
+            _step(f"{_S}.hoist_pad %op by {rng.randint(1, 3)} loops{rng.choice(['', f', transpose by {order}'])}")
+        ] * 4
+        steps += [
+            _step(f"{_S}.rewrite_in_destination_passing_style %op"),
+            f"%r:2 = {_S}.bufferize_to_allocation %op : H",
+        ]
+        return _mark(op, "op") + rng.choice(steps)
+    is_pack, layout = op.name == "linalg.pack", Layout.of(op)
+    steps.append(_step(f"{_S}.lower_pack %op", 3) if is_pack else _step(f"{_S}.lower_unpack %op", 4))
+    compute = next(iter(ir.users(op.results[0])), None) if is_pack else ir.definer(op.operands[0])
+    if compute is None or rng.randrange(3):
+        return _mark(op, "op") + rng.choice(steps)
+    outer, inner = (rng.sample(range(len(dims)), len(dims)) for dims in (layout.order, layout.dims))
+    step = f"%r:3 = {_S}.pack_transpose %op with_compute_op(%loop) outer_perm = {outer} inner_perm = {inner}"
+    return f"{_mark(op, 'op')}{_mark(compute, 'loop')}{step} : (H, H) -> (H, H, H)"
 
 
 def _options(rng: Random, *options: str) -> str:
@@ -112,9 +199,26 @@ def _on_structured(rng: Random, view: Structured) -> str:
         f"%r = {_S}.promote %op {{operands_to_promote = {[number for number in operands if rng.randrange(4)]}"
         f"{_options(rng, 'use_full_tiles_by_default', 'use_original_subview_size', 'use_alloca', 'alignment = 32')}}}"
         " : (H) -> H",
+        _step(f"{_S}.tile_reduction_using_forall %op by {rng.choice(['num_threads', 'tile_sizes'])} = {reduction}", 4),
+        _step(
+            f"{_S}.pack_greedily %op matmul_packed_sizes = {rng.sample([0, 2, 3, 4], 3)}"
+            f" matmul_inner_dims_order = {rng.sample(range(3), 3)}"
+        ),
+        _step(f"{_S}.{rng.choice(['scalarize', 'flatten_elementwise', 'convert_to_loops'])} %op"),
+        f"%r:2 = {_S}.bufferize_to_allocation %op {{memory_space = 0"
+        + _options(rng, "bufferize_destination_only", "emit_dealloc", 'alloc_op = "memref.alloca"')
+        + _options(rng, f'memcpy_op = "{rng.choice(["memref.copy", "linalg.copy"])}"')
+        + "} : H",
+        f"%v = transform.get_operand %op[{rng.choice(operands)}] : (H) -> !transform.any_value\n"
+        f"%r = {_S}.promote_tensor to 1 %v : !transform.any_value",
+        *[_step(f"{_S}.convert_conv2d_to_img2col %op", 2), _step(f"{_S}.decompose %op")] * 2 * ("2d" in view.op.name),
         f"{_S}.vectorize %op : H",
         f"%t:2 = {_S}.tile_using_for %op tile_sizes [{size}] : (H) -> (H, H)\n"
         f"{_S}.vectorize %t#0 vector_sizes {[size, *[rng.choice([4, 9, 17])] * (count - 1)]} : H",
     ]
-    other = ("promote",) if view.on_tensors else (".pad", ".pack", "_reduction")
+    other = (
+        ("promote ", "convert_to_loops")
+        if view.on_tensors
+        else (".pad", ".pack", "_reduction", "_allocation", "_tensor")
+    )
     return rng.choice([step for step in steps if not any(name in step for name in other)])

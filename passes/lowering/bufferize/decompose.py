@@ -10,15 +10,15 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from gemmc.dialects.core import ir, views
-from gemmc.dialects.core.builder import array_of
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import projection
 from gemmc.dialects.core.table import RuleTable
-from gemmc.dialects.core.views import Layout
 from gemmc.passes.analysis.flow import MATERIALIZE, pass_on_zeroing
-from gemmc.passes.analysis.index import Index, Number, product_of
+from gemmc.passes.analysis.index import Index, Number
 from gemmc.passes.build import Build
+from gemmc.passes.reshaping import collapse, consecutive, expand
 from gemmc.passes.rewriting import copy_body, erase, replace, retype
+from gemmc.passes.transforms.layout.lower_pack import lower_pack, lower_unpack
 from gemmc.passes.transforms.softmax import decompose_softmax
 
 DECOMPOSITIONS = RuleTable[Callable[[Build, Operation], SSAValue | Sequence[SSAValue] | None]](
@@ -35,14 +35,16 @@ def decompose(root: Operation) -> None:
         decompose_op(op)
 
 
-def decompose_op(op: Operation) -> None:
-    rule = DECOMPOSITIONS.find(op)
-    if rule and op.results and ir.is_tensor(result := op.results[0]) and ir.is_array(result):
-        b = Build.before(op)
-        if made := rule(b, op):
-            values = [made] if isinstance(made, SSAValue) else made
-            pass_on_zeroing(op, values[0])
-            replace(op, [b.cast(value, type) for value, type in zip(values, op.result_types, strict=True)])
+def decompose_op(op: Operation) -> Sequence[SSAValue]:
+    """Returns what takes the place of its results, if the rule says."""
+    rule, b = DECOMPOSITIONS.find(op), Build.before(op) if op.parent else None
+    is_ranked_tensor = bool(op.results) and ir.is_tensor(op.results[0]) and ir.is_array(op.results[0])
+    if not (rule and b and is_ranked_tensor and (made := rule(b, op))):
+        return ()
+    values = [made] if isinstance(made, SSAValue) else made
+    pass_on_zeroing(op, values[0])
+    replace(op, [b.cast(value, type) for value, type in zip(values, op.result_types, strict=True)])
+    return values
 
 
 def private_copy(b: Build, tensor: SSAValue) -> SSAValue:
@@ -149,29 +151,6 @@ def _alloc_tensor(b: Build, op: Operation) -> SSAValue:
     return private_copy(b, copied[0]) if copied else b.value("tensor.empty", op.results[0].type, sizes)
 
 
-def _strips(layout: Layout) -> list[list[int]]:
-    """For each plain dimension, the packed dimensions that it is split into."""
-    rank = len(layout.order)
-    inner = {dim: [rank + at] for at, dim in enumerate(layout.dims)}
-    return [[layout.order.index(dim), *inner.get(dim, ())] for dim in range(rank)]
-
-
-def _regroup(b: Build, kind: str, tensor: SSAValue, strips: list[list[int]], sizes: Sequence[ir.Mixed]) -> SSAValue:
-    """Expand a tensor to these sizes, or collapse it from them, by groups as long as the strips."""
-    dims = iter(range(len(sizes)))
-    groups = [[next(dims) for _ in strip] for strip in strips]
-    if len(groups) == len(sizes):
-        return tensor
-    wide = ir.static_part(sizes)
-    narrow = [ir.DYNAMIC if ir.DYNAMIC in (parts := [wide[dim] for dim in group]) else prod(parts) for group in groups]
-    reassociation = array_of(map(array_of, groups))
-    tensor = b.cast(tensor, ir.tensor_type(narrow if kind == "expand" else wide, tensor))
-    if kind == "collapse":
-        return b.value("tensor.collapse_shape", ir.tensor_type(narrow, tensor), tensor, reassociation=reassociation)
-    operands, type = (tensor, ir.dynamic_part(sizes)), ir.tensor_type(wide, tensor)
-    return b.value("tensor.expand_shape", type, *operands, reassociation=reassociation, static_output_shape=wide)
-
-
 @DECOMPOSITIONS.on("tensor.reshape")
 def _reshape(b: Build, op: Operation) -> SSAValue | None:
     tensor, result = op.operands[0], op.results[0]
@@ -183,8 +162,8 @@ def _reshape(b: Build, op: Operation) -> SSAValue | None:
     if not ir.rank(tensor) or not sizes:  # One element, which has no dimension to regroup.
         only = b.value("tensor.extract", ir.element(tensor), tensor, [b.constant(0)] * ir.rank(tensor))
         return _filled(b, only, sizes)
-    flat = _regroup(b, "collapse", tensor, [list(range(ir.rank(tensor)))], b.sizes(tensor))
-    return _regroup(b, "expand", flat, [list(range(len(sizes)))], sizes)
+    flat = collapse(b, tensor, consecutive([ir.rank(tensor)]))
+    return expand(b, flat, consecutive([len(sizes)]), sizes)
 
 
 def listed_size(b: Build, reshape: Operation, dim: int) -> SSAValue:
@@ -193,31 +172,21 @@ def listed_size(b: Build, reshape: Operation, dim: int) -> SSAValue:
     return b.convert(b.value("tensor.extract", ir.element(listed), listed, [b.constant(dim)]), ir.INDEX)
 
 
-@DECOMPOSITIONS.on("linalg.pack")
-def _pack(b: Build, op: Operation) -> SSAValue:
-    layout = Layout.of(op)
-    strips, sizes, plain = _strips(layout), b.sizes(layout.packed), layout.plain
-    padded = [product_of(sizes[dim] for dim in strip) for strip in strips]
-    if layout.padding and padded != Index.sizes(plain):
-        plain = _place(b, plain, _filled(b, layout.padding, padded), [0] * len(padded))
-    order = [dim for strip in strips for dim in strip]
-    expanded = _regroup(b, "expand", plain, strips, [sizes[dim] for dim in order])
-    permutation = [order.index(dim) for dim in range(len(order))]
-    return b.linalg("linalg.transpose", [expanded], [layout.packed], permutation=permutation).results[0]
-
-
-@DECOMPOSITIONS.on("linalg.unpack")
-def _unpack(b: Build, op: Operation) -> SSAValue:
-    layout = Layout.of(op)
-    strips, sizes = _strips(layout), b.sizes(layout.packed)
-    order = [dim for strip in strips for dim in strip]
-    sizes = [sizes[dim] for dim in order]
-    transposed = b.linalg("linalg.transpose", [layout.packed], [b.empty(sizes, layout.packed)], permutation=order)
-    padded = _regroup(b, "collapse", transposed.results[0], strips, sizes)
-    part = b.slice(padded, [0] * len(strips), b.sizes(layout.plain))
-    return b.linalg("linalg.copy", [part], [layout.plain]).results[0]
-
-
 @DECOMPOSITIONS.on("ub.poison")
 def _poison(b: Build, op: Operation) -> SSAValue:
     return b.empty([max(0, size) for size in ir.shape(op.results[0])], op.results[0])
+
+
+@DECOMPOSITIONS.on("linalg.pack")
+def _pack(b: Build, op: Operation) -> None:
+    pad = lower_pack(op)[0]
+    assert pad is not None
+    if any(width != 0 for width in views.padding_widths(pad)[1]):
+        decompose_op(pad)
+    else:
+        replace(pad, [Build.before(pad).cast(pad.operands[0], pad.results[0].type)])
+
+
+@DECOMPOSITIONS.on("linalg.unpack")
+def _unpack(b: Build, op: Operation) -> None:
+    lower_unpack(op)

@@ -8,8 +8,11 @@ from xdsl.ir import Operation
 
 from gemmc.dialects.core import ir
 from gemmc.errors import Diagnostic, report
+from gemmc.passes.analysis.overlap import may_overlap
 from gemmc.passes.base import Pass
+from gemmc.passes.build import Build
 from gemmc.passes.lowering.bufferize import bufferize
+from gemmc.passes.rewriting import replace
 from gemmc.passes.transform_dialect.state import STEPS, Results, State
 
 LAYOUTS = ("infer-layout-map", "identity-layout-map", "fully-dynamic-layout-map")
@@ -60,4 +63,7 @@ def _bufferize_step(state: State, step: Operation) -> Results:
         one_shot_bufferize(
             op, ir.flag(step, "bufferize_function_boundaries"), layout, ir.flag(step, "test_analysis_only")
         )
+        for copy in ir.walk(op, "memref.copy") if ir.word(step, "memcpy_op", "") == "linalg.copy" else ():
+            if all(map(ir.is_array, copy.operands)) and not may_overlap(*copy.operands):
+                replace(copy, Build.before(copy).linalg("linalg.copy", copy.operands[:1], copy.operands[1:]).results)
     return [state.targets(step)]

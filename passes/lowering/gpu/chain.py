@@ -19,10 +19,10 @@ from gemmc.dialects.core.structured import Combiner, Structured, projected_dims,
 from gemmc.dialects.gpu import types as gpu
 from gemmc.passes.analysis.effects import is_pure, may_alias
 from gemmc.passes.analysis.index import Index
+from gemmc.passes.analysis.loops import extent
 from gemmc.passes.analysis.overlap import overlap
 from gemmc.passes.graph.groups import output_loops
 from gemmc.passes.lowering.gpu.build import KernelBuild
-from gemmc.passes.transforms.cut import extent
 
 Point = Mapping[int, Index]
 """A value for each of some loops of an op."""

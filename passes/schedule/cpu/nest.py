@@ -10,10 +10,10 @@ from xdsl.ir import Operation
 from gemmc.dialects.core.structured import Structured, plain_dims
 from gemmc.limits import SUM_BLOCK
 from gemmc.passes.analysis.bounds import at_most, highest
+from gemmc.passes.analysis.loops import extent
 from gemmc.passes.graph.groups import Group, output_loops
 from gemmc.passes.schedule.cpu.plan import PREFETCH, CpuPlan, Packing
 from gemmc.passes.schedule.script import Script, registered_pass
-from gemmc.passes.transforms.cut import extent
 from gemmc.passes.transforms.tile import LONGER, TASKS
 from gemmc.passes.transforms.vectorize.structured import ALONG
 

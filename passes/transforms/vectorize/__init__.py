@@ -21,12 +21,13 @@ from gemmc.dialects.core.structured import Structured, structured_ops
 from gemmc.errors import Error
 from gemmc.limits import MAX_LANES
 from gemmc.passes.analysis.bounds import at_most, highest
+from gemmc.passes.analysis.loops import extent
 from gemmc.passes.base import Pass
 from gemmc.passes.canonicalize import canonicalize
 from gemmc.passes.rewriting import replace
 from gemmc.passes.transform_dialect.arguments import require_fixed, static_sizes
 from gemmc.passes.transform_dialect.state import STEPS, Results, State
-from gemmc.passes.transforms.cut import cut_refusal, describe_loops, extent, is_reorderable, overlap_refusal
+from gemmc.passes.transforms.cut import cut_refusal, describe_loops, is_reorderable, overlap_refusal
 from gemmc.passes.transforms.tile import tile_using_for
 from gemmc.passes.transforms.vectorize.layouts import LAYOUT_OPS, vectorize_layout
 from gemmc.passes.transforms.vectorize.structured import Vectorizer, body_refusal, is_single, used_loops
@@ -34,8 +35,11 @@ from gemmc.passes.transforms.vectorize.structured import Vectorizer, body_refusa
 _UNTILED_LANES = 1 << 12
 
 
-def vectorize(op: Operation, sizes: Sequence[int] = ()) -> None:
-    """Use vectors of these sizes, one for each loop, or else of the largest size that each loop can have."""
+def vectorize(op: Operation, sizes: Sequence[int] = (), contracts: bool = True) -> None:
+    """Use vectors of these sizes, one for each loop, or else of the largest size that each loop can have.
+
+    Unless `contracts`, a contraction becomes a product and a vector.multi_reduction.
+    """
     if ir.is_a(op, *LAYOUT_OPS):
         vectorize_layout(op, sizes)
         return
@@ -49,10 +53,10 @@ def vectorize(op: Operation, sizes: Sequence[int] = ()) -> None:
         return
     steps = [0 if at_most(size, lanes) else lanes for size, lanes in zip(extents, sizes, strict=True)]
     view = Structured.of(tile_using_for(op, steps).op)
-    replace(view.op, Vectorizer(view, sizes).results())
+    replace(view.op, Vectorizer(view, sizes).results(contracts))
 
 
-def vectorize_all(root: Operation, vector_bytes: int | None = None) -> None:
+def vectorize_all(root: Operation, vector_bytes: int | None = None, contracts: bool = True) -> None:
     """Vectorize each structured op that can be. Given a vector width, tile those first that are too large for that."""
     for op in structured_ops(root):
         view = Structured.of(op)
@@ -65,7 +69,7 @@ def vectorize_all(root: Operation, vector_bytes: int | None = None) -> None:
                 order = (*view.parallels, *view.reductions)
                 vectorize(tile_using_for(op, steps, order).op, steps)
         elif not vectorize_refusal(view):
-            vectorize(op)
+            vectorize(op, contracts=contracts)
 
 
 def vectorize_refusal(view: Structured, sizes: Sequence[int] = ()) -> Error | None:
@@ -85,6 +89,16 @@ def vectorize_refusal(view: Structured, sizes: Sequence[int] = ()) -> Error | No
     if not is_reorderable(view) and not all(is_single(view, loop, lanes[loop]) for loop in view.reductions):
         return ir.error(op, f"cannot vectorize a reduction of {op.name} that is not a sum, product, min or max")
     return overlap_refusal(view) or body_refusal(view)
+
+
+def fold_extensions(contract: Operation) -> bool:
+    """Have a vector.contract widen its factors itself, if both were widened alike to its accumulator's element."""
+    casts = [cast for factor in contract.operands[:2] if (cast := ir.definer(factor, "arith.extf", "arith.extsi"))]
+    narrow = {ir.element(cast.operands[0]) for cast in casts}
+    if len(casts) != 2 or len(narrow) != 1 or ir.element(contract.operands[0]) != ir.element(contract.results[0]):
+        return False
+    contract.set_operands([*(cast.operands[0] for cast in casts), contract.operands[2]])
+    return True
 
 
 @dataclass(frozen=True)
@@ -109,7 +123,9 @@ def _vectorize_children_step(state: State, step: Operation) -> Results:
     for op in state.targets(step):
         if op.name not in ("builtin.module", "func.func"):
             raise ir.error(op, f"this step applies to a function or a module, not to {op.name}; use get_parent_op")
-        vectorize_all(op)
+        vectorize_all(op, contracts=not ir.flag(step, "disable_multi_reduction_to_contract_patterns"))
+        for contract in ir.walk(op, "vector.contract") if ir.flag(step, "fold_type_extensions_into_contract") else ():
+            fold_extensions(contract)
         for other in ir.walk(op, *LAYOUT_OPS) if ir.flag(step, "vectorize_padding") else ():
             with suppress(Error):
                 vectorize_layout(other)

@@ -17,9 +17,9 @@ from gemmc.dialects.vector.syntax import IteratorTypeAttr, kind_attribute
 from gemmc.errors import Error
 from gemmc.passes.analysis.bounds import at_most
 from gemmc.passes.analysis.index import Index, map_results
+from gemmc.passes.analysis.loops import extent
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import retype
-from gemmc.passes.transforms.cut import extent
 from gemmc.passes.transforms.vectorize.windows import is_window, read_window
 
 ALONG = "gemmc.vectors_along"
@@ -105,9 +105,9 @@ class Vectorizer:
         self._shape = [sizes[loop] for loop in self.axes]
         self.values: dict[SSAValue, SSAValue] = {}
 
-    def results(self) -> list[SSAValue]:
+    def results(self, contracts: bool) -> list[SSAValue]:
         view = self.view
-        if is_contraction(view):
+        if contracts and is_contraction(view):
             vectors = [self._contract()]
         elif all(is_single(view, loop, self.sizes[loop]) for loop in view.reductions):
             vectors = [self._narrow(self._vector(value), output) for output, value in enumerate(view.yielded)]

@@ -12,8 +12,8 @@ from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
 
 from gemmc.dialects.core import ir
+from gemmc.passes.analysis.loops import coefficient
 from gemmc.passes.build import Build
-from gemmc.passes.transforms.cut import coefficient
 
 
 def is_window(map: AffineMap) -> bool:

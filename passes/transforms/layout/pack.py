@@ -19,10 +19,11 @@ from gemmc.dialects.core.ir import Mixed
 from gemmc.dialects.core.structured import Structured, plain_dims
 from gemmc.passes.analysis.bounds import divides
 from gemmc.passes.analysis.index import Index
+from gemmc.passes.analysis.loops import extent
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace
 from gemmc.passes.transform_dialect.state import STEPS, Results, State
-from gemmc.passes.transforms.cut import describe_loops, extent, is_reorderable, require_plain, require_tensors
+from gemmc.passes.transforms.cut import describe_loops, is_reorderable, require_plain, require_tensors
 from gemmc.passes.transforms.domain import domain_of
 from gemmc.passes.transforms.generalize import generic_like, renumber_indices
 from gemmc.passes.transforms.tile import tile_steps
@@ -39,9 +40,7 @@ class Packed:
 def pack(op: Operation, sizes: Sequence[Mixed]) -> Packed:
     """Block each loop by its size; 0 leaves a loop alone."""
     view = Structured.of(op)
-    steps = _check(view, sizes)
-    ragged = [loop for loop, n in steps.items() if not (isinstance(n, int) and divides(n, extent(view, loop)))]
-    require_widen(view, ragged)
+    steps, ragged = require_pack(view, sizes)
     view = widen(view, ragged, [0] * len(view.operands))
 
     b, count = Build.before(view.op), len(view.loops) + len(steps)
@@ -55,10 +54,8 @@ def pack(op: Operation, sizes: Sequence[Mixed]) -> Packed:
             blocks = {dim: tiles[loop] for loop, dim in dims.items()}
             packs[number] = _pack(b, operands[number], blocks, padded=any(loop in ragged for loop in dims))
             operands[number] = packs[number].results[0]
-    reductions, first = (
-        [*view.reductions, *(inner[n].position for n in view.reductions if n in inner)],
-        len(view.inputs),
-    )
+    first = len(view.inputs)
+    reductions = [*view.reductions, *(inner[loop].position for loop in view.reductions if loop in inner)]
     packed = generic_like(b, view, operands[:first], operands[first:], maps, reductions)
     old_loops = list[AffineExpr](AffineDimExpr(loop) for loop in view.loops)
     for at, loop in enumerate(steps):
@@ -69,7 +66,8 @@ def pack(op: Operation, sizes: Sequence[Mixed]) -> Packed:
     return Packed(packed, list(packs.values()), list(unpacks.values()))
 
 
-def _check(view: Structured, sizes: Sequence[Mixed]) -> dict[int, Mixed]:
+def require_pack(view: Structured, sizes: Sequence[Mixed]) -> tuple[dict[int, Mixed], list[int]]:
+    """The loops to block with their sizes, and those of them that need padding."""
     op = view.op
     require_tensors(view, "pack")
     if len(sizes) != len(view.loops):
@@ -82,7 +80,9 @@ def _check(view: Structured, sizes: Sequence[Mixed]) -> dict[int, Mixed]:
         if loop in view.reductions[:-1] and not is_reorderable(view):
             problem = f"packing {name} would reorder a reduction whose body is not a sum, product, min or max"
             raise ir.error(op, f"{problem}; give it size 0")
-    return steps
+    ragged = [loop for loop, n in steps.items() if not (isinstance(n, int) and divides(n, extent(view, loop)))]
+    require_widen(view, ragged)
+    return steps, ragged
 
 
 def _pack(b: Build, tensor: SSAValue, blocks: dict[int, Mixed], padded: bool) -> Operation:

@@ -18,7 +18,7 @@ from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace, split_loop
 from gemmc.passes.transform_dialect.arguments import innermost_targets
 from gemmc.passes.transform_dialect.state import STEPS, Results, State, columns
-from gemmc.passes.transforms.licm import require_loop
+from gemmc.passes.transforms.loops.licm import require_loop
 
 
 def peel(loop: Operation, front: bool = False) -> tuple[Operation, Operation | None]:

@@ -17,10 +17,11 @@ from gemmc.dialects.core.structured import Structured, plain_dims
 from gemmc.passes.analysis.bounds import all_equal, at_most, highest
 from gemmc.passes.analysis.effects import is_pure
 from gemmc.passes.analysis.index import Index
+from gemmc.passes.analysis.loops import extent
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import erase
 from gemmc.passes.transform_dialect.state import STEPS, Misuse, Results, State
-from gemmc.passes.transforms.cut import extent, overlap_refusal, with_operands
+from gemmc.passes.transforms.cut import overlap_refusal, with_operands
 from gemmc.passes.transforms.widen import require_widen, widen
 
 

@@ -19,7 +19,7 @@ from gemmc.passes.analysis.index import Index
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import Mapping, erase, replace
-from gemmc.passes.transforms.licm import require_loop
+from gemmc.passes.transforms.loops.licm import require_loop
 
 
 def branch_on_size(loop: Operation, sizes: Sequence[int]) -> None:

@@ -24,7 +24,7 @@ from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import erase, move, wrap
 from gemmc.passes.transforms.cut import require_positive
-from gemmc.passes.transforms.licm import require_loop
+from gemmc.passes.transforms.loops.licm import require_loop
 
 
 def block_sum(loop: Operation, size: int) -> None:

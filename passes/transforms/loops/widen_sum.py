@@ -20,7 +20,7 @@ from gemmc.dialects.vector.rules import iteration_shape
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import carry, drop_carried, erase_if_dead
-from gemmc.passes.transforms.licm import require_loop
+from gemmc.passes.transforms.loops.licm import require_loop
 
 
 def widen_sum(loop: Operation) -> None:

@@ -24,7 +24,7 @@ from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import carry, drop_carried, move
 from gemmc.passes.transform_dialect.state import STEPS, Results, State
-from gemmc.passes.transforms.licm import licm
+from gemmc.passes.transforms.loops.licm import licm
 
 _WRITE_OF = {"vector.transfer_read": "vector.transfer_write", "tensor.extract_slice": "tensor.insert_slice"}
 

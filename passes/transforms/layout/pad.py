@@ -22,11 +22,12 @@ from gemmc.errors import Error
 from gemmc.passes.analysis.bounds import at_most, highest
 from gemmc.passes.analysis.flow import MATERIALIZE
 from gemmc.passes.analysis.index import Index
+from gemmc.passes.analysis.loops import extent
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import replace
 from gemmc.passes.transform_dialect.arguments import marked, static_sizes
 from gemmc.passes.transform_dialect.state import STEPS, Results, State, columns
-from gemmc.passes.transforms.cut import extent, require_loop, require_positive, require_tensors, with_operands
+from gemmc.passes.transforms.cut import require_loop, require_positive, require_tensors, with_operands
 from gemmc.passes.transforms.widen import require_widen, widen
 
 _COPIES = (MATERIALIZE, "linalg.copy", "none")
@@ -65,7 +66,7 @@ def pad(
     b, operands = Build.before(view.op), []
     for number, (operand, map) in enumerate(zip(view.operands, view.maps, strict=True)):
         wanted = {dim: sizes[loop] for dim, loop in enumerate(plain_dims(map)) if loop in sizes}
-        operands.append(_pad(b, operand, wanted, values[number], number in nofold) if ir.rank(operand) else operand)
+        operands.append(pad_to(b, operand, wanted, values[number], number in nofold) if ir.rank(operand) else operand)
     padded = with_operands(b, view, operands)
     results, copies = [], []
     for result, output in zip(padded.results, view.outputs, strict=True):
@@ -96,7 +97,7 @@ def _padded_sizes(view: Structured, dims: Sequence[int], multiples: Sequence[int
     return sizes
 
 
-def _pad(b: Build, tensor: SSAValue, wanted: dict[int, Index], value: int | float, always: bool) -> SSAValue:
+def pad_to(b: Build, tensor: SSAValue, wanted: dict[int, Index], value: SSAValue | float, always: bool) -> SSAValue:
     shape, high = list(ir.shape(tensor)), list[ir.Mixed]([0] * ir.rank(tensor))
     for dim, size in wanted.items():
         shape[dim] = ir.DYNAMIC if size.static is None else size.static
@@ -105,7 +106,7 @@ def _pad(b: Build, tensor: SSAValue, wanted: dict[int, Index], value: int | floa
     if not always and all(width == 0 for width in high):
         return b.cast(tensor, type)
     block = Block(arg_types=[ir.INDEX] * len(shape))
-    b.inside(block).op("tensor.yield", b.constant(value, ir.element(tensor)))
+    b.inside(block).op("tensor.yield", value if isinstance(value, SSAValue) else b.constant(value, ir.element(tensor)))
     return b.op(
         "tensor.pad",
         *(tensor, (), ir.dynamic_part(high)),

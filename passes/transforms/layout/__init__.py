@@ -1,0 +1,1 @@
+"""The transforms that give operands another shape or place."""
