@@ -30,7 +30,9 @@ def box(op: Operation) -> None:
             problem = f"reaches index {max(offset, last) if last >= 0 else last} of dimension {dim}"
             require(op, offset < extent and 0 <= last < extent, f"{problem}, whose size is {extent}; shrink the slice")
     kept = view.kept_dims()
-    wanted = views.slice_type(view.whole, view.offsets, view.sizes, view.strides, kept or range(len(extents)))
+    wanted = views.slice_type(
+        view.whole, view.offsets, view.sizes, view.strides, range(len(extents)) if kept is None else kept
+    )
     fits = kept is not None and ir.element(view.part) == ir.element(view.whole)
     fits = fits and memory_space(view.part) == memory_space(view.whole)
     if fits and ir.is_memref(view.part):

@@ -7,7 +7,6 @@ read A[i, j] as 8x4                =>    [load A[i + r, j] for r < 8]
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Operation, SSAValue
@@ -98,7 +97,10 @@ def _row(b: Build, view: Transfer, row: int, arrays: Sequence[SSAValue]) -> Sequ
 def _by_rows(view: Transfer) -> bool:
     b, rows = Build.before(view.op), range(ir.shape(view.vector)[0])
     if view.padding is None:
-        return _finish(view.op, reduce(lambda arrays, row: _row(b, view, row, arrays), rows, tensors))
+        tensors: Sequence[SSAValue] = [view.array] if view.op.results else []
+        for row in rows:
+            tensors = _row(b, view, row, tensors)
+        return _finish(view.op, tensors)
     vector = b.like(0, view.vector)
     for row in rows:
         vector = b.insert_at(_row(b, view, row, ())[0], vector, row)

@@ -155,7 +155,7 @@ def with_operands(b: Build, view: Structured, operands: Sequence[SSAValue]) -> O
         regions=[view.op.regions[0].clone()],
     )
     op.location = view.op.location
-    for new, old in zip(op.results, view.op.results, strict=True):
+    for new, old in zip(op.results, view.op.results, strict=False):
         new.name_hint = old.name_hint
     return b.insert(op)
 

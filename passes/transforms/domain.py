@@ -18,7 +18,7 @@ from gemmc.dialects.core.structured import Structured
 from gemmc.dialects.core.table import RuleTable
 from gemmc.dialects.core.views import Layout
 from gemmc.errors import Error
-from gemmc.passes.analysis.bounds import divides
+from gemmc.passes.analysis.bounds import at_most, divides
 from gemmc.passes.analysis.effects import only_reads
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.analysis.loops import extent
@@ -119,7 +119,8 @@ class _Pack(Domain):
                 whole = Index.size(layout.plain, dim)
                 start = Index.leaf(b.minimum(start, whole))
                 length = Index.leaf(b.minimum(length, whole - start))
-            spans[dim] = Span(b.index(start), b.index(length))
+            is_idle = at_most(self.extent(loop), 0)  # The tile never runs, and its static sizes would not fit.
+            spans[dim] = Span(b.index(start), b.ssa(length) if is_idle else b.index(length))
         box = self._box(b, window, outputs[0])
         copy = self._copy(b, b.slice(layout.plain, *self._box(b, spans, layout.plain)), b.slice(outputs[0], *box))
         return Piece(copy, [box], copy.results)

@@ -70,6 +70,16 @@ class _Writer:
         self.values[name] = self.arguments[name] = value
         return name
 
+    def room(self, loops: str, element: str, odds: float = 0.05) -> str:
+        """An output that is overwritten: an argument, or an empty tensor."""
+        name = self.argument(loops, element, odds)
+        if self.container == "memref" or "?" in self.types[name] or self.rng.randrange(2):
+            return name
+        empty = f"%e{len(self.lines)}"
+        self.lines.append(f"{empty} = tensor.empty() : {self.types[name]}")
+        self.types[empty], self.values[empty] = self.types[name], self.values[name]
+        return empty
+
     def op(self, head: str, inputs: list[str], output: str, value: Array, tail: str = "", typed: bool = True) -> str:
         text = f"{head} ins({', '.join(inputs)} : {', '.join(self.types[name] for name in inputs)})"
         text += f" outs({output} : {self.types[output]}) {tail}"
@@ -84,10 +94,10 @@ class _Writer:
         if how == "transposed" and loops:
             source, order = self.argument(loops[::-1], element, 0), list(reversed(range(len(loops))))
             tail, value = f"permutation = {order}", self.values[source].T
-            return self.op("linalg.transpose", [source], self.argument(loops, element, 0), value, tail, typed=False)
+            return self.op("linalg.transpose", [source], self.room(loops, element, 0), value, tail, typed=False)
         if how == "converted":
             source = self.argument(loops, "i8")
-            return self.op("linalg.copy", [source], self.argument(loops, element), self.values[source])
+            return self.op("linalg.copy", [source], self.room(loops, element), self.values[source])
         return self.argument(loops, element)
 
     def scalar(self, number: int, element: str) -> str:
@@ -121,7 +131,8 @@ class _Writer:
         """Of a value whose first dimensions are dynamic where these of the source are."""
         *sizes, element = self.types[source].removeprefix("tensor<").split("x")
         dynamic = [at for at, dim in enumerate(dims) if sizes[dim] == "?"]
-        return f"tensor<{''.join('?x' if at in dynamic else f'{n}x' for at, n in enumerate(self.values[name].shape))}{element}"
+        shape = "".join("?x" if at in dynamic else f"{n}x" for at, n in enumerate(self.values[name].shape))
+        return f"tensor<{shape}{element}"
 
     def packed(self, source: str) -> str:
         """One dimension is cut into blocks, which are padded, and the outer ones are permuted."""
@@ -135,7 +146,8 @@ class _Writer:
         self.values["%packed"], self.arguments["%room"] = value, np.zeros_like(value)
         type = self.types["%packed"] = self.types["%room"] = self._type("%packed", source, order)
         element = type.rpartition("x")[2][:-1]
-        head = f"%packed = linalg.pack {source} padding_value({self.scalar(1, element)} : {element}) outer_dims_perm = {order}"
+        padding = f"padding_value({self.scalar(1, element)} : {element})"
+        head = f"%packed = linalg.pack {source} {padding} outer_dims_perm = {order}"
         self.lines.append(
             f"{head} inner_dims_pos = [{dim}] inner_tiles = [{tile}] into %room : {self.types[source]} -> {type}"
         )

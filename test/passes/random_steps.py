@@ -56,6 +56,8 @@ def random_step(rng: Random, module: Operation) -> str:
     )
     if kind == "function":
         return _mark(rng.choice(ir.functions(module)), "op") + _on_function(rng)
+    if kind == "op" and rng.randrange(5) == 4:
+        return _recipe(rng, module, Structured.of(rng.choice(ops)))
     if kind == "other":
         return _on_other(rng, rng.choice(others))
     if kind == "loop":
@@ -111,6 +113,53 @@ def _on_function(rng: Random) -> str:
             f"transform.apply_patterns to %op {{\n{patterns}}} : H",
         ]
     )
+
+
+def _recipe(rng: Random, module: Operation, view: Structured) -> str:
+    """Steps that seldom apply by chance, after those that prepare for them."""
+    count, size = len(view.loops), rng.randint(2, 3)
+
+    def tiled(sizes: list[int]) -> str:
+        return (
+            _step(f"{_S}.tile_using_for %op tile_sizes {sizes}", 1 + sum(map(bool, sizes))).replace("%r", "%t") + "\n"
+        )
+
+    def passes(*names: str) -> str:
+        lines = [f'%f0 = {_S}.match ops{{["func.func"]}} in %root : (H) -> H']
+        for at, name in enumerate(names):
+            lines.append(f'%f{at + 1} = transform.apply_registered_pass "{name} to %f{at} : (H) -> H')
+        return "\n".join(lines) + "\n"
+
+    def each(name: str, step: str) -> str:
+        loop = "transform.foreach %all : H {\n^bb0(%one: H):\n"
+        loop += "transform.sequence %one : H failures(suppress) {\n^bb1(%x: H):"
+        return f'%all = {_S}.match ops{{["{name}"]}} in %root : (H) -> H\n{loop}\n{step}\n}}\n}}'
+
+    bufferize, jam = 'bufferize"', f"transform.loop.unroll_and_jam %x {{factor = {size}}} : H"
+    pipeline = _step(f"transform.loop.pipeline %x {{read_latency = {size - 1}}}")
+    padded = tiled([size] * count) + (
+        f"%p:3 = {_S}.pad %t#0 {{padding_dimensions = {[*view.loops]}, nofold_flags = [1, 1]}} : (H) -> (H, H, H)\n"
+    )
+    recipes = [
+        padded + each("tensor.pad", _step(f"{_S}.hoist_pad %x by {rng.randint(1, count + 1)} loops")),
+        padded + passes(bufferize) + each("memref.alloc", _step("transform.memref.multibuffer %x {factor = 2}")),
+        tiled([int(name in "hr") for name in view.loop_names]) + _step(f"{_S}.decompose %t#0"),
+        tiled([size] * count) + f"{_S}.vectorize %t#0 : H\n" + each("scf.for", pipeline),
+        passes('linalg-generalize-named-ops"', 'linalg-fuse-elementwise-ops"', 'linalg-fold-unit-extent-dims"'),
+        passes(
+            bufferize,
+            'convert-linalg-to-affine-loops"',
+            rng.choice([name for name in _PASSES if name.startswith("affine")]),
+        ),
+        passes(bufferize, 'convert-linalg-to-affine-loops"') + each("affine.for", jam),
+        passes(bufferize, 'convert-linalg-to-loops"') + each("scf.for", rng.choice([jam, pipeline])),
+    ]
+    if siblings := [op for op in structured_ops(module) if op.parent is view.op.parent and op is not view.op]:
+        forall = f"{_S}.tile_using_forall {{}} num_threads [{size}] : (H) -> (H, H)\n"
+        steps = f"%a:2 = {forall.format('%op')}%b:2 = {forall.format('%loop')}"
+        fuse = "%r = transform.loop.fuse_sibling %a#1 into %b#1 : (H, H) -> H"
+        recipes += [_mark(rng.choice(siblings), "loop") + steps + fuse] * 3
+    return _mark(view.op, "op") + rng.choice(recipes)
 
 
 def _on_other(rng: Random, op: Operation) -> str:
