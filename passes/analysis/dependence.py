@@ -6,6 +6,7 @@ They are if each has a band of its own in every memref that the loop writes, as 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import product
 
 from xdsl.ir import Operation, SSAValue
 
@@ -27,12 +28,11 @@ def is_parallel(variable: SSAValue, step: Number, scope: Operation) -> bool:
     touches = touched(scope)
     if touches is None:
         return False
-    bands = [_bands(op, memref, variable, step, scope) for op, memref, _ in touches]
-    for (_, first, writes), own in zip(touches, bands, strict=True):
-        for (_, second, _), other in zip(touches, bands, strict=True):
-            if writes and may_alias(first, second) and not own & other:
-                return False
-    return True
+    kinds = {
+        (root(memref), writes, frozenset(_bands(op, memref, variable, step, scope))) for op, memref, writes in touches
+    }
+    pairs = product(kinds, kinds)
+    return all(not writes or own & other or not may_alias(a, b) for (a, writes, own), (b, _, other) in pairs)
 
 
 def touched(scope: Operation) -> list[tuple[Operation, SSAValue, bool]] | None:

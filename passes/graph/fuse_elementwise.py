@@ -52,6 +52,8 @@ def fusable_producer(view: Structured, number: int) -> Structured | None:
     producer = Structured.of(op)
     if producer.reductions or projected_dims(producer.maps[-1]) is None:
         return None
+    if None in map(projected_dims, producer.maps) and projected_dims(view.maps[number]) is None:
+        return None  # A window could turn into a plain loop, which would have to be as long as its dimension.
     inputs = inputs_of(view)
     inputs[number : number + 1] = _moved_inputs(producer, view.maps[number])
     return producer if _gives_all_sizes(view, inputs) else None

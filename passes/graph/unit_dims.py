@@ -19,7 +19,9 @@ from gemmc.dialects.core.ir import Mixed
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured
 from gemmc.dialects.linalg.syntax import iterator_types
+from gemmc.passes.analysis.bounds import equal
 from gemmc.passes.analysis.index import Index
+from gemmc.passes.analysis.loops import extent
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.reshaping import collapse, expand
@@ -30,7 +32,7 @@ from gemmc.passes.transforms.generalize import renumber_indices, renumbered_maps
 def fold_unit_extent_dims(op: Operation, by_slices: bool = False) -> bool:
     """The operands lose their dimensions by a reshape, or else by a slice. The op keeps its identity."""
     view = Structured.of(op)
-    units = [loop for loop in view.loops if {ir.shape(view.operands[at])[dim] for at, dim in view.sources(loop)} == {1}]
+    units = _unit_loops(view)
     loops = [loop for loop in view.loops if loop not in units]
     old_loops = [AffineDimExpr(loops.index(loop)) if loop in loops else AffineConstantExpr(0) for loop in view.loops]
     maps = renumbered_maps(view.maps, old_loops, len(loops))
@@ -52,6 +54,18 @@ def fold_unit_extent_dims(op: Operation, by_slices: bool = False) -> bool:
         widen = partial(_widened, Build.after(op), view.operands[at], kept[at], by_slices)
         wrap(retype(result, op.operands[at].type), widen)
     return True
+
+
+def _unit_loops(view: Structured) -> set[int]:
+    """Less those that would leave a window's other loop alone in a dimension that is longer than it."""
+    units = {loop for loop in view.loops if {ir.shape(view.operands[at])[dim] for at, dim in view.sources(loop)} == {1}}
+    needed: set[int] = set()
+    for operand, map in zip(view.operands, view.maps, strict=True):
+        for expr, size in zip(map.results, Index.sizes(operand), strict=True):
+            others = expr.used_dims() - units
+            if len(others) == 1 and not equal(size, extent(view, min(others))):
+                needed |= expr.used_dims()
+    return units - needed
 
 
 def _groups(dims: Sequence[int], rank: int) -> list[range]:

@@ -154,6 +154,8 @@ def _recipe(rng: Random, module: Operation, view: Structured) -> str:
         passes(bufferize, 'convert-linalg-to-affine-loops"') + each("affine.for", jam),
         passes(bufferize, 'convert-linalg-to-loops"') + each("scf.for", rng.choice([jam, pipeline])),
     ]
+    if count > 4:  # Those would make thousands of copies.
+        recipes = [recipe for recipe in recipes if jam not in recipe]
     if siblings := [op for op in structured_ops(module) if op.parent is view.op.parent and op is not view.op]:
         forall = f"{_S}.tile_using_forall {{}} num_threads [{size}] : (H) -> (H, H)\n"
         steps = f"%a:2 = {forall.format('%op')}%b:2 = {forall.format('%loop')}"
