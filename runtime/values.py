@@ -33,15 +33,15 @@ def rounded_to_odd(nearest: Any, error: Any) -> Any:
 
 
 def rounded(value: Any, dtype: np.dtype[Any]) -> Any:
-    """Floats as another float type, rounded once. Left to itself, bf16 rounds to f32 first."""
-    if dtype.itemsize == 2 and value.dtype != np.float32:
+    """Floats as another float type, rounded once. Left to itself, ml_dtypes rounds to f32 first."""
+    if dtype.itemsize <= 2 and value.dtype != np.float32:
         value = value.astype(np.float64)
         value = rounded_to_odd(single := value.astype(np.float32), value - single)
     return value.astype(dtype)
 
 
 def parse_value(text: str, element: str | None = None) -> Array:
-    """The array that `text` spells or names. `element` is the type of a bare scalar, and of a file of raw bf16."""
+    """The array that `text` spells or names. `element` is the type of a bare scalar, and of a file of raw bytes."""
     if text.lstrip().startswith("@"):
         return _load(Path(text.lstrip()[1:]), element)
     try:
@@ -72,7 +72,7 @@ def _read(text: str, element: str | None) -> Array:
             raise Error(f"a ']' is missing at column {len(text.rstrip()) + 1}") from None
         found = re.findall(r"[^\s,\[\]]+|.", text[error.pos_in_stream :])[0]
         raise Error(f"unexpected {_excerpt(found)!r} at {_column(error)}; {_EXAMPLE}") from None
-    if items and getattr(items[0], "type", None) == "TYPE":
+    if items and getattr(items[0], "type", None) in ("TYPE", "SHAPE"):
         sizes, element = _type(items.pop(0))
     elif not items:
         raise Error(f"it is empty; {_EXAMPLE}")
@@ -82,18 +82,25 @@ def _read(text: str, element: str | None) -> Array:
         raise Error(f"its type is unknown; put one first, as in f32={items[0]}")
     else:
         sizes = ()
-    dtype, count = dtypes.dtype(element), math.prod(sizes)
+    dtype, count = dtypes.dtype(_signless(element)), math.prod(sizes)
     if all(isinstance(item, str) for item in items):
-        if len(items) not in (1, count):
+        if len(items) not in (0, 1, count):
             raise Error(f"it has {len(items)} numbers, but its shape needs {count}, or 1 to repeat")
     else:
         items = _flattened(items, sizes)
     with np.errstate(all="ignore"):
-        flat = _integers(items, element) if dtype.kind in "bi" else _floats(items, element)
+        flat = _integers(items, element) if _signless(element).startswith("i") else _floats(items, element)
     try:
+        if not items:
+            return np.zeros(sizes, dtype)
         return flat.reshape(sizes) if len(flat) == count else np.full(sizes, flat[0], dtype)
     except MemoryError:
         raise Error(f"there is not enough memory for {count} elements; use a smaller shape") from None
+
+
+def _signless(element: str) -> str:
+    """IREE's si32 and ui32 are both i32 to a program, whose ops say how to read the bits."""
+    return re.sub(r"^[su](?=i(4|8|16|32|64)$)", "", element)
 
 
 def _type(text: str) -> tuple[tuple[int, ...], str]:
@@ -135,15 +142,17 @@ def _exact(token: str) -> Decimal:
 
 
 def _integers(tokens: Sequence[str], element: str) -> Array:
-    dtype = dtypes.dtype(element)
-    least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    width = 64 if element == "index" else int(element.lstrip("siu"))
+    least = 0 if element == "i1" or element.startswith("u") else -(2 ** (width - 1))
+    most = least + 2**width - 1
     numbers = list(map(_exact, tokens))
     for token, number in zip(tokens, numbers, strict=True):
         if not number.is_finite() or number != number.to_integral_value():
             raise Error(f"{_excerpt(token)} at {_column(token)} is not a whole number, as {element} needs")
         if not least <= number <= most:
             raise Error(f"{_excerpt(token)} at {_column(token)} is out of range: {element} holds {least} to {most}")
-    return np.array(list(map(int, numbers)), dtype)
+    wide = np.array(list(map(int, numbers)), np.int64 if least else np.uint64)
+    return wide.astype(dtypes.dtype(_signless(element)))
 
 
 def _floats(tokens: Sequence[str], element: str) -> Array:
@@ -152,18 +161,23 @@ def _floats(tokens: Sequence[str], element: str) -> Array:
     if dtype != np.float64:
         errors = [float(number.compare(Decimal(near))) for number, near in zip(numbers, result.tolist(), strict=True)]
         result = rounded(rounded_to_odd(result, np.array(errors)), dtype)
-    for position in np.flatnonzero(np.isinf(result)).tolist():
-        if numbers[position].is_finite():
-            token = tokens[position]
+    for position in np.flatnonzero(~np.isfinite(result)).tolist():
+        number, token = numbers[position], tokens[position]
+        if number.is_finite() or (number.is_infinite() and np.isnan(result[position])):
+            instead = abs(float(result[position]))  # Most f8 types have no infinity.
             raise Error(
-                f"{_excerpt(token)} at {_column(token)} is out of range for {element}; write inf if you mean it"
+                f"{_excerpt(token)} at {_column(token)} is out of range for {element}; write {instead} if you mean it"
             )
     return result
 
 
+def _is_integer(number: Any) -> bool:
+    return number.dtype.kind == "u" or dtypes.element_of(number.dtype).startswith("i")
+
+
 def printf_text(number: Any) -> str:
     """A NumPy scalar as C's %d or %g shows it."""
-    if number.dtype.kind in "biu":
+    if _is_integer(number):
         return str(int(number))
     return "-nan" if np.isnan(number) and np.signbit(number) else f"{float(number):g}"
 
@@ -181,9 +195,9 @@ def format_value(value: object, number_text: Callable[[Any], str] | None = None)
 
 
 def _number_text(number: Any) -> str:
-    if number.dtype.kind in "biu":
+    if _is_integer(number):
         return str(int(number))
-    if number.dtype.kind != "f" and np.isfinite(number):  # NumPy knows no shortest digits for bf16.
+    if not isinstance(number, np.floating) and np.isfinite(number):  # NumPy knows no shortest digits for ml_dtypes.
         return _number_text(np.float64(_shortest(number)))
     if not np.isfinite(number):
         return str(float(number))
@@ -209,7 +223,8 @@ def _load(path: Path, element: str | None) -> Array:
     except Exception as error:  # NumPy reports a damaged header or a short file with exceptions of many kinds.
         reason = _excerpt(str(error)) or type(error).__name__
         raise Error(f"cannot read {path} as a .npy file of numbers ({reason}); save it again with numpy.save") from None
-    if array.dtype == np.dtype("V2") and element == "bf16":  # The format has no name for bf16.
+    is_raw = array.dtype.kind == "V" and array.dtype.names is None  # The format has no names for ml_dtypes.
+    if is_raw and element and element in ("bf16", *dtypes.NARROW) and array.itemsize == dtypes.dtype(element).itemsize:
         return array.view(dtypes.dtype(element))
     if (found := dtypes.element_of(array.dtype)) not in dtypes.ELEMENTS:
         expected = f"; save it as {dtypes.dtype(element)}" if element else ""
@@ -218,9 +233,12 @@ def _load(path: Path, element: str | None) -> Array:
 
 
 def save_value(value: object, path: Path | str) -> None:
-    """Write a .npy file, under exactly this name."""
+    """Write a .npy file, under exactly this name. Types that NumPy lacks are written as raw bytes."""
+    array = np.asarray(value)
+    if dtypes.element_of(array.dtype) in dtypes.NARROW:
+        array = array.view("V1")
     try:
         with Path(path).expanduser().open("wb") as file:
-            np.save(file, np.asarray(value), allow_pickle=False)
+            np.save(file, array, allow_pickle=False)
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror or error}") from None

@@ -17,7 +17,7 @@ from gemmc.runtime.dtypes import Array
 
 
 def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
-    parser.add_argument("file", metavar="FILE", help="test cases as JSON with comments, or - for standard input")
+    parser.add_argument("file", metavar="FILE", help="test cases as a script or as JSON, or - for standard input")
     add_backend(parser)
     return parser.parse_args(words)
 

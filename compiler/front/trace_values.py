@@ -100,10 +100,7 @@ def _buffer(fields: Fields) -> Array:
             contents = fields.text("contents")
             if node.tag == "tag:yaml.org,2002:binary":
                 return _decoded(contents, array)
-            numbers = parse_value(f"{shape}{'i64' if unsigned else element}={contents}")
-            if unsigned and ((numbers < 0) | (numbers >> min(63, 8 * array.itemsize) > 0)).any():
-                raise Error(f"a number is out of range for u{element}")
-            return numbers.astype(array.dtype, copy=False)
+            return parse_value(f"{shape}{'u' if unsigned else ''}{element}={contents}")
     return array
 
 

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gemmc import Error
+from gemmc.runtime import dtypes
 from gemmc.runtime.dtypes import ELEMENTS, dtype
 from gemmc.runtime.values import format_value, parse_value, save_value
 
@@ -82,13 +83,16 @@ def test_text_reads_back_to_the_same_bits(array):
         ("2x2xf32=[1 2] 3 4", "'3' at column 15 stands where its shape needs a row"),
         ("2xf32=[1][2]", "column 7 stands where its shape needs a number"),
         ("2x3xf32=1 2 3", "3 numbers, but its shape needs 6"),
-        ("2xf32=", "0 numbers"),
+        ("2xui8=1 256", "ui8 holds 0 to 255"),
+        ("i4=8", "i4 holds -8 to 7"),
+        ("f8E4M3FN=500", "out of range for f8E4M3FN"),
+        ("f8E4M3FN=inf", "out of range for f8E4M3FN"),
         ("2xf32=[1 2", "']' is missing at column 11"),
         ("2xf32=1 2]", "unexpected ']' at column 10"),
         ("2xf32=1,,2", "unexpected ',' at column 9"),
         ("2xf32=1.5.5", "unexpected '1.5.5' at column 7"),
         ("2xf32=1-2", "unexpected '1-2' at column 7"),
-        ("2xf32", "unexpected '2xf32' at column 1"),
+        ("2xf32 1 2", "unexpected '2xf32' at column 1"),
         ("2xi8=1 128", "128 at column 8 is out of range: i8 holds -128 to 127"),
         ("i1=2", "i1 holds 0 to 1"),
         ("i64=1e999999999", "out of range"),
@@ -140,3 +144,28 @@ def test_bad_files_are_refused(tmp_path):
 def test_importing_loads_neither_parser():
     code = "import sys, gemmc.runtime.values; print(sorted({'lark', 'xdsl'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "same"),
+    [
+        ("2x2xf32=", "2x2xf32=0"),
+        ("2x2xf32", "2x2xf32=0"),
+        ("2xsi32=-1 7", "2xi32=-1 7"),
+        ("2xui8=255 7", "2xi8=-1 7"),
+        ("ui64=18446744073709551615", "i64=-1"),
+        ("2xui4=15 7", "2xi4=-1 7"),
+    ],
+)
+def test_irees_spellings(text, same):
+    assert format_value(parse_value(text)) == format_value(parse_value(same))
+
+
+@pytest.mark.parametrize("element", dtypes.NARROW)
+def test_every_narrow_value_reads_back(element, tmp_path):
+    every = np.arange(16 if element == "i4" else 256, dtype=np.uint8).view(dtypes.dtype(element))
+    every = every[~np.isnan(every.astype(np.float32))]
+    assert parse_value(format_value(every)).tobytes() == every.tobytes()
+    save_value(every, tmp_path / "a.npy")
+    loaded = parse_value(f"@{tmp_path / 'a.npy'}", element)
+    assert (loaded.dtype, loaded.tobytes()) == (every.dtype, every.tobytes())

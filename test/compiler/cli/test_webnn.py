@@ -103,3 +103,41 @@ def test_a_case_that_fails_does_not_stop_the_rest(cli: Cli, old: str, new: str, 
 def test_a_bad_file_is_refused(cli: Cli, old: str, new: str, place: str, cause: str) -> None:
     status, out, err = cli("webnn", "-", stdin=EXAMPLE.replace(old, new, 1))
     assert (status, out) == (1, "") and err.startswith(f"<stdin>:{place}: error: ") and cause in err
+
+
+SCRIPT = """'use strict';
+// MLOperand gemm(MLOperand a, MLOperand b, optional MLGemmOptions options = {});
+const tolerance = (graph) => { return {value: 1}; };
+const gemmTests = [{
+  'name': 'halves',
+  'graph': {
+    'inputs': {
+      'x': {'data': [1, 2, 3, 4], 'descriptor': {shape: [2, 2], dataType: 'float16'}},
+      'y': {'data': [1, 10], 'descriptor': {'dimensions': [1, 2], dataType: 'float16'}, 'constant': true},
+      'z': {'data': 0.5, 'descriptor': {shape: [], dataType: 'float16'}},
+    },
+    'operators': [{
+      'name': 'gemm', 'arguments': [{'a': 'x'}, {'b': 'y'}, {'options': {'c': 'z', 'bTranspose': true}}],
+      'outputs': 'out'
+    }],
+    'expectedOutputs': {'out': {'data': [21.5, 43.5], 'descriptor': {shape: [2, 1], dataType: 'float16'}}}
+  }
+}];
+if (navigator.ml) { run(gemmTests); }
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status", "message"),
+    [
+        ("", "", 0, "PASS halves"),
+        ("43.5", "45", 1, "FAIL halves: element [1, 0]"),
+        ("'b': 'y'", "'b': 'w'", 1, ":7:15: error: this object needs the key 'w'"),
+        ("'name': 'gemm'", "'name': 'matmul'", 1, ":12:19: error: the operator must be 'gemm'"),
+    ],
+)
+def test_a_script_of_graphs(cli, tmp_path, old, new, status, message):
+    (tmp_path / "gemm.js").write_text(SCRIPT.replace(old, new))
+    found, out, err = cli("webnn", str(tmp_path / "gemm.js"), "--backend=interp")
+    assert found == status
+    assert message in out + err
