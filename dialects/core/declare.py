@@ -67,4 +67,5 @@ class Declarations:
         classes = {op.name: op for op in stock.operations if not op.name.startswith(left_out)}
         for name, make in self._classes.items():
             classes[name] = make(classes.get(name))
-        return Dialect(self.name, list(classes.values()), [*stock.attributes, *self.attributes])
+        attributes = {attribute.name: attribute for attribute in (*stock.attributes, *self.attributes)}
+        return Dialect(self.name, list(classes.values()), list(attributes.values()))

@@ -5,7 +5,16 @@ from __future__ import annotations
 import re
 from io import StringIO
 
-from xdsl.dialects.builtin import AffineMapAttr, DenseIntOrFPElementsAttr, DenseResourceAttr, ModuleOp
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    ArrayAttr,
+    DenseIntOrFPElementsAttr,
+    DenseResourceAttr,
+    IntegerAttr,
+    MemRefType,
+    ModuleOp,
+    i64,
+)
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.printer import Printer
 
@@ -22,6 +31,9 @@ def to_text(op: Operation, generic: bool = False, debuginfo: bool = False) -> st
 
 
 class _Printer(Printer):
+    _elides_i64 = False
+    """As upstream, an i64 goes without its type in an array, and as a memory space."""
+
     def print_op(self, op: Operation) -> None:
         if isinstance(op, ModuleOp) and not (self.print_generic_format or self.print_debuginfo):
             self.print_string("module")
@@ -43,7 +55,9 @@ class _Printer(Printer):
         return super().print_ssa_value(value)
 
     def print_attribute(self, attribute: Attribute) -> None:
-        if isinstance(attribute, AffineMapAttr):
+        if self._elides_i64 and isinstance(attribute, IntegerAttr) and attribute.type == i64:
+            self.print_int(attribute.value.data)
+        elif isinstance(attribute, AffineMapAttr):
             self.print_string(f"affine_map<{map_text(attribute.data)}>")
         elif isinstance(attribute, DenseIntOrFPElementsAttr):
             syntax.write_elements(self, attribute)
@@ -53,4 +67,6 @@ class _Printer(Printer):
                 self.print_identifier_or_string_literal(attribute.resource_handle.data)
             syntax.write(self, " : ", attribute.type)
         else:
+            outer, self._elides_i64 = self._elides_i64, isinstance(attribute, ArrayAttr | MemRefType)
             super().print_attribute(attribute)
+            self._elides_i64 = outer

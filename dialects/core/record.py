@@ -154,8 +154,8 @@ class Record:
     """The attribute by which it names a function or a global, and the op that this must be."""
 
     def but(self, *traits: Trait, **facts: Any) -> Record:
-        """This record with more traits, and with these facts in place of its own."""
-        return replace(self, traits=(*self.traits, *traits), **facts)
+        """This record with more traits, which are narrower, and with these facts in place of its own."""
+        return replace(self, traits=(*traits, *self.traits), **facts)
 
     @cached_property
     def kinds(self) -> tuple[str, ...]:

@@ -85,7 +85,8 @@ def encode_float(b: Build, value: SSAValue, element: Attribute) -> SSAValue:
     bits = do.cast(size, integer)
     if not format.has_sign:  # Without a mantissa, a tie goes up.
         exponent = do.apply("shrui", do.apply("addi", bits, 1 << dropped - 1), dropped)
-        code = do.apply("minsi", do.apply("maxsi", do.apply("subi", exponent, bias - 127), 0), 0xFF)
+        code = do.apply("minsi", do.apply("subi", exponent, bias - 127), 0xFF)
+        code = do.where(do.test("olt", value, 1.5 * 2.0**-127), 0, code)
         return b.convert(do.where(do.test("ule", value, 0), 0xFF, code), builtin.i8)
     is_odd = do.apply("andi", do.apply("shrui", bits, dropped), 1)
     rounded = do.apply("shrui", do.apply("addi", do.apply("addi", bits, (1 << dropped - 1) - 1), is_odd), dropped)

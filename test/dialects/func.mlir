@@ -1,7 +1,7 @@
 // RUN: %round-trip
 module {
   func.func private @declared(f32 {llvm.noundef}, tensor<*xf32>) -> (f32 {gemmc.note = 1 : i32}) attributes {llvm.emit_c_interface}
-  func.func @attributes(%a: tensor<4xf32> {bufferization.writable = true}, %b: f32) -> (tensor<4xf32> {gemmc.note}, f32) attributes {no_inline, note = {a = [1 : i64, 2.000000e+00 : f64, "s", @f::@g], "b c" = array<i32: 1>, d = affine_set<(d0) : (d0 >= 0)>}} {
+  func.func @attributes(%a: tensor<4xf32> {bufferization.writable = true}, %b: f32) -> (tensor<4xf32> {gemmc.note}, f32) attributes {no_inline, note = {a = [1, 2.000000e+00 : f64, "s", @f::@g], "b c" = array<i32: 1>, d = affine_set<(d0) : (d0 >= 0)>}} {
     func.return %a, %b : tensor<4xf32>, f32
   }
   func.func @"gr\C3\B6\C3\9Fe \22 1"(%a: i8) -> i8 {

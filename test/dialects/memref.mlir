@@ -2,7 +2,7 @@
 module {
   func.func @memref(%m: memref<4x6xf32>, %d: memref<?x6xf32, strided<[?, 1], offset: ?>>, %s: memref<f32>, %b: memref<256xi8>, %u: memref<*xf32>, %i: index, %x: f32) {
     %0 = memref.alloc(%i) {alignment = 64 : i64} : memref<?x6xf32>
-    %1 = memref.alloc() {note} : memref<4xf32, 1 : i64>
+    %1 = memref.alloc() {note} : memref<4xf32, 1>
     %2 = memref.alloca(%i) {alignment = 64 : i64} : memref<?xvector<4xf32>>
     %3 = memref.alloca() : memref<f32>
     memref.dealloc %m : memref<4x6xf32>
@@ -25,12 +25,12 @@ module {
     %17, %18, %19, %20, %21, %22 = memref.extract_strided_metadata %d : memref<?x6xf32, strided<[?, 1], offset: ?>> -> memref<f32>, index, index, index, index, index
     %23, %24 = memref.extract_strided_metadata %s : memref<f32> -> memref<f32>, index
     %25 = memref.extract_aligned_pointer_as_index %m : memref<4x6xf32> -> index
-    %26 = memref.collapse_shape %m [[0 : i64, 1 : i64]] : memref<4x6xf32> into memref<24xf32>
-    %27 = memref.collapse_shape %d [[0 : i64, 1 : i64]] : memref<?x6xf32, strided<[?, 1], offset: ?>> into memref<?xf32, strided<[1], offset: ?>>
-    %28 = memref.expand_shape %m [[0 : i64], [1 : i64, 2 : i64]] output_shape [4, 2, 3] : memref<4x6xf32> into memref<4x2x3xf32>
-    %29 = memref.expand_shape %d [[0 : i64, 1 : i64], [2 : i64, 3 : i64]] output_shape [%i, 2, 2, 3] : memref<?x6xf32, strided<[?, 1], offset: ?>> into memref<?x2x2x3xf32, strided<[?, ?, 3, 1], offset: ?>>
+    %26 = memref.collapse_shape %m [[0, 1]] : memref<4x6xf32> into memref<24xf32>
+    %27 = memref.collapse_shape %d [[0, 1]] : memref<?x6xf32, strided<[?, 1], offset: ?>> into memref<?xf32, strided<[1], offset: ?>>
+    %28 = memref.expand_shape %m [[0], [1, 2]] output_shape [4, 2, 3] : memref<4x6xf32> into memref<4x2x3xf32>
+    %29 = memref.expand_shape %d [[0, 1], [2, 3]] output_shape [%i, 2, 2, 3] : memref<?x6xf32, strided<[?, 1], offset: ?>> into memref<?x2x2x3xf32, strided<[?, ?, 3, 1], offset: ?>>
     %30 = memref.assume_alignment %m, 64 : memref<4x6xf32>
-    %31 = memref.memory_space_cast %m : memref<4x6xf32> to memref<4x6xf32, 1 : i64>
+    %31 = memref.memory_space_cast %m : memref<4x6xf32> to memref<4x6xf32, 1>
     memref.prefetch %m[%i, %i], read, locality<3>, data : memref<4x6xf32>
     memref.alloca_scope {
       %a = memref.alloca() : memref<4xf32>

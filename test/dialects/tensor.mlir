@@ -22,8 +22,8 @@ module {
     %18 = tensor.from_elements %i : tensor<index>
     %19 = tensor.from_elements : tensor<0xf32>
     %20 = tensor.reshape %t(%h) : (tensor<4x6xf32>, tensor<2xindex>) -> tensor<?x?xf32>
-    %21 = tensor.collapse_shape %d [[0 : i64, 1 : i64]] : tensor<?x6xf32> into tensor<?xf32>
-    %22 = tensor.expand_shape %d [[0 : i64, 1 : i64], [2 : i64, 3 : i64]] output_shape [%i, 2, 2, 3] : tensor<?x6xf32> into tensor<?x2x2x3xf32>
+    %21 = tensor.collapse_shape %d [[0, 1]] : tensor<?x6xf32> into tensor<?xf32>
+    %22 = tensor.expand_shape %d [[0, 1], [2, 3]] output_shape [%i, 2, 2, 3] : tensor<?x6xf32> into tensor<?x2x2x3xf32>
     %23 = tensor.expand_shape %s [] output_shape [1, 1] {note} : tensor<f32> into tensor<1x1xf32>
     %24 = tensor.pad %t low[1, 0] high[0, 2] {
     ^bb0(%a: index, %b: index):

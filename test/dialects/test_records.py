@@ -17,6 +17,7 @@ from gemmc.passes.analysis import effects
 from gemmc.passes.lowering import guard
 from gemmc.passes.lowering.bufferize.convert import CONVERSIONS
 from gemmc.passes.lowering.bufferize.decompose import DECOMPOSITIONS
+from gemmc.passes.lowering.expand import EXPANSIONS
 from gemmc.runtime.interpreter import code
 
 PAYLOAD = [name for name in DIALECTS if name != "transform"]
@@ -41,7 +42,7 @@ def test_cuda_renders_or_refuses_each_op():
 
 def test_bufferization_converts_or_refuses_each_op_on_tensors():
     ops = [op for op in DECLARED if ON_TENSORS & RECORDS[op].kind_set and op not in NEVER_ON_TENSORS]
-    assert [op for op in ops if not (CONVERSIONS.entry(op) or DECOMPOSITIONS.entry(op))] == []
+    assert [op for op in ops if not any(table.entry(op) for table in (EXPANSIONS, CONVERSIONS, DECOMPOSITIONS))] == []
 
 
 def test_each_rule_is_for_some_op():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 import gemmc
 
@@ -27,6 +28,7 @@ def test_step_keeps_the_result(text: str, formula: str, backend: str) -> None:
     for name, sizes, element in re.findall(r"%([abc]): \w+<([\d?x]*)x(\w+)>[,)]", text):
         shape = [DYNAMIC_SIZE if size == "?" else int(size) for size in sizes.split("x")]
         arrays[name] = rng.integers(-4, 6, shape).astype(DTYPES[element])
-    expected = eval(formula, {"np": np, **arrays})
+    expected = eval(formula, {"np": np, "windows": sliding_window_view, **arrays})
     result = gemmc.compile(text, backend=backend)["f"](*arrays.values())
-    np.testing.assert_array_equal(arrays["c"] if result is None else result, expected)
+    tolerance = 1e-6 if re.search("exp|sin", formula) else 0
+    np.testing.assert_allclose(arrays["c"] if result is None else result, expected, rtol=tolerance)

@@ -1,7 +1,7 @@
 // RUN: not gemmc emit %s --target=c 2>&1 | filecheck %s
 
-func.func @address(%m: memref<4xf32>) -> index {
-  // CHECK: emit-invalid.mlir:5:{{[0-9]+}}: error: the C back end cannot run memref.extract_aligned
-  %p = memref.extract_aligned_pointer_as_index %m : memref<4xf32> -> index
-  return %p : index
+func.func @nothing() -> memref<4xf32> {
+  // CHECK: emit-invalid.mlir:5:{{[0-9]+}}: error: ub.poison of a memref is not supported
+  %p = ub.poison : memref<4xf32>
+  return %p : memref<4xf32>
 }

@@ -104,7 +104,7 @@ def test_arguments_and_results(replay: Replay, event: str, printed: str) -> None
         (call("m.floats", buffer("2", "f32", "contents: [1, 2]")), "10:13", "must be a single word or string"),
         (call("m.floats", buffer("2", "f32", "contents: !!binary AACAPw==")), "10:13", "have 4 bytes"),
         (call("m.floats", buffer("2", "f32", "contents: !!binary é")), "10:13", "not base64"),
-        (call("m.bytes", buffer("1x1", "ui8", "contents: 256")), "10:13", "out of range for ui8"),
+        (call("m.bytes", buffer("1x1", "ui8", "contents: 256")), "10:13", "ui8 holds 0 to 255"),
         (call("m.floats", buffer("2", "f32", IDENTITY)), "10:23", "rank 2, not 1"),
         (call("m.floats", buffer("2", "f32", RANDOM)), "10:23", "the seed must be"),
         (call("m.floats", buffer("2", "f32", "contents_generator: ones")), "10:23", "unknown generator"),

@@ -68,7 +68,7 @@ transform.sequence failures(propagate) {
 
 // -----
 
-// CHECK: memref.global "private" @b_panels_0 : memref<16x64x64xbf16, 3 {{.*}}alignment = 1024
+// CHECK: memref.global "private" @b_panels_0 : memref<16x64x64xbf16, 3>{{.*}}alignment = 1024
 // CHECK-LABEL: func.func @wgmma
 // CHECK-NOT: gpu.alloc
 // CHECK-COUNT-3: nvgpu.tma.create.descriptor {{.*}} swizzle = swizzle_128b
@@ -124,7 +124,7 @@ transform.sequence failures(propagate) {
 // The output has two tiles, so the sum has seven parts.
 // CHECK-LABEL: func.func @spread
 // CHECK: %[[PARTS:.*]] = gpu.alloc () : memref<7x40x30xf64>
-// CHECK: nvgpu.mma.sync{{.*}}mmaShape = [16 : i64, 8 : i64, 4 : i64]
+// CHECK: nvgpu.mma.sync{{.*}}mmaShape = [16, 8, 4]
 // CHECK: gemmc.name = "product"
 // CHECK: memref.store %{{.*}}, %c[
 // CHECK: gpu.dealloc %[[PARTS]]

@@ -8,12 +8,12 @@
 
 // SCHEDULE: %placed = transform.apply_registered_pass "gemmc-place-on-gpu" to %root
 // SCHEDULE: transform.structured.match interface{LinalgOp} in %placed
-// SCHEDULE: "gemmc-launch" with options = {kind = "wgmma", tile = [128 : i64, 256 : i64], stages = 4
+// SCHEDULE: "gemmc-launch" with options = {kind = "wgmma", tile = [128, 256], stages = 4
 // SCHEDULE-NEXT: "gemmc-launch" with options = {kind = "wgmma", {{.*}} spread = 132
 // SCHEDULE-NEXT: "gemmc-launch" with options = {kind = "fma"
 // SCHEDULE-NEXT: transform.yield
 
-// AMPERE: "gemmc-launch" with options = {kind = "mma", tile = [128 : i64, 128 : i64], stages = 3
+// AMPERE: "gemmc-launch" with options = {kind = "mma", tile = [128, 128], stages = 3
 
 // PLACED-LABEL: func.func @layer({{.*}}attributes {gemmc.on_device}
 // PLACED: linalg.copy

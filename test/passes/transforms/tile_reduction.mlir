@@ -111,3 +111,42 @@ module attributes {transform.with_named_sequence} {
     transform.yield
   }
 }
+
+// -----
+
+// NumPy: c + a @ b
+// CHECK-LABEL: func.func @f
+// CHECK: linalg.fill
+// CHECK: scf.forall
+// CHECK: linalg.reduce
+func.func @f(%a: tensor<10x9xf32>, %b: tensor<9x7xf32>, %c: tensor<10x7xf32>) -> tensor<10x7xf32> {
+  %r = linalg.matmul ins(%a, %b : tensor<10x9xf32>, tensor<9x7xf32>) outs(%c : tensor<10x7xf32>) -> tensor<10x7xf32>
+  return %r : tensor<10x7xf32>
+}
+
+!op = !transform.any_op
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
+    %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!op) -> !op
+    %r:4 = transform.structured.tile_reduction_using_forall %op by num_threads = [0, 0, 4] : (!op) -> (!op, !op, !op, !op)
+    transform.yield
+  }
+}
+
+// -----
+
+func.func @f(%a: tensor<10x9xf32>, %b: tensor<9x7xf32>, %c: tensor<10x7xf32>) -> tensor<10x7xf32> {
+  // expected-note @below {{the op is here}}
+  %r = linalg.matmul ins(%a, %b : tensor<10x9xf32>, tensor<9x7xf32>) outs(%c : tensor<10x7xf32>) -> tensor<10x7xf32>
+  return %r : tensor<10x7xf32>
+}
+
+!op = !transform.any_op
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
+    %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!op) -> !op
+    // expected-error @below {{no reduction of linalg.matmul is tiled}}
+    %r:4 = transform.structured.tile_reduction_using_forall %op by num_threads = [0, 0, 0] : (!op) -> (!op, !op, !op, !op)
+    transform.yield
+  }
+}

@@ -60,3 +60,56 @@ module attributes {transform.with_named_sequence} {
     transform.yield
   }
 }
+
+// -----
+
+// NumPy: np.block([[c[:1]], [a[1:, :8], c[1:, 8:]]])
+// CHECK-LABEL: func.func @f
+// CHECK: affine.for {{.*}} step 4
+// CHECK: affine.for
+// CHECK: affine.store
+// CHECK-NOT: affine.for
+// CHECK: affine.store
+func.func @f(%a: memref<7x9xf32>, %c: memref<7x9xf32>) {
+  affine.for %i = 1 to 7 {
+    affine.for %j = 0 to 8 {
+      %x = affine.load %a[%i, %j] : memref<7x9xf32>
+      affine.store %x, %c[%i, %j] : memref<7x9xf32>
+    }
+  }
+  return
+}
+
+!op = !transform.any_op
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
+    %all = transform.structured.match ops{["affine.for"]} in %root : (!op) -> !op
+    %inner, %outer = transform.split_handle %all : (!op) -> (!op, !op)
+    transform.loop.unroll_and_jam %outer {factor = 4} : !op
+    transform.yield
+  }
+}
+
+// -----
+
+func.func @f(%a: memref<7x9xf32>, %c: memref<7x9xf32>) {
+  // expected-note @below {{the op is here}}
+  affine.for %i = 1 to 7 {
+    affine.for %j = 0 to 8 {
+      %x = affine.load %c[%i - 1, %j + 1] : memref<7x9xf32>
+      affine.store %x, %c[%i, %j] : memref<7x9xf32>
+    }
+  }
+  return
+}
+
+!op = !transform.any_op
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
+    %all = transform.structured.match ops{["affine.for"]} in %root : (!op) -> !op
+    %inner, %outer = transform.split_handle %all : (!op) -> (!op, !op)
+    // expected-error @below {{cannot jam this loop, as its iterations may depend on each other}}
+    transform.loop.unroll_and_jam %outer {factor = 2} : !op
+    transform.yield
+  }
+}
