@@ -38,7 +38,6 @@ def test_small_floats(element, backend):
         wide = every.astype(np.float32)
         ties = (np.sort(wide)[1:] + np.sort(wide)[:-1]) / 2
         near = np.concatenate([wide, ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf), wide * 1.2])
-        near = near[~(abs(near) < 2.0**-126) | (near == 0)]  # ml_dtypes rounds all of f32's subnormals up in E8M0.
         assert_same_floats(module["widen"](every), wide)
         assert_same_floats(module["narrow"](near), near.astype(dtype))
         assert_same_floats(module["times"](every, np.roll(every, 77)), every * np.roll(every, 77))
