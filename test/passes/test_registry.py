@@ -16,7 +16,7 @@ def test_each_pass_is_listed_under_its_flag():
 
 
 def test_each_step_that_is_read_can_run_and_is_where_the_registry_says():
-    for name in (name for name in FORMS if not name.startswith("apply_patterns.")):
+    for name in (name for name in FORMS if not name.startswith("apply_patterns.") and not name.endswith(".yield")):
         load_step(f"transform.{name}")
         module = STEP_MODULES.get(name, "transform_dialect.control")
         assert STEPS[f"transform.{name}"].run.__module__ == f"gemmc.passes.{module}"

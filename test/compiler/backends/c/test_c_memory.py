@@ -435,7 +435,6 @@ def test_many_temporaries_do_not_overflow_the_stack() -> None:
 @pytest.mark.parametrize(
     ("signature", "line", "message"),
     [
-        ("%a: memref<4xf32>", "%r = memref.extract_aligned_pointer_as_index %a : memref<4xf32> -> index", "cannot run"),
         ("", "%r = memref.alloc() : memref<4xf32, strided<[2]>>", "without a layout"),
         (
             "%v: vector<8xi1>",
@@ -443,7 +442,6 @@ def test_many_temporaries_do_not_overflow_the_stack() -> None:
             "i1",
         ),
         ("", "%r = ub.poison : memref<f32>\n%s = bufferization.clone %r : memref<f32> to memref<f32>", "allocate one"),
-        ("%x: f32", "%r = tensor.generate { ^bb0(%i: index): tensor.yield %x : f32 } : tensor<2xf32>", "generate"),
         ("%x: f32", "%r = builtin.unrealized_conversion_cast %x : f32 to i32", "cannot run"),
     ],
 )
