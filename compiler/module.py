@@ -11,7 +11,7 @@ __lazy_modules__ = [
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -61,10 +61,10 @@ def as_source(source: object) -> Source:
     if isinstance(source, str):
         if source.endswith(".mlir") and "\n" not in source:
             raise Error(f"a string is read as MLIR text; to compile the file, pass Path({source!r})")
-        return Source(source.removeprefix("\ufeff"))
+        return Source.of(source.removeprefix("\ufeff"))
     if getattr(source, "name", None) != "builtin.module":
         raise Error(f"cannot compile a {type(source).__name__}; pass MLIR text, a Path or an xDSL ModuleOp")
-    return Source(to_text(source), "<module>")  # type: ignore[arg-type]
+    return Source.of(to_text(source), "<module>")  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -145,11 +145,11 @@ class Function(partial[Any]):
     ) -> Function:
         signature, kernel, fixed = whole.without(bound) if bound else whole, backend, dict(bound)
         if bound and isinstance(backend, Kernel) and not backend.stateful:
-            program = recipe.build(Binding(whole.name, [(at, array.shape) for at, array in bound.items()]))
-            (_, prepare), (_, kernel) = program["prepare"], program["call"]
-            assert isinstance(prepare, Kernel)
-            prepared = prepare(list(bound.values()), [None] * len(prepare.signature.results))
-            fixed |= enumerate(prepared, len(whole.arguments))
+            _, kernel = recipe.build(Binding(whole.name, [(at, array.shape) for at, array in bound.items()]))[
+                whole.name
+            ]
+            assert isinstance(kernel, Kernel)
+            kernel = replace(kernel, bound=list(bound.values()))
 
         def run(given: Sequence[Array], offers: Sequence[Array | None]) -> Sequence[Any]:
             free = iter(given)

@@ -14,7 +14,7 @@ from gemmc.dialects.core.record import Trait
 from gemmc.errors import Error, collecting, report
 from gemmc.passes.canonicalize import canonicalize
 from gemmc.passes.canonicalize.cse import cse
-from gemmc.passes.graph.bind import specialize, split_bound
+from gemmc.passes.graph.bind import KERNEL, compute_once, forget_bindings, specialize
 from gemmc.passes.lowering.bufferize import bufferize
 from gemmc.passes.lowering.expand import expand, expand_all
 from gemmc.passes.lowering.guard import gathers, guard, guard_elements
@@ -38,15 +38,18 @@ def entry_points(module: Operation) -> Entries:
     """The functions that can be called from outside. Of two with one name, the one nested less deeply counts."""
     named: dict[str, Operation] = {}
     for function in sorted(ir.functions(module), key=lambda op: len(list(ir.ancestors(op)))):
-        named.setdefault(ir.word(function, "sym_name"), function)
+        if not ir.has(function, KERNEL):
+            named.setdefault(ir.word(function, "sym_name"), function)
     return {name: (function, signature_of(function)) for name, function in named.items()}
 
 
-def lower(module: Operation, target: Target) -> Entries:
-    """Leave nothing but loops, memrefs, vectors and scalars, with every access checked or proved."""
+def lower(module: Operation, target: Target, once: bool = True) -> Entries:
+    """Leave nothing but loops, memrefs, vectors and scalars, with every access checked or proved.
+
+    With `once`, a function may take more arguments than its signature says: the results of its `prepare_of`.
+    """
     entries = _guard_and_apply_schedule(module)
-    schedule(module, target)
-    _to_loops(module)
+    _schedule_and_lower(module, target, once)
     return entries
 
 
@@ -54,16 +57,16 @@ def lower_bound(module: Operation, target: Target, name: str, shapes: Mapping[in
     """As `lower`, for one function some of whose arguments, of these shapes, are the same in every call."""
     original, written = _guard_and_apply_schedule(module)[name]
     function = specialize(original, shapes)
-    signature = _with_elements(signature_of(function), written)
-    schedule(module, target)
-    prepare = split_bound(function)
-    first = signature_of(prepare)
-    entries = {
-        "prepare": (prepare, first),
-        "call": (function, signature._replace(arguments=[*signature.arguments, *first.results])),
-    }
-    _to_loops(module)
+    entries = {name: (function, _with_elements(signature_of(function), written))}
+    _schedule_and_lower(module, target, once=True)
     return entries
+
+
+def _schedule_and_lower(module: Operation, target: Target, once: bool) -> None:
+    schedule(module, target)
+    if once:
+        compute_once(module)
+    _run(module, bufferize, convert_linalg_to_loops, canonicalize, cse)
 
 
 def _with_elements(signature: Signature, written: Signature) -> Signature:
@@ -89,6 +92,8 @@ def _guard_and_apply_schedule(module: Operation) -> Entries:
     entries = _guard_around_schedule(module)
     _run(module, fill_marked)
     make_runnable(module)
+    for function, _ in entries.values():
+        forget_bindings(function)
     return entries
 
 
@@ -140,10 +145,6 @@ def _check(module: Operation, but: Collection[Operation] = ()) -> None:
     _lower_accesses(module)
     guard(module, but)
     finished(module, "guard")
-
-
-def _to_loops(module: Operation) -> None:
-    _run(module, bufferize, convert_linalg_to_loops, canonicalize, cse)
 
 
 def _run(module: Operation, *stages: Callable[[Operation], object]) -> None:

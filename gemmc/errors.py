@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["hashlib"]
+
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from hashlib import sha256
 from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from gemmc.limits import MAX_FILE_BYTES
+from gemmc.blobs import Cutter
+from gemmc.limits import MAX_TEXT_BYTES
 
 _QUOTED_COLUMNS = 160
+_CHUNK_BYTES = 1 << 20
 
 
 class Place(NamedTuple):
@@ -85,18 +90,30 @@ class Source:
 
     text: str
     name: str = "<string>"
+    blobs: Sequence[bytes] = field(default=(), repr=False)
+    """The long constants that were cut out of the text."""
 
     @property
     def key(self) -> object:
         """What the kernel cache knows it by."""
-        return self.text
+        return self.text, [sha256(blob).hexdigest() for blob in self.blobs]
+
+    @staticmethod
+    def of(text: str, name: str = "<string>") -> Source:
+        """Of text that may hold long constants."""
+        (cutter := Cutter()).feed(text.encode(errors="surrogatepass"))
+        return Source(cutter.text.decode(errors="surrogatepass"), name, cutter.blobs)
 
     @staticmethod
     def decode(stream: BinaryIO, name: str) -> Source:
-        if len(data := stream.read(MAX_FILE_BYTES + 1)) > MAX_FILE_BYTES:
-            raise Error(f"{name} is larger than {MAX_FILE_BYTES >> 20} MiB; pass large arrays as arguments")
+        cutter = Cutter()
+        while chunk := stream.read(_CHUNK_BYTES):
+            cutter.feed(chunk)
+            if cutter.done > MAX_TEXT_BYTES:
+                raise Error(f"{name} is larger than {MAX_TEXT_BYTES >> 20} MiB; write its constants in hexadecimal")
+        data = cutter.text
         try:
-            return Source(TextIOWrapper(BytesIO(data), "utf-8-sig").read(), name)
+            return Source(TextIOWrapper(BytesIO(data), "utf-8-sig").read(), name, cutter.blobs)
         except UnicodeDecodeError as error:
             place = Place(name, data.count(b"\n", 0, error.start) + 1, error.start - data.rfind(b"\n", 0, error.start))
             raise Error("this is not UTF-8 text; save the file as UTF-8", place) from None

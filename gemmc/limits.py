@@ -1,6 +1,9 @@
 """The bounds on input that several modules share."""
 
-MAX_FILE_BYTES = 512 << 20
+MAX_TEXT_BYTES = 512 << 20
+"""Of a file, less its hexadecimal constants."""
+DATA_BYTES = 4096
+"""A constant of so many bytes is data, which is never turned into text on its way to the CPU."""
 MAX_RANK = 32
 """As many dimensions as every function of NumPy takes."""
 MAX_LANES = 1 << 16

@@ -26,9 +26,9 @@ Description = dict[str, Any]
 
 
 def load(key: object, build: Callable[[], tuple[bytes, Description]]) -> tuple[ctypes.CDLL, Description]:
-    """The library for `key`, built now unless a sound copy is stored. Its description says if it is "stateful".
+    """The library for `key`, built now unless a sound copy is stored. Its description says if it is "private".
 
-    A stateful library is a copy with globals of its own, which lasts as long as the object or one of its functions.
+    A private library is a copy with globals of its own, which lasts as long as the object or one of its functions.
     """
     path = folder() / f"{sha256(ascii((key, _fingerprint())).encode()).hexdigest()[:40]}.so"
     data = _read(path)
@@ -39,11 +39,11 @@ def load(key: object, build: Callable[[], tuple[bytes, Description]]) -> tuple[c
         stored = _write(path, data + sha256(data).digest())
     assert data is not None
     description = json.loads(data[-_LENGTH - int.from_bytes(data[-_LENGTH:], "little") : -_LENGTH])
-    if stored and not description.get("stateful"):
+    if stored and not description.get("private"):
         with suppress(OSError):  # Another process may have evicted it, or the folder may forbid execution.
             return ctypes.CDLL(str(path)), description
     copy = _load_copy(data)
-    if description.get("stateful"):
+    if description.get("private"):
         weakref.finalize(copy, _unload, copy._handle).atexit = False
     return copy, description
 

@@ -13,7 +13,7 @@ Program = dict[str, tuple[Signature, Backend]]
 
 
 class Binding(NamedTuple):
-    """Asks for one function as two, "prepare" and "call", given the number and shape of each bound argument."""
+    """Asks for one function, given the number and shape of each bound argument."""
 
     function: str
     shapes: Sequence[tuple[int, tuple[int, ...]]]

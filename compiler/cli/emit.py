@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-__lazy_modules__ = ["gemmc.compiler.backends.c.build", "gemmc.compiler.backends.cuda.build"]
+__lazy_modules__ = [
+    "gemmc.compiler.backends.c.build",
+    "gemmc.compiler.backends.c.data",
+    "gemmc.compiler.backends.cuda.build",
+]
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from gemmc import target
 from gemmc.compiler.backends.c.build import emit_c
+from gemmc.compiler.backends.c.data import data_file
 from gemmc.compiler.backends.cuda.build import emit_cuda
-from gemmc.compiler.cli.files import write_output
-from gemmc.errors import Source
+from gemmc.compiler.cli.files import is_stream, write_file, write_output
+from gemmc.errors import Diagnostic, Source, report
 
 
 def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
@@ -26,7 +31,7 @@ def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
         dest="output",
         default="-",
         metavar="OUT",
-        help="the output file, replaced on success; NAME.c gets a NAME.h",
+        help="the output file, replaced on success; NAME.c gets a NAME.h, and NAME.c.bin for long constants",
     )
     arguments = parser.parse_args(words)
     for option in ("cpu", "threads") if arguments.target == "cuda" else ("arch",):
@@ -41,6 +46,10 @@ def main(arguments: Namespace, source: Source) -> int:
     else:
         unit = emit_c(source, target.select(arguments.cpu, arguments.threads))
         text = unit.text
+        if unit.data and is_stream(arguments.output):
+            report(Diagnostic("warning", "this C needs its constants in a file beside it; write both with -o NAME.c"))
+        elif unit.data:
+            write_file(f"{arguments.output}.bin", data_file(unit.data))
         if arguments.output.endswith(".c"):
             write_output(arguments.output.removesuffix("c") + "h", unit.header)
     write_output(arguments.output, text)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from gemmc.errors import Error, Source
@@ -19,16 +21,33 @@ def read_input(name: str) -> Source:
 
 
 def write_output(name: str, text: str) -> None:
-    """A regular file is replaced at once or not at all; a device or a pipe is written to."""
-    path = Path(name)
-    try:
+    with _writing(name):
         if name == "-":
             _print(text)
-        elif name.startswith(("/dev/std", "/dev/fd/")) or (path.exists() and not path.is_file()):
-            with path.open("ab") as stream:
-                stream.write(text.encode())
         else:
-            _replace(Path(os.path.realpath(path)), text.encode())
+            write_file(name, [text.encode()])
+
+
+def write_file(name: str, pieces: Iterable[bytes]) -> None:
+    """A regular file is replaced at once or not at all; a device or a pipe is written to."""
+    path = Path(name)
+    with _writing(name):
+        if is_stream(name):
+            with path.open("ab") as stream:
+                stream.writelines(pieces)
+        else:
+            _replace(Path(os.path.realpath(path)), pieces)
+
+
+def is_stream(name: str) -> bool:
+    is_special = os.path.exists(name) and not os.path.isfile(name)
+    return name == "-" or name.startswith(("/dev/std", "/dev/fd/")) or is_special
+
+
+@contextmanager
+def _writing(name: str) -> Iterator[None]:
+    try:
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -43,10 +62,11 @@ def _print(text: str) -> None:
         raise
 
 
-def _replace(path: Path, data: bytes) -> None:
+def _replace(path: Path, pieces: Iterable[bytes]) -> None:
     draft = path.with_name(f".gemmc-{os.urandom(8).hex()}")
     try:
-        draft.write_bytes(data)
+        with draft.open("wb") as stream:
+            stream.writelines(pieces)
         if path.exists():
             path.open("ab").close()  # A rename alone would overwrite a read-only file.
             shutil.copymode(path, draft)

@@ -94,7 +94,7 @@ def _split(source: Source) -> Iterator[Source]:
     """Each part, behind as many empty lines as keep its line numbers."""
     lines = 0
     for text in re.split(rf"(?m)^[ \t]*{_MARKER}[ \t\r]*$", source.text):
-        yield Source("\n" * lines + text, source.name)
+        yield Source("\n" * lines + text, source.name, source.blobs)
         lines += text.count("\n")
 
 

@@ -76,7 +76,9 @@ def explain(
     with text.quoted_in_errors():
         signature = compile(payload_of(text).text, backend="interp").entry(function).signature
         arrays, gpu = make_inputs(signature, inputs), targets.architecture(arch)
-        stages, code = record(text, lambda: (emit_c(text, cpu) if target == "c" else emit_cuda(text, gpu)[0]).text)
+        stages, code = record(
+            text, lambda: (emit_c(text, cpu, once=False) if target == "c" else emit_cuda(text, gpu)[0]).text
+        )
         explanation = Explanation(signature.name, arrays, stages, code)
         if target == "c":
             _on_cpu(explanation, text, cpu)

@@ -124,7 +124,7 @@ def _compare(reference: Runner, other: Stage, inputs: Sequence[object]) -> Verif
 def _follow(reference: Runner, source: Source, inputs: Sequence[object]) -> Verification:
     """Each trial runs on the C, and after every step while that is quick. A failure is traced by bisection."""
     name = reference.name
-    (_, *stages), _ = record(source, lambda: emit_c(source, targets.select()).text)
+    (_, *stages), _ = record(source, lambda: emit_c(source, targets.select(), once=False).text)
     with collecting():  # The schedule's remarks have been given once already.
         finished = compile(source)[name]
     runners = [Runner(stage, name) for stage in stages]

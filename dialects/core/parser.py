@@ -17,11 +17,14 @@ from xdsl.dialects.builtin import ArrayAttr, DenseIntOrFPElementsAttr, FileLineC
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr, AffineExpr, AffineMap
 from xdsl.parser import AffineParser, Parser, ParserState, UnresolvedOperand
+from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
 
+from gemmc.blobs import REFERENCE
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.builder import Builder
 from gemmc.dialects.core.registry import dialect_module, new_context
 from gemmc.dialects.core.rules import type_fault
 from gemmc.dialects.core.syntax import SQUARE
@@ -31,12 +34,13 @@ from gemmc.errors import Error, Place, Source
 
 MAX_NESTING = 64
 MAX_AFFINE_DEPTH = 200
-MAX_CONSTANT_ELEMENTS = 1 << 26
+MAX_REPEATS = 1 << 26
+"""A constant that repeats one number more often than this is not written out."""
 _SHAPED_TYPE = re.compile(r'(?:tensor|memref|vector)<[^<>"(/]*(?:<[^<>"(/]*>)?>')
 _STRING = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
 _UNNAMED_TYPE = re.compile(r"<\s*(?:memorySpace|tensor|fragmented)\s*=")
 _FILE_POSITION = re.compile(r'"(?:[^"\\\n]|\\.)*"\s*:\s*(\d+)(?:\s*:\s*(\d+))?(?:\s*to\s*\d*\s*:\s*\d+)?')
-_RESOURCE = re.compile(r'[{,]\s*(?:"([^"]*+)"|([\w$.-]++))\s*:\s*"0x[0-9A-Fa-f]{8}([0-9A-Fa-f]*+)"')
+_RESOURCE = re.compile(r'[{,]\s*(?:"([^"]*+)"|([\w$.-]++))\s*:\s*"(0x[0-9A-Fa-f]{8}[0-9A-Fa-f]*+|blob \d+)"')
 _OP_NAME = re.compile(r'(?:%[^=]*=\s*)?"?([\w.$]*)')
 
 
@@ -44,10 +48,12 @@ def parse(source: Source | str, context: Context | None = None) -> ModuleOp:
     """The verified module in `source`. Each op remembers its place."""
     if isinstance(source, str):
         source = Source(source)
-    source = Source(re.sub("\r\n?", "\n", source.text), source.name)  # xDSL would run a comment on past a lone CR.
+    # xDSL would run a comment on past a lone CR.
+    source = Source(re.sub("\r\n?", "\n", source.text), source.name, source.blobs)
     with source.quoted_in_errors():
         parser = _Parser(context or new_context(), source)
         module = parser.module()
+        _make_splats(parser.splats)
         verify(module)
         for op in parser.generic_ops:
             if check := getattr(op, "check_generic_form", None):  # It can spell what the custom form would lose.
@@ -124,9 +130,12 @@ class _Parser(Parser):
         self.line_starts = [0, *(match.end() for match in re.finditer("\n", source.text))]
         # Upstream prints location aliases and resources after their uses.
         self.later_locations = {m[1]: m.end() for m in re.finditer(r"(?m)^(#[\w$.]+) = (?=loc\()", source.text)}
-        self.blobs = {m[1] or m[2]: m[3] for m in _RESOURCE.finditer(source.text.partition("{-#")[2])}
+        self.resources = {m[1] or m[2]: m[3] for m in _RESOURCE.finditer(source.text.partition("{-#")[2])}
         self.types: dict[str, Attribute] = {}
         self.generic_ops: list[Operation] = []
+        self.splats: list[Operation] = []
+        """The constants that hold one number in place of all."""
+        self.has_splat = False
         self.depth = 0
         try:
             super().__init__(context, "")
@@ -183,6 +192,11 @@ class _Parser(Parser):
             name = "".join(_OP_NAME.findall(self.source.text, start, self.pos)[:1])
             raise Error(f"{name} is invalid: {reason(error)}", place) from None
         self.depth -= 1
+        if self.has_splat:
+            if op.name != "arith.constant" or not ir.is_tensor(op.results[0]) or op.attributes:
+                raise Error(f"this constant may repeat a number at most {MAX_REPEATS} times; use linalg.fill", place)
+            self.splats.append(op)
+            self.has_splat = False
         if ir.place_in(op.location) is None:
             op.location = FileLineColLoc(self.file, IntAttr(place.line), IntAttr(place.column))
         for name in getattr(op, "EXTRA_PROPERTIES", ()):
@@ -296,13 +310,14 @@ class _Parser(Parser):
         count, element = prod(type.get_shape()), type.element_type
         if digits is None:
             data = _packed([item.to_type(self, element) for item in elements], element)
-        elif not re.fullmatch(r"0x(?:[0-9A-Fa-f]{2})*+", digits):
-            self.raise_error("expected 0x and pairs of hexadecimal digits", start)
-        elif (data := bytes.fromhex(digits[2:])) and element == builtin.i1:  # Eight to a byte, the lowest bit first.
+        elif (data := self._bytes(digits, start)) and element == builtin.i1:  # Eight to a byte, the lowest bit first.
             bits = [byte >> bit & 1 for byte in data for bit in range(8)]
             if data not in (b"\0", b"\xff") and not 0 <= len(bits) - count < 8:
                 self.raise_error(f"this constant has {len(bits)} bits, but {type} takes {count}", start)
             data = _packed(bits[: 1 if data in (b"\0", b"\xff") else count], element)
+        if len(data) == element.compile_time_size and count > MAX_REPEATS:
+            self.has_splat = True
+            return DenseIntOrFPElementsAttr(type, builtin.BytesAttr(data))
         return self._dense(type, data * count if len(data) == element.compile_time_size else data, start)
 
     def _dense(self, type: Any, data: bytes, position: int) -> Attribute:
@@ -310,11 +325,12 @@ class _Parser(Parser):
             self.raise_error(f"this constant has {len(data)} bytes, but {type} takes {wanted}", position)
         return DenseIntOrFPElementsAttr(type, builtin.BytesAttr(data))
 
-    def _parse_dense_literal_type(self) -> Any:
-        start, type = self.pos, super()._parse_dense_literal_type()
-        if prod(type.get_shape()) > MAX_CONSTANT_ELEMENTS:
-            self.raise_error(f"a constant holds at most {MAX_CONSTANT_ELEMENTS} elements; use linalg.fill", start)
-        return type
+    def _bytes(self, digits: str, position: int, skipped: int = 0) -> bytes:
+        if (reference := REFERENCE.fullmatch(digits)) and int(reference[1]) < len(self.source.blobs):
+            return self.source.blobs[int(reference[1])]
+        if not re.fullmatch(r"0x(?:[0-9A-Fa-f]{2})*+", digits):
+            self.raise_error("expected 0x and pairs of hexadecimal digits", position)
+        return bytes.fromhex(digits[2 + 2 * skipped :])
 
     def _parse_tensor_literal_element(self) -> Any:
         is_hex = self._current_token.text[:2] == "0x"
@@ -327,10 +343,17 @@ class _Parser(Parser):
             start, key = self.pos, self.parse_identifier_or_str_literal()
         self.parse_punctuation(":")
         type = self._parse_dense_literal_type()
-        if key not in self.blobs:
+        if key not in self.resources:
             return builtin.DenseResourceAttr.from_params(key, type)
-        data = bytes.fromhex(self.blobs[key])
+        data = self._bytes(self.resources[key], start, skipped=4)  # The first bytes are an alignment.
         return self._dense(type, _packed(data, builtin.i1) if type.element_type == builtin.i1 else data, start)
+
+
+def _make_splats(constants: Sequence[Operation]) -> None:
+    for op in constants:
+        b, held = Builder.before(op), ir.attribute(op, "value", DenseIntOrFPElementsAttr)
+        number = b.value("arith.constant", ir.element(held.type), value=next(iter(held.iter_attrs())))
+        Rewriter.replace_op(op, (), [b.value("tensor.splat", held.type, number, ())])
 
 
 def _packed(numbers: Sequence[Any], element: Any) -> bytes:

@@ -116,7 +116,7 @@ static Object *allocate(const Operand *result, const int64_t *frame) {
 
 /* Whether the table serves the call. If so, `answer` is its result, or NULL with an exception set. */
 static inline int serves(const Table *table, Object *const *arguments, Object *out, Object **answer) {
-  int64_t frame[MAX_WORDS], bytes = 0, written = 0, *last = frame;
+  int64_t frame[MAX_WORDS + table->frame_words], bytes = 0, written = 0, *last = frame;
   char *reach[MAX_OPERANDS][2];
   const Operand *operand = (const Operand *)(table->rest + table->frame_words);
   Object *fresh = NULL, *result = known.none;

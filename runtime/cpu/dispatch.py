@@ -20,12 +20,13 @@ import numpy as np
 from gemmc.errors import Error
 from gemmc.forks import delaying_forks
 from gemmc.runtime import cache as kernel_cache
-from gemmc.runtime.cpu.native import Kernel, pool, word_count, words
+from gemmc.runtime.cpu.native import Kernel, pool, word_count
 from gemmc.runtime.dtypes import Array, dtype
 from gemmc.runtime.signature import Spec
 from gemmc.runtime.toolchain import Compiler
 
 _MAX_WORDS, _MAX_OPERANDS, _ANY = 256, 16, -1
+_MAX_FILLED_WORDS = 8192
 _NOT_UNIT = -(2**63)
 _NUMBER_KINDS = {"f32": 2, "f64": 3, "index": 4, "i64": 4}
 _OUT = sys.intern("out")
@@ -48,9 +49,12 @@ class Dispatcher:
         if not self._library:
             return
         arguments, results = kernel.signature.arguments, kernel.signature.results
-        specs = (*arguments, *results)
-        starts = [0, *accumulate(map(word_count, specs))]
-        if kernel.prints or len(results) > 1 or len(specs) > _MAX_OPERANDS or starts[-1] > _MAX_WORDS:
+        specs, prepared = (*arguments, *results), kernel.prepared
+        starts = [0, *accumulate(map(word_count, arguments))]
+        starts[-1] += len(prepared[0]) // 8
+        is_filled_in = bool(bound or prepared[0])
+        is_long = starts[-1] + sum(map(word_count, results)) > (_MAX_FILLED_WORDS if is_filled_in else _MAX_WORDS)
+        if kernel.prints or len(results) > 1 or len(specs) - len(bound) > _MAX_OPERANDS or is_long:
             return
         operands = [
             _operand(spec, starts, at, at >= len(arguments), not_unit)
@@ -62,10 +66,12 @@ class Dispatcher:
         explain = partial(partial, kernel.fail)
         address = ctypes.cast(kernel.entry, ctypes.c_void_p).value
         head = [address, id(explain), kernel.threads, kernel.signature.loops, len(arguments) - len(bound), len(results)]
-        frame = b"".join(words(spec, bound.get(at)) for at, spec in enumerate(specs) if bound)
+        frame = b""
+        if is_filled_in:
+            frame = kernel.frame([*map(bound.get, range(len(arguments)))], [None] * len(results), prepared[0])
         tail = [word for operand in operands for word in operand or ()]
         table = np.array([0, *head, len(frame) // 8, *np.frombuffer(frame, np.int64).tolist(), *tail], np.int64)
-        self._kept.append((table, kernel, explain, bound))
+        self._kept.append((table, kernel, explain, bound, prepared))
         self._library.gemmc_add(ctypes.byref(self._first_table), ctypes.c_void_p(table.ctypes.data))
 
 

@@ -10,6 +10,10 @@
 #define GEMMC_CALLED static __attribute__((noinline))
 #define GEMMC_PRAGMA(...) _Pragma(#__VA_ARGS__)
 
+#ifndef GEMMC_OUTLINED /* A kernel or the body of a parallel loop, which may be built from a file of its own. */
+#define GEMMC_OUTLINED static
+#endif
+
 GEMMC_INLINE int64_t gemmc_min(int64_t a, int64_t b) { return a < b ? a : b; }
 GEMMC_INLINE int64_t gemmc_max(int64_t a, int64_t b) { return a > b ? a : b; }
 GEMMC_INLINE int64_t gemmc_div(int64_t a, int64_t b) { return b == -1 ? (int64_t)-(uint64_t)a : a / b; }

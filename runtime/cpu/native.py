@@ -8,7 +8,7 @@ import sys
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from math import prod
 from typing import Any, NoReturn
 
@@ -62,10 +62,24 @@ class Kernel:
     prints: bool
     stateful: bool
     source: Source
+    prepare: Kernel | None = None
+    """What runs once, on `bound`. Its results follow the arguments in each frame."""
+    bound: Sequence[Array] = ()
+
+    @cached_property
+    def prepared(self) -> tuple[bytes, list[Array]]:
+        """Their words, and the arrays that those point at."""
+        specs = self.prepare.signature.results if self.prepare else []
+        arrays = self.prepare(self.bound, [None] * len(specs)) if self.prepare else []
+        return b"".join(map(words, specs, arrays)), arrays
+
+    def frame(self, arguments: Sequence[Array | None], offers: Sequence[Array | None], prepared: bytes) -> bytes:
+        given = b"".join(map(words, self.signature.arguments, arguments))
+        return given + prepared + b"".join(map(words, self.signature.results, offers))
 
     def __call__(self, arguments: Sequence[Array], offers: Sequence[Array | None]) -> list[Any]:
-        specs = (*self.signature.arguments, *self.signature.results)
-        frame = np.frombuffer(bytearray(b"".join(map(words, specs, (*arguments, *offers))) + bytes(8)), np.int64)
+        prepared = self.prepared  # Two threads may each make their own, so this one keeps hold of what it got.
+        frame = np.frombuffer(bytearray(self.frame(arguments, offers, prepared[0]) + bytes(8)), np.int64)
         if self.prints:
             sys.stdout.flush()
         failure = self.entry(ctypes.c_void_p(frame.ctypes.data), self.threads, pool())
@@ -73,7 +87,7 @@ class Kernel:
             flush()
         if failure:
             self.fail(failure, *arguments)
-        results, start = [], sum(map(word_count, self.signature.arguments))
+        results, start = [], sum(map(word_count, self.signature.arguments)) + len(prepared[0]) // 8
         for spec, offer in zip(self.signature.results, offers, strict=True):
             results.append(result(spec, frame[start : start + word_count(spec)], offer))
             start += word_count(spec)

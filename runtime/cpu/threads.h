@@ -7,10 +7,6 @@
 #include <sched.h>
 #include <time.h>
 
-#ifndef GEMMC_OUTLINED /* The body of a parallel loop, which may be built from a file of its own. */
-#define GEMMC_OUTLINED static
-#endif
-
 enum { GEMMC_MAX_THREADS = 256, GEMMC_SPIN_NANOSECONDS = 300000 };
 
 /* Each thread has its own range of tasks, which keeps data in its cache from call to call, and then helps others. */

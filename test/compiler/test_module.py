@@ -14,6 +14,7 @@ import gemmc
 from gemmc.compiler.pipeline import lower_bound
 from gemmc.dialects import parse
 from gemmc.dialects.core import ir
+from gemmc.passes.graph.bind import prepare_of
 from gemmc.runtime import cache
 from gemmc.target import select
 
@@ -121,8 +122,8 @@ def test_bind_takes_a_snapshot_and_renumbers(backend):
 @pytest.mark.parametrize("rows", [3, 500, "?"])
 def test_a_bound_operand_is_packed_once(rows):
     entries = lower_bound(parse(matmul(rows, 1500, 2100)), select(threads=2), "f", {1: (2100, 1500)})
-    (_, prepare), (call, _) = entries["prepare"], entries["call"]
-    assert len(prepare.results) == 1 and ir.body(call).args[1].first_use is None
+    call, _ = entries["f"]
+    assert len(ir.signature(prepare_of(call))[1]) == 1 and ir.body(call).args[1].first_use is None
     assert len(ir.walk(call, "memref.alloc")) == 1
 
 

@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
-__lazy_modules__ = ["gemmc.compiler.backends.c.unit", "gemmc.compiler.pipeline", "gemmc.dialects"]
+__lazy_modules__ = [
+    "gemmc.compiler.backends.c.unit",
+    "gemmc.compiler.pipeline",
+    "gemmc.compiler.signatures",
+    "gemmc.dialects",
+    "gemmc.passes.graph.bind",
+    "xdsl.ir",
+]
 
+import ctypes
 import gc
+from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Thread
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation
 
 from gemmc.compiler.backends.c.unit import Unit, emit
 from gemmc.compiler.backends.program import Binding, Program, failures_from_json, failures_to_json
 from gemmc.compiler.pipeline import lower, lower_bound
+from gemmc.compiler.signatures import signature_of
 from gemmc.dialects import parse
 from gemmc.errors import Error, Source
+from gemmc.passes.graph.bind import prepare_of
 from gemmc.runtime import cache
 from gemmc.runtime.cpu import dispatch
 from gemmc.runtime.cpu.native import Kernel
@@ -22,11 +37,11 @@ from gemmc.runtime.toolchain import Compiler
 from gemmc.target import Target, runs_here, select
 
 
-def emit_c(source: Source, target: Target) -> Unit:
+def emit_c(source: Source, target: Target, once: bool = True) -> Unit:
     """C that needs no Python, with an interface for each public function."""
     with source.quoted_in_errors():
-        entries = lower(module := parse(source), target).values()
-        return emit(module, target, {function: signature for function, signature in entries if signature.public})
+        entries = lower(module := parse(source), target, once).values()
+        return emit(module, target, dict(entries), for_c=True)
 
 
 def native(source: Source, threads: int | None, binding: Binding | None) -> Program:
@@ -36,12 +51,22 @@ def native(source: Source, threads: int | None, binding: Binding | None) -> Prog
     key = source.key, target, binding, compiler.identity
     library, description = cache.load(key, lambda: _build(source, target, binding, compiler))
     failures = failures_from_json(description["failures"], source)
-    program: Program = {}
-    effects = description["prints"], description["stateful"]
-    for name, (symbol, fields) in description["entries"].items():
-        signature = Signature.from_json(fields)
-        program[name] = signature, Kernel(library[symbol], signature, failures, target.threads, *effects, source)
-    return program
+    if description["data"]:
+        _give_data(library, description, source)
+
+    def kernel(symbol: str, fields: Any, prepare: Any = None) -> Kernel:
+        facts = failures, target.threads, description["prints"], description["stateful"], source
+        return Kernel(library[symbol], Signature.from_json(fields), *facts, prepare and kernel(*prepare))
+
+    kernels = {name: kernel(*entry) for name, entry in description["entries"].items()}
+    return {name: (each.signature, each) for name, each in kernels.items()}
+
+
+def _give_data(library: Any, description: cache.Description, source: Source) -> None:
+    """Point the library at its constants. Each is one of the source's blobs, or else is spelled out."""
+    blobs = (source.blobs[item] if isinstance(item, int) else b64decode(item) for item in description["data"])
+    library.data = [np.frombuffer(bytearray(blob) if description["stateful"] else blob, np.uint8) for blob in blobs]
+    (ctypes.c_void_p * len(library.data)).in_dll(library, "gemmc_data")[:] = [each.ctypes.data for each in library.data]
 
 
 def _build(
@@ -76,9 +101,18 @@ def _compile(
         if binding is None
         else lower_bound(module, target, binding.function, dict(binding.shapes))
     )
-    unit = emit(module, target)
+    unit = emit(module, target, dict(entries.values()))
+    numbers = {id(blob): number for number, blob in enumerate(source.blobs)}
+
+    def entry(function: Operation, signature: Signature) -> tuple[object, ...]:
+        prepare = prepare_of(function)
+        signature = signature._replace(loops=signature.loops or bool(prepare or unit.data))
+        return unit.entries[function], signature, prepare and (unit.entries[prepare], signature_of(prepare))
+
     description = {
-        "entries": {name: (unit.entries[function], signature) for name, (function, signature) in entries.items()},
+        "entries": {name: entry(*each) for name, each in entries.items()},
+        "data": [numbers[id(data)] if id(data) in numbers else b64encode(data).decode() for data in unit.data],
+        "private": unit.stateful or bool(unit.data),
         "failures": failures_to_json(unit.failures, source),
         "prints": unit.prints,
         "stateful": unit.stateful,

@@ -45,6 +45,8 @@ class Export:
     frame: str
     """The type of its frame."""
     entry: str
+    prepare: Export | None
+    """What runs before the first call, and gives its last arguments."""
 
 
 def export(exports: Sequence[Export], text: str, failures: Sequence[Diagnostic], threads: int) -> tuple[str, str]:
@@ -61,7 +63,10 @@ def export(exports: Sequence[Export], text: str, failures: Sequence[Diagnostic],
     stems: set[str] = set()
     for each in exports:
         stem = _unique(re.sub(r"[^A-Za-z0-9_]", "_", each.signature.name), stems)
-        call = f"{each.entry}(&frame, {threads}, {'&gemmc_own_pool' if threads > 1 else 'NULL'})"
+        if each.prepare:
+            definitions.append(_with_prepared(each, each.prepare))
+        entry = f"{each.entry}_prepared" if each.prepare else each.entry
+        call = f"{entry}(&frame, {threads}, {'&gemmc_own_pool' if threads > 1 else 'NULL'})"
         declarations.append(f"\n/* {string('@' + each.signature.name)} */")
         functions = [_interface(each.signature, stem, call, declarations)]
         if all(None not in spec.shape and spec.strides is None for spec in _specs(each.signature)):
@@ -73,6 +78,20 @@ def export(exports: Sequence[Export], text: str, failures: Sequence[Diagnostic],
             definitions.append("\n  ".join([f"{head} {{", f"{each.frame} frame = {{0}};", *lines]) + "\n}")
     listed = "\n".join(declarations)
     return "\n\n".join(["\n#include <stdio.h>", listed, *definitions]) + "\n", _HEADER.format(listed)
+
+
+def _with_prepared(export: Export, prepare: Export) -> str:
+    """An entry point that fills in the last arguments. They are kept until the program ends."""
+    first, name = len(export.signature.arguments), prepare.entry
+    results = range(len(prepare.signature.results))
+    return (
+        f"#include <pthread.h>\nstatic {prepare.frame} {name}_frame;\nstatic int {name}_failure;\n"
+        f"static void {name}_once(void) {{ {name}_failure = {name}(&{name}_frame, 1, NULL); }}\n"
+        f"static int {export.entry}_prepared({export.frame} *frame, int threads, struct gemmc_pool *pool) {{\n"
+        f"  static pthread_once_t once = PTHREAD_ONCE_INIT;\n  pthread_once(&once, {name}_once);\n"
+        + "".join(f"  frame->argument{first + at} = {name}_frame.result{at};\n" for at in results)
+        + f"  return {name}_failure ? {name}_failure : {export.entry}(frame, threads, pool);\n}}"
+    )
 
 
 def _file_scope(text: str) -> list[str]:

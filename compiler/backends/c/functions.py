@@ -17,6 +17,7 @@ from gemmc.compiler.backends.c.values import Buffer, Integer, Lane, lanes_of
 from gemmc.dialects.core import ir, views
 from gemmc.passes.analysis.bounds import remembering
 from gemmc.passes.analysis.effects import symbol
+from gemmc.passes.graph.bind import KERNEL
 
 MAX_DEPTH = 1000
 _BYTES_PER_LEVEL = 2048
@@ -39,7 +40,17 @@ def declare(shared: Shared, function: Operation) -> str:
         else:
             members.append(f"_Alignas(8) {storage(element_name(type))} {member}[{prod(ir.shape(type))}];")
     frame = f"typedef struct {{ {' '.join(members) or 'char nothing;'} }} {name}_frame;"
-    return f"{frame}\nstatic void {name}(gemmc_call *call, {name}_frame *frame, int depth);"
+    return f"{frame}\n{_head(name, function)};"
+
+
+def is_kernel(function: Operation) -> bool:
+    """Whether it may be compiled in a file of its own."""
+    return ir.has(function, KERNEL) and not ir.walk(function, "func.call")
+
+
+def _head(name: str, function: Operation) -> str:
+    linkage = "GEMMC_OUTLINED __attribute__((noinline))" if is_kernel(function) else "static"
+    return f"{linkage} void {name}(gemmc_call *call, {name}_frame *frame, int depth)"
 
 
 def _descriptor(shared: Shared, rank: int) -> str:
@@ -59,8 +70,7 @@ def define(e: Emitter, function: Operation) -> str:
         values.append(_get(e, f"frame->{member}", type))
     for member, value in zip(results, e.body(ir.body(function), values), strict=True):
         _put(e, f"frame->{member}", results[member], value)
-    head = f"static void {name}(gemmc_call *call, {name}_frame *frame, int depth)"
-    return f"/* {string('@' + ir.word(function, 'sym_name'))} */\n{head} {{\n{e.text()}}}"
+    return f"/* {string('@' + ir.word(function, 'sym_name'))} */\n{_head(name, function)} {{\n{e.text()}}}"
 
 
 def _levels(function: Operation) -> int:

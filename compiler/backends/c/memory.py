@@ -109,7 +109,10 @@ def _assert_live(e: Emitter, op: Operation) -> None:
 @renders("memref.get_global")
 def _global(e: Emitter, op: Operation) -> Buffer:
     name, sizes = e.shared.names[symbol(op, "name")], ir.shape(op.results[0])
-    return Buffer(element_name(op.results[0]), name, name, sizes, row_major(e, sizes))
+    element = element_name(op.results[0])
+    if not name.isidentifier():  # It is an entry in the table of data.
+        name = e.variable(f"{storage(element)} *", name)
+    return Buffer(element, name, name, sizes, row_major(e, sizes))
 
 
 @renders("memref.load")

@@ -11,7 +11,7 @@ from xdsl.ir import Operation
 
 from gemmc import target
 from gemmc.compiler.backends.c import functions
-from gemmc.compiler.backends.c.unit import define_global
+from gemmc.compiler.backends.c.data import define_global
 from gemmc.compiler.backends.c.writer import Writer
 from gemmc.compiler.backends.cuda import barriers, copies, language, placement, printing, tensor_cores  # noqa: F401
 from gemmc.compiler.backends.cuda.emitter import Emitter, File, Shared
