@@ -18,6 +18,7 @@ from gemmc.dialects.core.registry import op_class
 from gemmc.dialects.core.syntax import Keyword, write
 from gemmc.dialects.core.views import Layout
 from gemmc.dialects.linalg.bodies import FUNCTIONS, implied_body, require_implied_body
+from gemmc.errors import Error
 
 TAKES_MAPS = ("linalg.matmul", "linalg.batch_matmul", "linalg.batch_reduce_matmul")
 _MEMO = "linalg.memoized_indexing_maps"
@@ -51,12 +52,16 @@ def named_op(
     if results is None:
         results = [output.type for output in outputs if ir.is_tensor(output)]
     op = create(op_class(name), [inputs, outputs], results, attributes, [body or Region()])
-    if not outputs:
-        raise ir.error(op, f"{name} needs an output; add outs(...)")
-    if not ir.has(op, "indexing_maps") and name in (*TAKES_MAPS, "linalg.elementwise"):
-        op.properties["indexing_maps"] = array_of(structured.default_maps(op, len(inputs)))
-    if body is None:
-        op.regions[0].add_block(implied_body(op))
+    try:
+        if not outputs:
+            raise ir.error(op, f"{name} needs an output; add outs(...)")
+        if not ir.has(op, "indexing_maps") and name in (*TAKES_MAPS, "linalg.elementwise"):
+            op.properties["indexing_maps"] = array_of(structured.default_maps(op, len(inputs)))
+        if body is None:
+            op.regions[0].add_block(implied_body(op))
+    except Error:
+        op.erase()  # Or it would still count as a user of its operands.
+        raise
     return op
 
 

@@ -33,6 +33,8 @@ def apply(steps: str, module: Operation) -> None:
         if sum(op.name != "transform.structured.match" for op in ir.body(sequence).ops) == 2:
             assert to_text(module) == before
     verify(module)
+    ops = set(ir.walk(module))
+    assert all(user in ops for op in ops for value in op.operands for user in ir.users(value)), "a stray op is left"
 
 
 def check(program: Program, text: str, backend: str) -> None:
