@@ -15,6 +15,7 @@ from gemmc.errors import Error, collecting, report
 from gemmc.passes.canonicalize import canonicalize
 from gemmc.passes.canonicalize.cse import cse
 from gemmc.passes.graph.bind import KERNEL, compute_once, forget_bindings, specialize
+from gemmc.passes.lowering.arena import plan_buffers
 from gemmc.passes.lowering.bufferize import bufferize
 from gemmc.passes.lowering.expand import expand, expand_all
 from gemmc.passes.lowering.guard import gathers, guard, guard_elements
@@ -66,7 +67,7 @@ def _schedule_and_lower(module: Operation, target: Target, once: bool) -> None:
     schedule(module, target)
     if once:
         compute_once(module)
-    _run(module, bufferize, convert_linalg_to_loops, canonicalize, cse)
+    _run(module, bufferize, plan_buffers, convert_linalg_to_loops, canonicalize, cse)
 
 
 def _with_elements(signature: Signature, written: Signature) -> Signature:

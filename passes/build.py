@@ -153,6 +153,14 @@ class Build(Builder):
         offsets = self.before(in_parallel)._offsets(whole, offsets)
         self._slice_op("tensor.parallel_insert_slice", [part, whole], [], (offsets, sizes, [1] * len(sizes)))
 
+    def pad(self, tensor: SSAValue, low: Sequence[Mixed], high: Sequence[Mixed], value: SSAValue) -> SSAValue:
+        widths = zip(ir.shape(tensor), ir.static_part(low), ir.static_part(high), strict=True)
+        type = ir.tensor_type([ir.DYNAMIC if ir.DYNAMIC in parts else sum(parts) for parts in widths], tensor)
+        self.inside(block := Block(arg_types=[ir.INDEX] * ir.rank(tensor))).op("tensor.yield", value)
+        operands = tensor, ir.dynamic_part(low), ir.dynamic_part(high)
+        lists = {"static_low": ir.static_part(low), "static_high": ir.static_part(high)}
+        return self.op("tensor.pad", *operands, results=[type], blocks=[block], **lists).results[0]
+
     def _offsets(self, whole: SSAValue, offsets: Sequence[Mixed]) -> list[Mixed]:
         """Upstream refuses a static offset at the very end of a dimension, even for an empty slice."""
         return [self.ssa(at) if at == size else at for at, size in zip(offsets, ir.shape(whole), strict=True)]

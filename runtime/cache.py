@@ -42,10 +42,7 @@ def load(key: object, build: Callable[[], tuple[bytes, Description]]) -> tuple[c
     if stored and not description.get("private"):
         with suppress(OSError):  # Another process may have evicted it, or the folder may forbid execution.
             return ctypes.CDLL(str(path)), description
-    copy = _load_copy(data)
-    if description.get("private"):
-        weakref.finalize(copy, _unload, copy._handle).atexit = False
-    return copy, description
+    return load_copy(data, description.get("private", False)), description
 
 
 def folder() -> Path:
@@ -108,14 +105,17 @@ def _evict(folder: Path) -> None:
                 path.unlink()
 
 
-def _load_copy(data: bytes) -> ctypes.CDLL:
+def load_copy(data: bytes, private: bool) -> ctypes.CDLL:
     try:
         with tempfile.NamedTemporaryFile(prefix="gemmc-", suffix=".so") as file:
             file.write(data)
             file.flush()
-            return ctypes.CDLL(file.name)
+            copy = ctypes.CDLL(file.name)
     except OSError as error:
         raise Error(f"cannot load the compiled kernel: {error}") from None
+    if private:
+        weakref.finalize(copy, _unload, copy._handle).atexit = False
+    return copy
 
 
 def _unload(handle: int) -> None:

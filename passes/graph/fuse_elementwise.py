@@ -5,38 +5,21 @@ T[i] = abs(A[i]); C[i] = -T[i]    =>    C[i] = -abs(A[i])
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 from xdsl.ir.affine import AffineExpr, AffineMap
 
 from gemmc.dialects.core import ir
-from gemmc.dialects.core.builder import array_of, set_operands
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured, plain_dims, projected_dims
 from gemmc.passes.analysis.effects import is_pure
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
+from gemmc.passes.graph.generics import Input, inputs_of, set_inputs
 from gemmc.passes.rewriting import copy_body, erase, erase_if_dead, is_erased
 from gemmc.passes.transforms.generalize import renumber_indices, renumbered_maps
-
-
-class Input(NamedTuple):
-    value: SSAValue
-    map: AffineMap
-
-
-def set_inputs(op: Operation, inputs: Sequence[Input]) -> None:
-    """Of a linalg.generic, whose body must have an argument for each."""
-    view = Structured.of(op)
-    set_operands(op, [each.value for each in inputs], view.outputs)
-    op.properties["indexing_maps"] = array_of([*(each.map for each in inputs), *view.output_maps])
-
-
-def inputs_of(view: Structured) -> list[Input]:
-    return [Input(value, map) for value, map in zip(view.inputs, view.maps, strict=False)]
 
 
 def _gives_all_sizes(view: Structured, inputs: Iterable[Input]) -> bool:

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
@@ -24,7 +23,7 @@ from gemmc.passes.analysis.index import Index
 from gemmc.passes.analysis.loops import extent
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
-from gemmc.passes.reshaping import collapse, expand
+from gemmc.passes.reshaping import collapse, expand, unit_groups
 from gemmc.passes.rewriting import retype, wrap
 from gemmc.passes.transforms.generalize import renumber_indices, renumbered_maps
 
@@ -68,17 +67,12 @@ def _unit_loops(view: Structured) -> set[int]:
     return units - needed
 
 
-def _groups(dims: Sequence[int], rank: int) -> list[range]:
-    """Each dimension that is dropped joins the one before it, or at the front the one after."""
-    return [range(start, end) for start, end in pairwise([0, *dims[1:], rank])] if dims else []
-
-
 def _narrowed(b: Build, array: SSAValue, dims: Sequence[int], by_slices: bool) -> SSAValue:
     if len(dims) == ir.rank(array):
         return array
     if by_slices or not views.has_identity_layout(array):
         return b.slice(array, [0] * ir.rank(array), _sizes(b, array), kept=dims)
-    return collapse(b, array, _groups(dims, ir.rank(array)))
+    return collapse(b, array, unit_groups(dims, ir.rank(array)))
 
 
 def _sizes(b: Build, array: SSAValue) -> list[Mixed]:
@@ -89,7 +83,7 @@ def _sizes(b: Build, array: SSAValue) -> list[Mixed]:
 def _widened(b: Build, output: SSAValue, dims: Sequence[int], by_slices: bool, result: SSAValue) -> SSAValue:
     if by_slices and len(dims) < ir.rank(output):
         return b.insert_slice(result, output, [0] * ir.rank(output), _sizes(b, output))
-    return expand(b, result, _groups(dims, ir.rank(output)), _sizes(b, output))
+    return expand(b, result, unit_groups(dims, ir.rank(output)), _sizes(b, output))
 
 
 @dataclass(frozen=True)

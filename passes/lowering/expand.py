@@ -22,10 +22,10 @@ from gemmc.dialects.core.table import RuleTable
 from gemmc.passes.analysis.flow import MATERIALIZE
 from gemmc.passes.analysis.index import Index, Number
 from gemmc.passes.build import Build
-from gemmc.passes.lowering.bufferize.decompose import decompose_op
 from gemmc.passes.lowering.lower_affine import delinearize, lower_affine
 from gemmc.passes.lowering.lower_vector import lower_mask
 from gemmc.passes.rewriting import replace
+from gemmc.passes.transforms.basic_ops import decompose_op
 from gemmc.passes.transforms.softmax import decompose_softmax
 
 EXPANSIONS = RuleTable[Callable[[Build, Operation], Sequence[SSAValue]]]("cannot expand {}")

@@ -32,12 +32,12 @@ from gemmc.passes.analysis.loops import extent
 from gemmc.passes.analysis.overlap import may_overlap
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
-from gemmc.passes.lowering.bufferize.decompose import listed_size
 from gemmc.passes.lowering.expand import expand
 from gemmc.passes.lowering.liveness import guard_liveness
 from gemmc.passes.lowering.lower_affine import lower_affine
 from gemmc.passes.lowering.lower_vector import lower_vector
 from gemmc.passes.lowering.wrapping import mark_wrapping
+from gemmc.passes.transforms.basic_ops import listed_size
 
 
 def guard(scope: Operation, but: Collection[Operation] = ()) -> None:

@@ -16,10 +16,10 @@ from gemmc.dialects.core.builder import INTEGER_PREDICATES
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.table import RuleTable
 from gemmc.passes.build import Build
-from gemmc.passes.lowering.bufferize.decompose import decompose_op
 from gemmc.passes.lowering.expand import EXPANSIONS
 from gemmc.passes.lowering.small_floats import decode_float, encode_float, is_small_float
 from gemmc.passes.rewriting import erase, replace, retype
+from gemmc.passes.transforms.basic_ops import decompose_op
 from gemmc.passes.transforms.generalize import generalize
 
 

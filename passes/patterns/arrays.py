@@ -24,9 +24,9 @@ from gemmc.passes.build import Build
 from gemmc.passes.canonicalize.folds import become
 from gemmc.passes.graph.fuse_elementwise import erase_unnecessary_inputs
 from gemmc.passes.graph.unit_dims import fold_unit_extent_dims
-from gemmc.passes.lowering.bufferize.decompose import decompose_op
 from gemmc.passes.patterns.sets import PATTERNS
 from gemmc.passes.rewriting import erase, is_available, is_erased
+from gemmc.passes.transforms.basic_ops import decompose_op
 from gemmc.passes.transforms.vectorize.layouts import vectorize_layout
 
 

@@ -13,7 +13,7 @@ from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import Builder
 from gemmc.dialects.core.record import Trait
 from gemmc.errors import Source
-from gemmc.passes.graph.groups import Group, find_groups
+from gemmc.passes.graph.groups import Group
 from gemmc.passes.transform_dialect import apply_own_schedule, run_sequence
 from gemmc.passes.transform_dialect.control import innermost_first
 
@@ -102,9 +102,11 @@ def stem(handle: str) -> str:
     return handle.removeprefix("%").rstrip("0123456789")
 
 
-def rewrite_anchors(script: Script, root: Operation, rewrites_of: Callable[[Group], Iterable[Rewrite]]) -> None:
+def rewrite_anchors(
+    script: Script, root: Operation, groups: Iterable[Group], rewrites_of: Callable[[Group], Iterable[Rewrite]]
+) -> None:
     """Add the steps that the anchor of each group needs."""
-    wanted = [(group.anchor.op, rewrite) for group in find_groups(root) for rewrite in rewrites_of(group)]
+    wanted = [(group.anchor.op, rewrite) for group in groups for rewrite in rewrites_of(group)]
     handles = script.match(root) if wanted else {}
     for op, rewrite in wanted:
         handles[op] = rewrite(script, handles[op])

@@ -35,17 +35,21 @@ typedef struct { int threads, failure; char lock; gemmc_block *blocks; struct ge
 GEMMC_INLINE void gemmc_fail(gemmc_call *call, int number) { __atomic_store_n(&call->failure, number, __ATOMIC_RELAXED); }
 GEMMC_INLINE int gemmc_failed(gemmc_call *call) { return __atomic_load_n(&call->failure, __ATOMIC_RELAXED); }
 
-static void *gemmc_alloc(gemmc_call *call, int64_t bytes) {
-  gemmc_block *block = bytes < 0 || bytes > INT64_MAX / 2 ? NULL : __builtin_malloc(sizeof *block + 63 + bytes);
-  if (!block) return NULL;
-  block->data = (void *)(((uintptr_t)(block + 1) + 63) & -(uintptr_t)64);
-  block->bytes = bytes;
+static void *gemmc_adopt(gemmc_call *call, gemmc_block *block) {
   while (__atomic_test_and_set(&call->lock, __ATOMIC_ACQUIRE)) {}
   block->next = call->blocks;
   block->serial = ++call->serials;
   call->blocks = block;
   __atomic_clear(&call->lock, __ATOMIC_RELEASE);
   return block->data;
+}
+
+static void *gemmc_alloc(gemmc_call *call, int64_t bytes) {
+  gemmc_block *block = bytes < 0 || bytes > INT64_MAX / 2 ? NULL : __builtin_malloc(sizeof *block + 63 + bytes);
+  if (!block) return NULL;
+  block->data = (void *)(((uintptr_t)(block + 1) + 63) & -(uintptr_t)64);
+  block->bytes = bytes;
+  return gemmc_adopt(call, block);
 }
 
 /* The link to the allocation around an address, or to nothing. The caller holds the lock. */
@@ -78,6 +82,18 @@ static int gemmc_free(gemmc_call *call, const void *data) {
   int owned = block != NULL;
   __builtin_free(block);
   return owned;
+}
+
+/* An arena is taken from where the last call left it. A call that finds none there makes its own. */
+GEMMC_INLINE gemmc_block *gemmc_swap(gemmc_block **spare, gemmc_block *block) { return __atomic_exchange_n(spare, block, __ATOMIC_ACQ_REL); }
+
+static void *gemmc_reuse(gemmc_call *call, gemmc_block **spare, int64_t bytes) {
+  gemmc_block *block = gemmc_swap(spare, NULL);
+  return block ? gemmc_adopt(call, block) : gemmc_alloc(call, bytes);
+}
+
+static void gemmc_keep(gemmc_call *call, gemmc_block **spare, const void *data) {
+  __builtin_free(gemmc_swap(spare, gemmc_release(call, data)));
 }
 
 GEMMC_INLINE int gemmc_finish(gemmc_call *call) {

@@ -16,8 +16,8 @@ from gemmc.dialects.core.registry import DIALECTS, GPU, RECORDS, dialect, dialec
 from gemmc.passes.analysis import effects
 from gemmc.passes.lowering import guard
 from gemmc.passes.lowering.bufferize.convert import CONVERSIONS
-from gemmc.passes.lowering.bufferize.decompose import DECOMPOSITIONS
 from gemmc.passes.lowering.expand import EXPANSIONS
+from gemmc.passes.transforms.basic_ops import DECOMPOSITIONS
 from gemmc.runtime.interpreter import code
 
 PAYLOAD = [name for name in DIALECTS if name != "transform"]

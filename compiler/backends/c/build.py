@@ -7,6 +7,7 @@ __lazy_modules__ = [
     "gemmc.compiler.pipeline",
     "gemmc.compiler.signatures",
     "gemmc.dialects",
+    "gemmc.dialects.core",
     "gemmc.passes.graph.bind",
     "xdsl.ir",
 ]
@@ -27,11 +28,13 @@ from gemmc.compiler.backends.program import Binding, Program, failures_from_json
 from gemmc.compiler.pipeline import lower, lower_bound
 from gemmc.compiler.signatures import signature_of
 from gemmc.dialects import parse
+from gemmc.dialects.core import ir
 from gemmc.errors import Error, Source
-from gemmc.passes.graph.bind import prepare_of
+from gemmc.passes.graph.bind import KERNEL, prepare_of
 from gemmc.runtime import cache
 from gemmc.runtime.cpu import dispatch
 from gemmc.runtime.cpu.native import Kernel
+from gemmc.runtime.dtypes import Array
 from gemmc.runtime.signature import Signature
 from gemmc.runtime.toolchain import Compiler
 from gemmc.target import Target, runs_here, select
@@ -45,11 +48,27 @@ def emit_c(source: Source, target: Target, once: bool = True) -> Unit:
 
 
 def native(source: Source, threads: int | None, binding: Binding | None) -> Program:
-    compiler, target = Compiler.find(), select(threads=threads)
-    if not runs_here(target):
-        raise Error(f"this CPU cannot run code for {target.name}; unset GEMMC_CPU")
+    compiler, target = Compiler.find(), _runnable(threads)
     key = source.key, target, binding, compiler.identity
-    library, description = cache.load(key, lambda: _build(source, target, binding, compiler))
+    return _program(*cache.load(key, lambda: _build(source, target, binding, compiler)), source, target)
+
+
+def with_timers(source: Source, threads: int | None) -> tuple[Program, list[str], Array]:
+    """A build of its own, the names of its kernels, and the nanoseconds that it has spent in each so far."""
+    target = _runnable(threads)
+    data, description = _compile(source, target, None, Compiler.find(), timed=True)
+    library, names = cache.load_copy(data, private=True), description["timed"]
+    spent = (ctypes.c_int64 * len(names)).in_dll(library, "gemmc_spent") if names else b""
+    return _program(library, description, source, target), names, np.frombuffer(spent, np.int64)
+
+
+def _runnable(threads: int | None) -> Target:
+    if not runs_here(target := select(threads=threads)):
+        raise Error(f"this CPU cannot run code for {target.name}; unset GEMMC_CPU")
+    return target
+
+
+def _program(library: ctypes.CDLL, description: cache.Description, source: Source, target: Target) -> Program:
     failures = failures_from_json(description["failures"], source)
     if description["data"]:
         _give_data(library, description, source)
@@ -93,7 +112,7 @@ def _without_collection() -> Iterator[None]:
 
 
 def _compile(
-    source: Source, target: Target, binding: Binding | None, compiler: Compiler
+    source: Source, target: Target, binding: Binding | None, compiler: Compiler, timed: bool = False
 ) -> tuple[bytes, cache.Description]:
     module = parse(source)
     entries = (
@@ -101,7 +120,8 @@ def _compile(
         if binding is None
         else lower_bound(module, target, binding.function, dict(binding.shapes))
     )
-    unit = emit(module, target, dict(entries.values()))
+    kernels = [function for function in ir.functions(module) if timed and ir.has(function, KERNEL)]
+    unit = emit(module, target, dict(entries.values()), timed=kernels)
     numbers = {id(blob): number for number, blob in enumerate(source.blobs)}
 
     def entry(function: Operation, signature: Signature) -> tuple[object, ...]:
@@ -114,6 +134,7 @@ def _compile(
         "data": [numbers[id(data)] if id(data) in numbers else b64encode(data).decode() for data in unit.data],
         "private": unit.stateful or bool(unit.data),
         "failures": failures_to_json(unit.failures, source),
+        "timed": [ir.word(kernel, "sym_name") for kernel in kernels],
         "prints": unit.prints,
         "stateful": unit.stateful,
     }

@@ -58,6 +58,10 @@ class Shared:
     failures: list[Diagnostic] = field(default_factory=list)
     tasks: list[str] = field(default_factory=list)
     """The functions that threads run."""
+    spares: dict[Operation, str] = field(default_factory=dict)
+    """For each arena, the variable that keeps its memory."""
+    timed: Sequence[Operation] = ()
+    """The functions whose calls are timed."""
     has_serials: bool = False
     """Whether buffers carry their serial numbers, which only gemmc.assert_live needs."""
 

@@ -151,7 +151,11 @@ def _call(e: Emitter, op: Operation) -> list[Value]:
     for (member, type), operand in zip(arguments.items(), op.operands, strict=True):
         _put(e, f"{frame}.{member}", type, e.values[operand])
     e.fail_if(f"depth > {MAX_DEPTH}", op, "calls are nested too deeply; use a loop, or end the recursion")
-    e.line(f"{name}(call, &{frame}, depth);")
+    statement, timed = f"{name}(call, &{frame}, depth);", e.shared.timed
+    if callee in timed:
+        spent = f"gemmc_spent[{timed.index(callee)}]"
+        statement = f"{spent} -= gemmc_nanoseconds(); {statement} {spent} += gemmc_nanoseconds();"
+    e.line(statement)
     e.line("if (gemmc_failed(call)) return;")
     e.hint = hint
     return [_get(e, f"{frame}.{member}", type) for member, type in results.items()]

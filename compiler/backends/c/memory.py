@@ -18,6 +18,7 @@ from gemmc.compiler.backends.c.views import cast
 from gemmc.dialects.core import ir, views
 from gemmc.dialects.core.record import Aliasing
 from gemmc.passes.analysis.effects import aliases, escapes, symbol
+from gemmc.passes.lowering.arena import ARENA
 
 _STACK_BYTES = 32 * 1024
 _FRAME_BYTES = 256 * 1024
@@ -60,6 +61,9 @@ def _allocate(e: Emitter, op: Operation, sizes: Sequence[Integer]) -> Buffer:
         e.types[name := e.name()] = f"{storage(element)} *"
         e.line(f"_Alignas(64) {storage(element)} {name}[{max(1, prod(ir.shape(result)))}];", name)
         e.done.update(filter(None, [dealloc_of(op)]))
+    elif ir.has(op, ARENA) and not op.operands and not e.in_team:
+        name = e.variable(f"{storage(element)} *", f"gemmc_reuse(call, &{_spare(e, op)}, {byte_count(element, sizes)})")
+        e.fail_if(f"!{name}", op, f"out of memory for {result.type}")
     else:
         name = e.variable(
             f"{storage(element)} *", offered(op, sizes, f"gemmc_alloc(call, {byte_count(element, sizes)})")
@@ -68,6 +72,14 @@ def _allocate(e: Emitter, op: Operation, sizes: Sequence[Integer]) -> Buffer:
     is_numbered = e.shared.has_serials and op not in e.on_stack
     serial = e.variable("int64_t", f"gemmc_serial(call, {name})", "serial") if is_numbered else "0"
     return Buffer(element, name, name, sizes, row_major(e, sizes), serial)
+
+
+def _spare(e: Emitter, arena: Operation) -> str:
+    """The variable that holds an arena's memory between calls."""
+    name = e.shared.spares.setdefault(arena, f"spare{len(e.shared.spares)}")
+    free = f"__attribute__((destructor)) static void free_{name}(void) {{ __builtin_free(gemmc_swap(&{name}, NULL)); }}"
+    e.shared.definitions[name] = f"static gemmc_block *{name};\n{free}"
+    return name
 
 
 def offered(op: Operation, sizes: Sequence[Integer], memory: str) -> str:
@@ -95,6 +107,9 @@ def _offer(op: Operation) -> str | None:
 
 @renders("memref.dealloc")
 def _dealloc(e: Emitter, op: Operation) -> None:
+    if (arena := ir.definer(op.operands[0])) in e.shared.spares and arena and dealloc_of(arena) is op:
+        e.line(f"gemmc_keep(call, &{_spare(e, arena)}, {e.buffer(op.operands[0]).base});")
+        return
     e.fail_if(f"!gemmc_free(call, {e.buffer(op.operands[0]).base})", op, "memref.dealloc needs a live memref.alloc")
 
 

@@ -18,8 +18,8 @@ from gemmc.passes.base import Pass
 from gemmc.passes.lowering.bufferize.borrowing import drop_broken_promises
 from gemmc.passes.lowering.bufferize.conflicts import insert_copies
 from gemmc.passes.lowering.bufferize.convert import convert, convert_signature
-from gemmc.passes.lowering.bufferize.decompose import decompose
 from gemmc.passes.lowering.bufferize.lifetimes import free_buffers, hoist_scratch
+from gemmc.passes.transforms.basic_ops import decompose
 
 
 def bufferize(root: Operation) -> None:

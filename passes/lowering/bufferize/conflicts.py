@@ -21,7 +21,7 @@ from gemmc.passes.analysis.cover import Cover
 from gemmc.passes.analysis.flow import MATERIALIZE, destinations, home, is_undefined, previous, updates_in_turn
 from gemmc.passes.analysis.reading import reads
 from gemmc.passes.build import Build
-from gemmc.passes.lowering.bufferize.decompose import DECOMPOSITIONS, private_copy
+from gemmc.passes.transforms.basic_ops import DECOMPOSITIONS, private_copy
 
 
 @dataclass(eq=False)

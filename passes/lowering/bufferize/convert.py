@@ -18,8 +18,8 @@ from gemmc.passes.analysis.boxes import same_box
 from gemmc.passes.analysis.flow import MATERIALIZE, destinations, pass_on_zeroing, previous
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.build import Build
-from gemmc.passes.lowering.bufferize.decompose import DECOMPOSITIONS
 from gemmc.passes.rewriting import drop_carried, drop_operand, drop_result, erase, erase_if_dead, retype
+from gemmc.passes.transforms.basic_ops import DECOMPOSITIONS
 
 ALIGNMENT = 64
 CONVERSIONS = RuleTable[Callable[["_Converter", Operation], SSAValue | None]](
@@ -225,7 +225,11 @@ class _Converter:
     @CONVERSIONS.on("tensor.collapse_shape", "tensor.expand_shape")
     def _reshape(self, op: Operation) -> SSAValue:
         b, type = Build.before(op), _result_type(op)
-        source = self._row_major(b, op.operands[0])
+        source = op.operands[0]
+        if (strided := _reshaped_layout(op)) is None:
+            source = self._row_major(b, source)
+        else:
+            type = strided
         name, attributes = op.name.replace("tensor", "memref"), op.properties
         return b.op(name, source, op.operands[1:], results=[type], blocks=(), **attributes).results[0]
 
@@ -247,6 +251,17 @@ class _Converter:
             )
             self.constants[contents] = name
         return self.constants[contents]
+
+
+def _reshaped_layout(op: Operation) -> Attribute | None:
+    """The type of a strided memref once it is reshaped, where that is sure to need no copy."""
+    source, result, groups = op.operands[0], op.results[0], views.reassociation(op)
+    if views.has_identity_layout(source) or not groups or op.name != "tensor.expand_shape":
+        return None
+    (strides, offset), shape = views.layout(source), ir.shape(result)
+    inner = (views.row_major([shape[dim] for dim in group]) for group in groups)
+    wide = [views.times(stride, step) for stride, steps in zip(strides, inner, strict=True) for step in steps]
+    return views.memref_type(shape, result, wide, offset)
 
 
 def _kept(view: Slice) -> list[int]:

@@ -20,9 +20,9 @@ from gemmc.passes.analysis.index import Index
 from gemmc.passes.analysis.reading import reads
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
-from gemmc.passes.lowering.bufferize.decompose import decompose_op
 from gemmc.passes.rewriting import erase_if_dead, is_available, replace
 from gemmc.passes.transform_dialect.state import STEPS, Results, State
+from gemmc.passes.transforms.basic_ops import decompose_op
 
 
 def rewrite_in_destination_passing_style(op: Operation) -> Operation:

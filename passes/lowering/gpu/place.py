@@ -35,7 +35,7 @@ _HARMLESS = ("func.return", "cf.assert", "memref.alloc", "memref.dealloc", "vect
 def place_on_gpu(root: Operation) -> None:
     """Bufferize with the ops of each group side by side, write copies as structured ops, and mark the functions."""
     canonicalize(root)
-    for group in find_groups(root):
+    for group in find_groups(root, plain=True):
         for later, earlier in pairwise((*reversed(group.epilogue), group.anchor, *group.prologue)):
             if earlier.on_tensors and set(ir.users(earlier.op.results[0])) == {later.op}:
                 move(earlier.op, KernelBuild.before(later.op))

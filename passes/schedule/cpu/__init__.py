@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["gemmc.passes.schedule.cpu.graph"]
+
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 from xdsl.ir import Operation
 
 from gemmc import target
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.passes.base import Pass
-from gemmc.passes.graph.groups import find_groups
+from gemmc.passes.graph.bind import KERNEL, fixed_values
+from gemmc.passes.graph.generics import DECOMPOSED, graphs, window_loops
+from gemmc.passes.graph.groups import Group, find_groups, groups_among, runs_once
+from gemmc.passes.schedule.cpu.graph import prepare_graph
 from gemmc.passes.schedule.cpu.model import choose_plan
 from gemmc.passes.schedule.cpu.nest import write_nests
 from gemmc.passes.schedule.cpu.plan import CpuPlan
@@ -35,16 +43,48 @@ def _write(root: Operation, target: Target, planner: Callable[[Problem], CpuPlan
     """Write all steps, and run those on whose outcome the plans depend."""
     script = Script()
 
+    def problem(group: Group) -> Problem:
+        is_shared = any(ir.is_a(parent, Trait.CONCURRENT) for parent in ir.ancestors(group.anchor.op))
+        return Problem(group, replace(target, threads=1) if is_shared else target)
+
     def prepare(stage: Callable[[Problem], Iterable[Rewrite]]) -> None:
-        rewrite_anchors(script, root, lambda group: stage(Problem(group, target)))
+        rewrite_anchors(script, root, _groups(root), lambda group: stage(problem(group)))
         run_script(script, root)
 
+    if root.name == "builtin.module" and any(map(_is_graph, graphs(root))):
+        prepare_graph(script, root, target)
     prepare(share_reduction)
     prepare(fit_to_target)
     prepare(versions)
-    if plans := {group: planner(Problem(group, target)) for group in find_groups(root)}:
+    if plans := {group: planner(problem(group)) for group in _groups(root)}:
         write_nests(script, plans, script.match(root))
     return script
+
+
+def _is_graph(function: Operation) -> bool:
+    """Whether it does more on tensors than one group does."""
+    ops = [op for op in ir.body(function).ops if op.results and ir.is_tensor(op.results[0])]
+    groups = _worthwhile(groups_among(op for op in ops if ir.is_a(op, Trait.STRUCTURED)))
+    is_decomposed = any(ir.is_a(op, *DECOMPOSED) for op in ops)
+    return len(groups) > 1 or is_decomposed or any(window_loops(group.anchor) for group in groups)
+
+
+def _groups(root: Operation) -> list[Group]:
+    return _worthwhile(find_groups(root))
+
+
+def _worthwhile(groups: Iterable[Group]) -> list[Group]:
+    """Plain loops will do for what runs only once, and for a kernel's fill of a border."""
+    fixed = cache(fixed_values)
+
+    def is_worthwhile(group: Group) -> bool:
+        function, op = group.anchor.op.parent_op(), group.anchor.op
+        if function is None or function.name != "func.func":
+            return True
+        is_border = op.name == "linalg.fill" and ir.has(function, KERNEL) and not group.epilogue
+        return not is_border and not runs_once(group, fixed(function))
+
+    return list(filter(is_worthwhile, groups))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from gemmc.dialects.core.structured import Structured, plain_dims
 from gemmc.limits import SUM_BLOCK
 from gemmc.passes.analysis.bounds import at_most, highest
 from gemmc.passes.analysis.loops import extent
-from gemmc.passes.graph.groups import Group, output_loops
+from gemmc.passes.graph.groups import Group
 from gemmc.passes.schedule.cpu.plan import PREFETCH, CpuPlan, Packing
 from gemmc.passes.schedule.script import Script, registered_pass
 from gemmc.passes.transforms.tile import LONGER, TASKS
@@ -54,7 +54,7 @@ class _Nest:
         outer = {loop: size for loop, size in self.blocks.items() if loop in anchor.parallels}
         depth = {loop: size for loop, size in self.blocks.items() if loop in anchor.reductions}
         if self.plan.threaded and (tasks := self.plan.tasks) and tasks[1] in outer:
-            wish = tasks[0], self._loops_of(last).index(tasks[1]), self.plan.tile[tasks[1]]
+            wish = tasks[0], self.group.loops_of(last).index(tasks[1]), self.plan.tile[tasks[1]]
             self.script.annotate(self.handles[last.op], TASKS, wish)
         self._tile(last, outer, "block", earlier, self.plan.threaded)
         self.block_levels = len(depth) + (min(1, len(outer)) if self.plan.threaded else len(outer))
@@ -85,7 +85,7 @@ class _Nest:
         """Tile one member by sizes for the anchor's loops, in their order, and fuse others into it."""
         if not sizes:
             return {}
-        loops = self._loops_of(view)
+        loops = self.group.loops_of(view)
         listed = [sizes.get(loop, 0) for loop in loops]
         names = [f"{self.anchor.loop_names[loop]}_{level}" for loop in sizes]
         if threaded:
@@ -101,18 +101,12 @@ class _Nest:
             self.handles[member.op], _ = self.script.step(text, member.op.name.removeprefix("linalg."), "fused")
         return dict(zip(sizes, handles, strict=False))
 
-    def _loops_of(self, view: Structured) -> list[int]:
-        """The anchor's loop for each loop of a member."""
-        if view is self.anchor:
-            return list(view.loops)
-        return [self.group.output_loops[output_loops(view).index(loop)] for loop in view.loops]
-
     def vectorize(self) -> None:
         script, plan = self.script, self.plan
         for view in (*self.group.prologue, self.anchor, *self.group.epilogue):
-            sizes = [plan.tile[loop] for loop in self._loops_of(view)]
+            sizes = [plan.tile[loop] for loop in self.group.loops_of(view)]
             if plan.along is not None:
-                script.annotate(self.handles[view.op], ALONG, [self._loops_of(view).index(plan.along)])
+                script.annotate(self.handles[view.op], ALONG, [self.group.loops_of(view).index(plan.along)])
             script.step(f"structured.vectorize {self.handles[view.op]} vector_sizes {sizes}")
         if not self.step_loops:
             return

@@ -11,6 +11,7 @@ from math import prod
 
 from gemmc.dialects.core import ir, views
 from gemmc.passes.analysis.strides import strides
+from gemmc.passes.graph.bind import KERNEL
 from gemmc.passes.schedule.cpu.blocks import threads_for
 from gemmc.passes.schedule.cpu.memory import packs_b
 from gemmc.passes.schedule.cpu.problem import Problem
@@ -59,7 +60,8 @@ def _split_reduction(factor: int, script: Script, handle: str) -> str:
 
 def versions(p: Problem) -> Iterator[Rewrite]:
     """A contraction of unknown size that would pack B gets versions for few columns or rows, a tall A and a small B."""
-    if p.b is None or is_version(p.view) or p.is_bound(p.b) or not packs_b(p):
+    is_tile = any(ir.has(parent, KERNEL) for parent in [*ir.ancestors(p.view.op)][1:])
+    if p.b is None or is_tile or is_version(p.view) or p.is_bound(p.b) or not packs_b(p):
         return
     if p.along(p.a or 0) == p.k:
         yield from _for_few_columns(p)

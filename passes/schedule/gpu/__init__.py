@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 from gemmc.passes.base import Pass
 from gemmc.passes.canonicalize import canonicalize
 from gemmc.passes.canonicalize.cse import cse
+from gemmc.passes.graph.groups import find_groups
 from gemmc.passes.lowering.gpu.chain import Chain, find_chains
 from gemmc.passes.lowering.gpu.place import allocate_on_device
 from gemmc.passes.lowering.gpu.plan import GpuPlan
@@ -42,7 +43,7 @@ def _write(root: Operation, arch: str, planner: Planner | None) -> Script:
     """Write all steps, and run those on whose outcome the plans depend."""
     script = Script()
     if planner is None:
-        rewrite_anchors(script, root, lambda group: versions(group.anchor))
+        rewrite_anchors(script, root, find_groups(root, plain=True), lambda group: versions(group.anchor))
     script.run_on_root("place-on-gpu", "placed")
     run_script(script, root)
     chains = find_chains(root)

@@ -11,11 +11,12 @@ from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineMap
 from gemmc.dialects.arith import neutral
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import array_of
-from gemmc.dialects.core.record import Trait
+from gemmc.dialects.core.record import Bounds, Trait
 from gemmc.dialects.core.structured import Structured, plain_dims, projected_dims, projection
 from gemmc.dialects.vector.syntax import IteratorTypeAttr, kind_attribute
 from gemmc.errors import Error
 from gemmc.passes.analysis.bounds import at_most
+from gemmc.passes.analysis.factors import Side, factors_of, is_product
 from gemmc.passes.analysis.index import Index, map_results
 from gemmc.passes.analysis.loops import extent
 from gemmc.passes.build import Build
@@ -50,6 +51,12 @@ def is_contraction(view: Structured) -> bool:
         return False
     left, right = (map.used_dims() for map in view.maps[:2])
     return left & right >= set(view.reductions) and left | right == set(view.loops)
+
+
+def decoded_factors(view: Structured) -> tuple[Side, Side] | None:
+    """Those of a product that computes a factor from its inputs, and that becomes a vector.contract all the same."""
+    is_decoded = is_product(view) and not is_contraction(view) and not ir.walk(view.op, Bounds.ELEMENT)
+    return factors_of(view) if is_decoded and None not in map(projected_dims, view.maps) else None
 
 
 def factors(view: Structured) -> Sequence[SSAValue] | None:
@@ -109,6 +116,8 @@ class Vectorizer:
         view = self.view
         if contracts and is_contraction(view):
             vectors = [self._contract()]
+        elif contracts and (decoded := decoded_factors(view)):
+            vectors = [self._contract_decoded(decoded)]
         elif all(is_single(view, loop, self.sizes[loop]) for loop in view.reductions):
             vectors = [self._narrow(self._vector(value), output) for output, value in enumerate(view.yielded)]
         else:
@@ -160,15 +169,36 @@ class Vectorizer:
             read = self._read(number, used_loops(view.maps[number]), zero)
             self.values, self._shape = {view.body.args[number]: read}, list(ir.shape(read))
             vectors.append(self._vector(factor))
-        accumulator = self._accumulator(2)
+        return self._multiply(vectors, [used_loops(map) for map in view.maps[:2]])
+
+    def _contract_decoded(self, factors: Sequence[Side]) -> SSAValue:
+        """Each input is read once, in its own shape, so that it can be packed as it is stored."""
+        view, b, axes = self.view, self.b, self.axes
+        order = [*view.reductions, *self._kept(len(view.inputs))]
+        own = [[loop for loop in order if loop in map.used_dims()] for map in view.maps[: len(view.inputs)]]
+        reads = {
+            number: self._read(number, loops) for number, loops in enumerate(own) if ir.is_array(view.inputs[number])
+        }
+        vectors, spans = [], [[loop for loop in order if loop in factor.loops] for factor in factors]
+        for factor, self.axes in zip(factors, spans, strict=True):
+            self._shape, numbers = [self.sizes[loop] for loop in self.axes], reads.keys() & factor.inputs
+            self.values = {
+                view.body.args[at]: b.spread(reads[at], own[at], self.axes, self.sizes) for at in sorted(numbers)
+            }
+            vector = self._vector(factor.value)
+            vectors.append(self._where_inside(vector, 0) if self.ragged & set(view.reductions) else vector)
+        self.axes = axes
+        return self._multiply(vectors, spans)
+
+    def _multiply(self, vectors: Sequence[SSAValue], spans: Sequence[Sequence[int]]) -> SSAValue:
+        view, output = self.view, len(self.view.inputs)
+        accumulator = self._accumulator(output)
         return self.b.value(
             "vector.contract",
             accumulator.type,
             *vectors,
             accumulator,
-            indexing_maps=array_of(
-                projection(len(view.loops), loops) for loops in (*map(used_loops, view.maps[:2]), self._kept(2))
-            ),
+            indexing_maps=array_of(projection(len(view.loops), loops) for loops in (*spans, self._kept(output))),
             iterator_types=array_of(
                 IteratorTypeAttr("reduction" if n in view.reductions else "parallel") for n in view.loops
             ),

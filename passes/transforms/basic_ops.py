@@ -51,20 +51,28 @@ def private_copy(b: Build, tensor: SSAValue) -> SSAValue:
     return b.value(MATERIALIZE, tensor.type, tensor, b.empty_like(tensor))
 
 
-def _filled(b: Build, scalar: SSAValue, sizes: Sequence[Number]) -> SSAValue:
+def filled(b: Build, scalar: SSAValue, sizes: Sequence[Number]) -> SSAValue:
     return b.linalg("linalg.fill", [scalar], [b.empty(sizes, scalar)]).results[0]
 
 
 @DECOMPOSITIONS.on("arith.constant")
 def _constant(b: Build, op: Operation) -> SSAValue | None:
-    held, shape = op.properties["value"], ir.shape(op.results[0])
-    if prod(shape) <= _LISTED_SPLAT or not isinstance(held, DenseIntOrFPElementsAttr):
+    return splat_as_fill(b, op) if prod(ir.shape(op.results[0])) > _LISTED_SPLAT else None
+
+
+def splat_as_fill(b: Build, constant: Operation) -> SSAValue | None:
+    """A fill in place of a constant tensor, if all of its elements are the same."""
+    held, tensor = constant.properties["value"], constant.results[0]
+    if not isinstance(held, DenseIntOrFPElementsAttr) or not (ir.is_float(tensor) or ir.is_integer(tensor)):
         return None
-    first = held.data.data[: ir.element_bytes(op.results[0])]
-    if held.data.data != first * prod(shape):
+    data = held.data.data
+    first = data[: ir.element_bytes(tensor)]
+    if not data or not data.endswith(first) or not data.startswith(first * min(64, len(data) // len(first))):
         return None
-    scalar = next(iter(held.iter_attrs()))
-    return _filled(b, b.value("arith.constant", ir.element(op.results[0]), value=scalar), shape)
+    if data != first * prod(ir.shape(tensor)):
+        return None
+    scalar = b.value("arith.constant", ir.element(tensor), value=next(iter(held.iter_attrs())))
+    return filled(b, scalar, ir.shape(tensor))
 
 
 @DECOMPOSITIONS.on(Trait.ELEMENTWISE)
@@ -111,7 +119,7 @@ def _bitcast(b: Build, op: Operation) -> SSAValue | Sequence[SSAValue] | None:
 def _pad(b: Build, op: Operation) -> SSAValue:
     source, sizes = op.operands[0], Index.sizes(op.results[0])
     (value,) = ir.terminator(op).operands
-    background = _generated(b, op, sizes) if ir.defined_in(value, op) else _filled(b, value, sizes)
+    background = _generated(b, op, sizes) if ir.defined_in(value, op) else filled(b, value, sizes)
     return _place(b, source, background, views.padding_widths(op)[0])
 
 
@@ -142,7 +150,7 @@ def _from_elements(b: Build, op: Operation) -> SSAValue:
 
 @DECOMPOSITIONS.on("tensor.splat")
 def _splat(b: Build, op: Operation) -> SSAValue:
-    return _filled(b, op.operands[0], ir.merge(ir.shape(op.results[0]), op.operands[1:]))
+    return filled(b, op.operands[0], ir.merge(ir.shape(op.results[0]), op.operands[1:]))
 
 
 @DECOMPOSITIONS.on("bufferization.alloc_tensor")
@@ -161,7 +169,7 @@ def _reshape(b: Build, op: Operation) -> SSAValue | None:
     ]
     if not ir.rank(tensor) or not sizes:  # One element, which has no dimension to regroup.
         only = b.value("tensor.extract", ir.element(tensor), tensor, [b.constant(0)] * ir.rank(tensor))
-        return _filled(b, only, sizes)
+        return filled(b, only, sizes)
     flat = collapse(b, tensor, consecutive([ir.rank(tensor)]))
     return expand(b, flat, consecutive([len(sizes)]), sizes)
 
