@@ -56,7 +56,7 @@ def specialize(original: Operation, shapes: Mapping[int, Sequence[int]]) -> Oper
 
 def unused_name(beside: Operation, stem: str) -> str:
     taken = {ir.word(op, "sym_name", "") for op in beside.parent.ops} if beside.parent else ()
-    return next(name for number in count() if (name := f"{stem}{number or ''}") not in taken)
+    return next(name for number in count() if (name := f"{stem}_{number}" if number else stem) not in taken)
 
 
 def fixed_values(function: Operation) -> set[SSAValue]:
@@ -88,7 +88,9 @@ def _is_repeatable(op: Operation, callers: Sequence[Operation] = ()) -> bool:
         return ir.has(callee, KERNEL) and callee not in callers and _is_repeatable(callee, (*callers, callee))
     if op.regions:
         return all(_is_repeatable(inner, callers) for inner in ir.children(op))
-    return op.name in ("bufferization.to_tensor", "cf.assert") or (only_reads(op) and op.name != "memref.get_global")
+    return op.name in ("bufferization.to_tensor", "cf.assert", "func.return") or (
+        only_reads(op) and op.name != "memref.get_global"
+    )
 
 
 def forget_bindings(function: Operation) -> None:

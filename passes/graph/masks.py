@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, isnan
 
+from xdsl.dialects import builtin
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
@@ -18,11 +19,14 @@ from xdsl.ir.affine import AffineMap
 from gemmc.dialects.arith import neutral
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import INTEGER_PREDICATES
+from gemmc.dialects.core.ir import Mixed
 from gemmc.dialects.core.structured import Structured, projection
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.analysis.loops import extent
 from gemmc.passes.build import Build
 from gemmc.passes.graph.rows import RowLoops, loops_across
+from gemmc.passes.reshaping import collapse
+from gemmc.passes.rewriting import replace
 from gemmc.passes.transforms.basic_ops import filled
 from gemmc.passes.transforms.cut import Span
 
@@ -48,6 +52,7 @@ class Mask:
         """1 if they are, and otherwise 0."""
         holds = b.constant(1, i1)
         for value in self.inputs:
+            value = collapse(b, value, [range(ir.rank(value))]) if ir.rank(value) else value
             element, rank = ir.element(value), ir.rank(value)
             inner = b.inside(body := Block(arg_types=[element, element]))
             inner.op(
@@ -223,3 +228,24 @@ def _apply(name: str, operands: Sequence[_Range]) -> _Range:
 def _bounded(*ends: float) -> _Range:
     """With room for the roundings."""
     return (min(ends), max(ends)) if all(abs(end) <= _LARGEST for end in ends) else None
+
+
+def narrow_tests(op: Operation, loop: int, lanes: int, offset: Mixed) -> None:
+    """In a tile of so many lanes along a loop, compare positions as 32-bit integers, twice as many to a register."""
+    for test in ir.walk(op, "arith.cmpi"):
+        left, right = map(_linear, test.operands)
+        predicate = INTEGER_PREDICATES[ir.integer(test, "predicate")]
+        if left is None or right is None or predicate.startswith("u"):
+            continue
+        left.subtract(right)
+        if abs(sign := left.pop(loop, 0)) != 1:
+            continue
+        b = Build.before(test)
+        rest = b.constant(left.pop(None, 0))
+        terms = [(b.value("linalg.index", ir.INDEX, dim=other), factor) for other, factor in left.items() if factor]
+        for term, factor in (*terms, (b.ssa(offset), sign)):
+            rest = b.arith("arith.addi", rest, b.arith("arith.muli", term, b.constant(factor)))
+        rest = b.arith("arith.maxsi", b.arith("arith.minsi", rest, b.constant(lanes)), b.constant(-lanes))
+        lane = b.arith("arith.subi", b.value("linalg.index", ir.INDEX, dim=loop), b.ssa(offset))
+        lane = b.arith("arith.muli", b.convert(lane, builtin.i32), b.constant(-sign, builtin.i32))
+        replace(test, [b.compare(predicate, b.convert(rest, builtin.i32), lane)])

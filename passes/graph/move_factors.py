@@ -1,10 +1,12 @@
 """Moves a factor out of a sum along which it is constant. That changes the roundings, so it is a step of its own.
 
 O[i, d] += E[i, j] / s[i] * V[j, d]    =>    T[i, d] += E[i, j] * V[j, d]; O[i, d] = T[i, d] / s[i]
+S[i, j] += (Q[i, d] * c) * (K[j, d] * c)    =>    S[i, j] += (Q[i, d] * c * c) * K[j, d]
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,6 +27,8 @@ from gemmc.passes.graph.rows import loops_across
 from gemmc.passes.graph.simplify import fold_copies, fuse
 from gemmc.passes.rewriting import move, replace, wrap
 
+_MOST_SCALE = 1024
+
 
 class _Quotient(NamedTuple):
     """An op that gives `numerator / divisor`, or else 0 in the rows that `is_blank` marks. These are its inputs."""
@@ -39,8 +43,40 @@ def move_factors(function: Operation) -> None:
     for view in nodes(function):
         if found := movable_divisor(view):
             _divide_last(view, *found)
+        if scales := movable_scale(view):
+            _join_scales(*scales)
     fold_copies(function)
     fuse(function)
+
+
+def has_factors_to_move(function: Operation) -> bool:
+    return any(movable_divisor(view) or movable_scale(view) for view in nodes(function))
+
+
+def movable_scale(view: Structured) -> tuple[Structured, Structured] | None:
+    """The ops that scale the two factors of a product, if the second does nothing else, and so could go."""
+    if not view.factors or len(view.body.ops) != 3 or ir.bits(view.outputs[0]) < 32:
+        return None
+    left, right = (node_of(value) if value.has_one_use() else None for value in view.inputs)
+    if left and right and _scale(left) and _scale(right):
+        is_alone = len(right.inputs) == 1 and _scale(right)[0] is right.body.args[0]  # type: ignore[index]
+        return (left, right) if is_alone and node_of(right.inputs[0]) is None else None
+    return None
+
+
+def _scale(view: Structured) -> Sequence[SSAValue] | None:
+    """What an elementwise op multiplies last, if that is by a constant of moderate size."""
+    product = None if view.reductions else ir.definer(view.yielded[0], "arith.mulf")
+    number = product and ir.constant(ir.through(product.operands[1], "arith.truncf"))
+    return product.operands if product and number and 1 / _MOST_SCALE <= abs(number) <= _MOST_SCALE else None
+
+
+def _join_scales(left: Structured, right: Structured) -> None:
+    value, scale = _scale(right) or ()
+    b = Build.before(ir.terminator(left.op))
+    constant = b.constant(ir.constant(ir.through(scale, "arith.truncf")) or 0, scale.type)
+    ir.terminator(left.op).operands[0] = b.arith("arith.mulf", left.yielded[0], constant)
+    ir.terminator(right.op).operands[0] = value
 
 
 def movable_divisor(view: Structured) -> tuple[int, _Quotient] | None:
@@ -129,7 +165,7 @@ def _divide_last(view: Structured, number: int, quotient: _Quotient) -> None:
 
 @dataclass(frozen=True)
 class MoveFactorsPass(Pass):
-    """Divide by the sum of a softmax after the product that follows it, and not before."""
+    """Divide by the sum of a softmax after the product that follows it, and scale one factor of a product, not both."""
 
     name = "gemmc-move-factors"
 

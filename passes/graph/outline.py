@@ -26,26 +26,35 @@ from gemmc.passes.build import Build
 from gemmc.passes.graph.bind import BOUND, KERNEL, fixed_values, unused_name, update_type
 from gemmc.passes.graph.generics import graphs, has_free_output, is_uniform, nodes, supersede, window_loops
 from gemmc.passes.graph.groups import groups_among, runs_once
-from gemmc.passes.graph.reshapes import RESHAPES
+from gemmc.passes.graph.reshapes import RESHAPES, can_merge, merge
 from gemmc.passes.graph.rows import row_groups
 from gemmc.passes.graph.simplify import clean
 from gemmc.passes.rewriting import Mapping, erase, free_values, replace
 
 
-def outline_kernels(function: Operation) -> None:
-    """Elementwise ops on fixed values stay, as they run only once."""
+def outline_kernels(function: Operation, kernels: dict[str, Operation]) -> None:
+    """`kernels` holds those made so far, by their text. Elementwise ops on fixed values stay, as they run only once."""
     fixed, order = fixed_values(function), {op: at for at, op in enumerate(ir.body(function).ops)}
     units = [list(members) for members in row_groups(function)]
     taken = {op for ops in units for op in ops}
     groups = groups_among(view.op for view in nodes(function) if view.op not in taken)
     groups = [group for group in groups if not runs_once(group, fixed)]
-    if not units and len(groups) == 1 and not fixed:
-        return
     units += ([view.op for view in group.members] for group in groups)
-    kernels: dict[str, Operation] = {}
     for ops in sorted(units, key=lambda ops: order[ops[-1]]):
-        _outline(function, ops, fixed, kernels)
+        _outline(function, [_with_long_loops(ops[0])] if len(ops) == 1 else ops, fixed, kernels)
     clean(function)
+
+
+def _with_long_loops(op: Operation) -> Operation:
+    """An op that works alone gets one loop for each run of loops that walk all of its operands in order."""
+    view = Structured.of(op)
+    runs: list[list[int]] = []
+    for loop in max(map(plain_dims, view.maps), key=len) if not (is_product(view) or _pad_of(op)) else ():
+        if loop is not None and runs and loop not in runs[-1] and can_merge(view, [*runs[-1], loop]):
+            runs[-1].append(loop)
+        elif loop is not None:
+            runs.append([loop])
+    return merge(view, [run for run in runs if len(run) > 1]) or op
 
 
 class _Kernel:
@@ -117,7 +126,10 @@ def _outline(
     if pad:
         results = [_compute_within(copies[-1], pad, kernel.value(ir.terminator(pad).operands[0]))]
     kernel.b.op("func.return", results)
-    marks = [builtin.DictionaryAttr({BOUND: builtin.UnitAttr()} if value in fixed else {}) for value in kernel.operands]
+    marks = [
+        builtin.DictionaryAttr({BOUND: builtin.UnitAttr()} if ir.through(value, *RESHAPES) in fixed else {})
+        for value in kernel.operands
+    ]
     callee = _define(function, kernel.b.block, marks, _name(ops), kernels)
     name = builtin.SymbolRefAttr(ir.word(callee, "sym_name"))
     made: Sequence[SSAValue] = b.op("func.call", kernel.operands, results=ir.signature(callee)[1], callee=name).results
@@ -211,5 +223,6 @@ class OutlineKernelsPass(Pass):
     def run(self, root: Operation) -> None:
         if root.name != "builtin.module":
             raise ir.error(root, f"kernels are added to a module, so this step cannot apply to {root.name}")
+        kernels: dict[Operation | None, dict[str, Operation]] = {}
         for function in graphs(root):
-            outline_kernels(function)
+            outline_kernels(function, kernels.setdefault(function.parent_op(), {}))

@@ -217,10 +217,10 @@ def can_merge(view: Structured, loops: Sequence[int]) -> bool:
     return True
 
 
-def merge(view: Structured, runs: Sequence[Sequence[int]]) -> bool:
-    """Make one loop of each run."""
+def merge(view: Structured, runs: Sequence[Sequence[int]]) -> Operation | None:
+    """Make one loop of each run, if they can be, and return the new op."""
     if not runs or not all(can_merge(view, run) for run in runs):
-        return False
+        return None
     b, gone = Build.before(view.op), {loop for run in runs for loop in run[1:]}
     kept = [loop for loop in view.loops if loop not in gone]
     old_loops = [AffineDimExpr(kept.index(loop)) if loop in kept else AffineConstantExpr(0) for loop in view.loops]
@@ -237,7 +237,7 @@ def merge(view: Structured, runs: Sequence[Sequence[int]]) -> bool:
     renumber_indices(made, old_loops)
     results = zip(made.results, reassociations[count:], view.outputs, strict=True)
     _replace(view, [expand(b, result, groups, b.sizes(output)) for result, groups, output in results], made)
-    return True
+    return made
 
 
 def _replace(view: Structured, results: Sequence[SSAValue], made: Operation) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from math import inf
+from math import inf, prod
 from typing import Any, cast
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -20,8 +20,10 @@ from gemmc.dialects.core.builder import FLOAT_PREDICATES, array_of, set_operands
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured, plain_dims, projected_dims
 from gemmc.dialects.core.views import Slice
+from gemmc.passes.analysis.bounds import highest
 from gemmc.passes.analysis.factors import is_product
 from gemmc.passes.analysis.index import Index
+from gemmc.passes.analysis.loops import extent
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.canonicalize import canonicalize
@@ -38,6 +40,7 @@ from gemmc.passes.graph.generics import (
     graphs,
     grows,
     has_free_output,
+    inputs_of,
     is_cheap,
     is_copy,
     is_decoding,
@@ -78,7 +81,7 @@ _MOST_INPUTS = 16
 
 def simplify(function: Operation) -> None:
     _to_generics(function)
-    for rules in ([_tidy], [_tidy, split_loops]):
+    for rules in ([_tidy, _follow_inputs], [_tidy, _follow_inputs, split_loops]):
         while _sweep(function, *rules):
             pass
     fuse(function)
@@ -240,6 +243,17 @@ def _drop_idle_loops(view: Structured) -> bool:
     return True
 
 
+def _follow_inputs(view: Structured) -> bool:
+    """An elementwise op leaves a transpose to its readers, which may not need it done."""
+    orders = {projected_dims(each.map) for each in inputs_of(view) if len(each.map.results) == len(view.loops)}
+    if view.reductions or len(orders) != 1 or is_copy(view) or not has_free_output(view):
+        return False
+    if (order := orders.pop()) is None or order == projected_dims(view.maps[-1]):
+        return False
+    with_output(view, order)
+    return True
+
+
 def _start_from_zero(view: Structured) -> bool:
     """A sum that starts from a broadcast bias adds it last, and so may have any layout."""
     start = node_of(ir.through(view.outputs[0], *RESHAPES))
@@ -323,7 +337,8 @@ def _gains(view: Structured, number: int, fixed: set[SSAValue]) -> bool:
         return is_decoding(producer)
     if grows(producer) and is_cheap(producer):
         return True
-    is_once = len(loops) == len(view.loops) and set(ir.users(value)) == {view.op}
+    repeats = prod(highest(extent(view, loop)) or inf for loop in view.loops if loop not in loops)
+    is_once = set(ir.users(value)) == {view.op} and (repeats == 1 or (repeats <= 2 and is_cheap(producer)))
     return is_once and (value not in fixed or view.op.results[0] in fixed or grows(producer))
 
 

@@ -25,7 +25,7 @@ from gemmc.passes.analysis.loops import extent
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.graph.generics import is_node, supersede, uniform_like
-from gemmc.passes.graph.masks import find_mask
+from gemmc.passes.graph.masks import find_mask, narrow_tests
 from gemmc.passes.graph.rows import RowLoops, can_share, group_behind
 from gemmc.passes.rewriting import move
 from gemmc.passes.transforms.basic_ops import filled
@@ -115,12 +115,18 @@ class _Tile:
         spent = (
             each.value
             for value, each, read in zip(view.inputs, held, loops, strict=True)
-            if value in self.results and not self.unread[value] and read == written and not view.reads(len(view.inputs))
+            if value in self.results
+            and not self.unread[value]
+            and not value.has_one_use()
+            and read == written
+            and not view.reads(len(view.inputs))
         )
         output = next((value for value in spent if ir.element(value) == ir.element(view.outputs[0])), None)
         output = output or uniform_like(b, view.outputs[0], sizes)
         maps = [projection(len(view.loops), each) for each in (*loops, written)]
         made = generic_like(b, view, [each.value for each in held], [output], maps, view.reductions)
+        if self.lanes and across is not None:
+            narrow_tests(made, across, self.lanes[1], window[across].offset)
         shift_indices(made, window)
         self.results[view.op.results[0]] = _Held(made.results[0], dims)
         self.unread[view.op.results[0]] = len(list(view.op.results[0].uses))

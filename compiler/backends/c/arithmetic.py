@@ -50,7 +50,8 @@ class Arithmetic:
         if self.element in HALVES:
             return helpers.call(self.e.shared, f"from_{self.element}", self.type, stored)
         if self.element == "i1":  # Any byte but zero is true.
-            return self.mask(f"({self.convert(stored, self.type)} != 0)")
+            widen = helpers.extension(self.e.shared, storage("i1", self.type.width), self.type)
+            return self.mask(f"({widen}({stored}) != 0)")
         return stored
 
     def store(self, value: str) -> str:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import batched
 from math import copysign, isnan, prod
 
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
-from gemmc.compiler.backends.c import helpers, words
+from gemmc.compiler.backends.c import helpers, transcendentals, words
 from gemmc.compiler.backends.c.arithmetic import (
     BINARY,
     FLOAT_EXTREMES,
@@ -21,11 +22,12 @@ from gemmc.compiler.backends.c.arithmetic import (
 )
 from gemmc.compiler.backends.c.emitter import Emitter, renders
 from gemmc.compiler.backends.c.types import HALVES, dense_array, element_name, libm_name, literal, storage
-from gemmc.compiler.backends.c.values import Lane, Lanes, lanes_of, splat
+from gemmc.compiler.backends.c.values import Lane, Lanes, filled, lanes_of, splat
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import FLOAT_PREDICATES, INTEGER_PREDICATES
 from gemmc.dialects.core.record import Trait
 
+_BATCH = 4
 _DIVISIONS = {
     "divsi": "gemmc_div({0}, {1})",
     "remsi": "gemmc_rem({0}, {1})",
@@ -146,12 +148,32 @@ def _absolute(e: Emitter, op: Operation) -> Lanes:
 @renders("arith.remf", *(f"math.{name}" for name in _LIBM if name != "remf"))
 def _libm(e: Emitter, op: Operation) -> Lanes:
     element, name = element_name(op.results[0]), op.name.partition(".")[2]
+    if element == "f32" and name in transcendentals.FUNCTIONS and (lanes := _interleaved(e, name, op)) is not None:
+        return lanes
 
     def render(math: Arithmetic, *values: str) -> str:
         text = helpers.lanewise(e.shared, _LIBM[name], math.type, *values)
         return math.fit(f"1 / {text}" if name == "rsqrt" else text)
 
     return apply(e, element, render, *map(e.lanes, op.operands))
+
+
+def _interleaved(e: Emitter, name: str, op: Operation) -> Lanes | None:
+    """Of a vector that takes several whole registers, a few at a time. One batch alone is inlined."""
+    lanes = e.lanes(op.operands[0])
+    held = e.registers(lanes.shape, "f32")
+    if len(held) < 2 or held[0].width == 1 or len({lane.variable for lane in lanes.flat}) < 2:
+        return None
+    type = e.type("f32", held[0].width)
+    if e.shared.provided(name, type):
+        return None
+    results: list[str] = []
+    for batch in batched(held, _BATCH, strict=False):
+        function, struct = helpers.several(e.shared, name, type, len(batch), inline=len(held) <= _BATCH)
+        vectors = ", ".join(e.pack(lanes.ravel()[register.places], type) for register in batch)
+        made = e.let(struct, f"{function}(({struct}){{{{{vectors}}}}})")
+        results += (e.let(type, f"{made}.v[{at}]") for at in range(len(batch)))
+    return filled(lanes.shape, held, lambda _: results.pop(0))
 
 
 @renders("math.fpowi")

@@ -209,16 +209,30 @@ class Emitter(Writer):
             width *= 2
             joined = Type(type.scalar, width)
             rows = [self._shuffle(joined, a, b, range(width)) for a, b in zip(rows[::2], rows[1::2], strict=True)]
+        # x86 moves elements quickly within blocks of 128 bits, and such blocks as wholes.
+        block = min(width, 128 // type.bits) if type.bits >= 32 and width == lane.width else width
         for bit in range(lane.width.bit_length() - 1):
-            picks = range(lane.index >> bit & 1, 2 * width, 2)
+            side = lane.index >> bit & 1
+            if 1 << bit < block:
+                starts = (source + start for start in range(0, width, block) for source in (0, width))
+                picks = [start + at for start in starts for at in range(side, block, 2)]
+            else:
+                picks = [start + at for start in range(side * block, 2 * width, 2 * block) for at in range(block)]
             rows = [self._shuffle(type, a, b, picks) for a, b in zip(rows[::2], rows[1::2], strict=True)]
         return rows[0]
 
     def map(self, render: Callable[..., str], result: str, *operands: tuple[Lanes, str], scalar: bool = False) -> Lanes:
         """Apply `render(width, *values)` chunk by chunk, or lane by lane, to operands with their elements."""
         shape = np.broadcast_shapes(*(lanes.shape for lanes, _ in operands))
+        axis = row_axis(shape)
+        if axis is not None and not any(np.broadcast_to(lanes, shape).strides[axis] for lanes, _ in operands):
+            firsts = ((np.broadcast_to(lanes, shape).take([0], axis), element) for lanes, element in operands)
+            if scalar or all(
+                lane.width == 1 for lanes, _ in operands for lane in lanes.flat
+            ):  # Each row is one scalar.
+                return np.broadcast_to(self.map(render, result, *firsts, scalar=True), shape)
         flat = [(np.broadcast_to(lanes, shape).ravel(), element) for lanes, element in operands]
-        short = (axis := row_axis(shape)) is None or shape[axis] <= 2
+        short = axis is None or shape[axis] <= 2
         scalar = scalar or all(_is_loose(lanes, short) for lanes, _ in operands)
 
         def compute(held: Register) -> str:

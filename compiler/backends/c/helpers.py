@@ -6,17 +6,25 @@ from string import Template
 
 from gemmc.compiler.backends.c import transcendentals
 from gemmc.compiler.backends.c.emitter import Shared
+from gemmc.compiler.backends.c.transcendentals import statements
 from gemmc.compiler.backends.c.types import Type, libm_name
 
 _BITS = "$U bits = ($U)x, size = bits & 0x7fffffff;\n"
 _FUNCTIONS = {
-    # Each is: result, parameters, body. F is a float type, and I and U are integers as wide. H is as many uint16.
+    # Each is: result, parameters, body. F is a float type, and I and U are integers as wide. H, D and L are as
+    # many uint16, double and uint64.
     "select": ("$F", "$I mask, $F a, $F b", "return ($F)((mask & ($I)a) | (~mask & ($I)b));"),
     "maximumf": ("$F", "$F a, $F b", "return ($F)(($I)$select((a > b) | (a != a), a, b) & (($I)a | (a != b)));"),
     "minimumf": ("$F", "$F a, $F b", "return ($F)(($I)$select((a < b) | (a != a), a, b) | (($I)a & (a == b)));"),
     "maxnumf": ("$F", "$F a, $F b", "return ($F)(($I)$select((a > b) | (b != b), a, b) & (($I)a | (a != b)));"),
     "minnumf": ("$F", "$F a, $F b", "return ($F)(($I)$select((a < b) | (b != b), a, b) | (($I)a & (a == b)));"),
-    **{name: ("$F", "$F x", body) for name, body in transcendentals.BODIES.items()},
+    "at_most": (  # NaN stays.
+        "$F",
+        "$F x, $F most",
+        '#ifdef __AVX__\n__asm__("vminps %1, %2, %0" : "=v"(x) : "v"(x), "v"(most));\nreturn x;\n'
+        "#else\nreturn $select(x > most, most, x);\n#endif",
+    ),
+    **{name: ("$F", "$F x0", f"{statements(name, 1)}\nreturn y0;") for name in transcendentals.FUNCTIONS},
     "from_bf16": ("$F", "$H x", "return ($F)($widen(x) << 16);"),
     "to_bf16": (
         "$H",
@@ -81,7 +89,7 @@ def call(shared: Shared, name: str, type: Type, *arguments: str) -> str:
 
 def lanewise(shared: Shared, function: str, type: Type, *arguments: str) -> str:
     """A call of a function of the C library on each lane."""
-    if type.scalar == "f32" and function in transcendentals.BODIES:
+    if type.scalar == "f32" and function in transcendentals.FUNCTIONS:
         return call(shared, function, type, *arguments)
     name, parameters = f"__builtin_{libm_name(function, type)}", "abc"[: len(arguments)]
     if type.width > 1:
@@ -91,6 +99,18 @@ def lanewise(shared: Shared, function: str, type: Type, *arguments: str) -> str:
             f"{function}_{type}", type, ", ".join(f"{type} {p}" for p in parameters), body, inline=False
         )
     return f"{name}({', '.join(arguments)})"
+
+
+def several(shared: Shared, function: str, type: Type, count: int, inline: bool) -> tuple[str, str]:
+    """A transcendental function that takes and gives a struct of so many vectors, and the name of that struct."""
+    struct, numbers = f"{shared.type(type)}x{count}", range(count)
+    shared.definitions[struct] = f"typedef struct {{ {type} v[{count}]; }} {struct};"
+    start = f"const $F {', '.join(f'x{at} = all.v[{at}]' for at in numbers)};"
+    end = f"return ({struct}){{{{{', '.join(f'y{at}' for at in numbers)}}}}};"
+    body = _fill(shared, "\n".join([start, statements(function, count), end]), type)
+    return shared.helper(
+        f"{function}_{struct}{'_inline' if inline else ''}", struct, f"{struct} all", body, inline
+    ), struct
 
 
 def multiply_add(shared: Shared, type: Type) -> str:
@@ -112,11 +132,12 @@ def _define(shared: Shared, name: str, type: Type) -> str:
         generic = f"(defined(__clang__) && {needs}) || defined(__aarch64__)"
         body = f"#if {generic}\n{_CONVERSIONS[name]}\n#elif {needs}\n{native}\n#else\n{body}\n#endif"
     head = _fill(shared, result, type), _fill(shared, parameters, type)
-    return shared.helper(f"{name}_{type}", *head, _fill(shared, body, type), name not in transcendentals.BODIES)
+    return shared.helper(f"{name}_{type}", *head, _fill(shared, body, type), name not in transcendentals.FUNCTIONS)
 
 
 def _fill(shared: Shared, text: str, type: Type) -> str:
     types = {"F": type, "I": type.signed, "U": type.unsigned, "H": Type("u16", type.width)}
+    types |= {"D": Type("f64", type.width), "L": Type("u64", type.width)}
     template = Template(text)
     names = template.get_identifiers()
     found = {name: str(shared.type(types[name])) for name in names if name in types}

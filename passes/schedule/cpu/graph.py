@@ -13,10 +13,10 @@ from gemmc.passes.analysis.factors import factors_of, is_product
 from gemmc.passes.analysis.loops import extent
 from gemmc.passes.graph.bind import KERNEL
 from gemmc.passes.graph.bodies import small_powers
-from gemmc.passes.graph.generics import graphs, nodes
+from gemmc.passes.graph.generics import graphs
 from gemmc.passes.graph.layouts import has_windows
 from gemmc.passes.graph.masks import find_mask
-from gemmc.passes.graph.move_factors import movable_divisor
+from gemmc.passes.graph.move_factors import has_factors_to_move
 from gemmc.passes.graph.rows import RowLoops, row_groups
 from gemmc.passes.schedule.cpu.problem import ASSUMED_SIZE
 from gemmc.passes.schedule.script import Script, run_script
@@ -37,7 +37,7 @@ def prepare_graph(script: Script, root: Operation, target: Target) -> None:
 
     run("expand-powers", small_powers(root))
     run("simplify-graph")
-    run("move-factors", any(movable_divisor(view) for function in graphs(root) for view in nodes(function)))
+    run("move-factors", any(map(has_factors_to_move, graphs(root))))
     run("choose-layouts", any(map(has_windows, graphs(root))))
     run("outline-kernels")
     kernels = (function for function in ir.functions(root) if ir.has(function, KERNEL))

@@ -90,7 +90,13 @@ class Problem:
             unshared = [loop for loop in rows if loop not in self._groups.batch]
             return next(reversed(unshared or rows), None)
         across = [self.along(number) for number in range(len(self.view.inputs))]
-        return next((loop for loop in rows if loop in across), None)
+        is_short = self.is_static(self.n) and self.size(self.n) <= 2 * self.lanes
+        return next((loop for loop in rows if loop in across), rows[-1] if rows and is_short else None)
+
+    @property
+    def transposes(self) -> bool:
+        """Whether an input of an elementwise op lies along m."""
+        return self.m is not None and self.m in map(self.along, range(len(self.view.inputs)))
 
     @cached_property
     def k(self) -> int | None:

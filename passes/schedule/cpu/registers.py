@@ -33,9 +33,16 @@ def best_tile(problem: Problem, packs: bool) -> Tile:
 def ranked_tiles(p: Problem, packs: bool) -> list[Tile]:
     """The best first. `packs` says whether B would be packed for a tile that runs along n."""
     if not p.view.reductions:
-        rows, columns = (1, 2 * p.lanes) if p.m is None else (p.lanes, p.lanes)
-        return [Tile(min(p.size(p.m), rows), min(p.size(p.n), columns), 1, False, 0)]
+        return [_elementwise(p)]
     return sorted((*_along_n(p, packs), *_along_k(p)), key=lambda tile: tile.cycles)
+
+
+def _elementwise(p: Problem) -> Tile:
+    """A square to transpose, or else a few vectors: four if their work is a long chain."""
+    vectors = 4 if p.m is not None or ir.walk(p.view.op, "math") else 2
+    columns = min(p.size(p.n), p.lanes if p.transposes else vectors * p.lanes)
+    rows = p.lanes if p.transposes else vectors // ceil_div(columns, p.lanes)
+    return Tile(min(p.size(p.m), rows), columns, 1, False, 0)
 
 
 def _length(p: Problem, loop: int | None) -> int:
@@ -118,6 +125,8 @@ def _loads_for_a_vector(p: Problem, packs: bool, aligned: bool) -> float:
 
 def _steps(p: Problem, packs: bool) -> int:
     """How much of the reduction one vector op takes: enough to convert or transpose the inputs in vectors."""
+    if len(p.view.inputs) == 1 and p.m is None and p.size(p.n) <= 4 * p.lanes and p.size(p.k) >= 16 and p.reorderable:
+        return 4  # So few totals would wait for each other. Four terms are combined first.
     if p.a is None or p.b is None or p.dot_terms > 1:
         return p.dot_terms
     transposes = packs and (p.along(p.b) == p.k or (p.along(p.a) == p.m and p.is_static(p.m)))

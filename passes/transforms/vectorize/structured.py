@@ -121,6 +121,10 @@ class Vectorizer:
         elif all(is_single(view, loop, self.sizes[loop]) for loop in view.reductions):
             vectors = [self._narrow(self._vector(value), output) for output, value in enumerate(view.yielded)]
         else:
+            widest = max(view.maps, key=lambda map: len(map.results))
+            if set(used_loops(widest)[-1:]) <= set(view.parallels):  # The lanes stay as they lie in memory.
+                self.axes.sort(key=lambda loop: loop in view.parallels)
+                self._shape = [self.sizes[loop] for loop in self.axes]
             vectors = [self._reduce(output) for output in range(len(view.outputs))]
         results: list[SSAValue] = []
         for number, vector in enumerate(vectors, len(view.inputs)):
