@@ -171,7 +171,7 @@ def _interleaved(e: Emitter, name: str, op: Operation) -> Lanes | None:
     for batch in batched(held, _BATCH, strict=False):
         function, struct = helpers.several(e.shared, name, type, len(batch), inline=len(held) <= _BATCH)
         vectors = ", ".join(e.pack(lanes.ravel()[register.places], type) for register in batch)
-        made = e.let(struct, f"{function}(({struct}){{{{{vectors}}}}})")
+        made = e.let(struct, f"{function}({vectors})")
         results += (e.let(type, f"{made}.v[{at}]") for at in range(len(batch)))
     return filled(lanes.shape, held, lambda _: results.pop(0))
 

@@ -102,15 +102,13 @@ def lanewise(shared: Shared, function: str, type: Type, *arguments: str) -> str:
 
 
 def several(shared: Shared, function: str, type: Type, count: int, inline: bool) -> tuple[str, str]:
-    """A transcendental function that takes and gives a struct of so many vectors, and the name of that struct."""
+    """A transcendental function of so many vectors, and the struct in which it gives as many."""
     struct, numbers = f"{shared.type(type)}x{count}", range(count)
     shared.definitions[struct] = f"typedef struct {{ {type} v[{count}]; }} {struct};"
-    start = f"const $F {', '.join(f'x{at} = all.v[{at}]' for at in numbers)};"
-    end = f"return ({struct}){{{{{', '.join(f'y{at}' for at in numbers)}}}}};"
-    body = _fill(shared, "\n".join([start, statements(function, count), end]), type)
-    return shared.helper(
-        f"{function}_{struct}{'_inline' if inline else ''}", struct, f"{struct} all", body, inline
-    ), struct
+    results = ", ".join(f"y{at}" for at in numbers)
+    body = _fill(shared, f"{statements(function, count)}\nreturn ({struct}){{{{{results}}}}};", type)
+    name, parameters = f"{function}_{struct}{'_inline' if inline else ''}", ", ".join(f"{type} x{at}" for at in numbers)
+    return shared.helper(name, struct, parameters, body, inline), struct
 
 
 def multiply_add(shared: Shared, type: Type) -> str:

@@ -15,23 +15,19 @@ def _polynomial(result: str, variable: str, *coefficients: float) -> list[str]:
     return [f"$F {result} = zero + {first}f;", *steps]
 
 
-def _exp(result: str, x: str, may_underflow: bool = True) -> list[str]:
-    """x = n * log(2) + r. The power of two is applied in two halves, so that the result overflows and fades correctly.
-
-    What is sure to give 0 is masked, as some CPUs are very slow to underflow.
-    """
-    masked = f"($F)(~fades@ & ($I){x})" if may_underflow else x
-    product = "(q@ + 1) * ($F)((($U)half@ + 127) << 23) * ($F)((($U)(power@ - half@) + 127) << 23)"
+def _reduced(x: str) -> list[str]:
+    """x = n * log(2) + r. These make `q@`, which is exp(r), and `shifted@`, whose low bits are n."""
     return [
-        *([f"const $I fades@ = {x} < -104;"] if may_underflow else []),
-        f"$F r@ = $at_most({masked}, zero + 89);",
-        "const $F shifted@ = $fma(r@, zero + 1.44269502f, zero + 0x1.8p23f), n@ = shifted@ - 0x1.8p23f;",
-        "r@ = $fma(n@, zero + 2.12194442e-4f, $fma(n@, zero - 0.693359375f, r@));",
+        f"const $F shifted@ = $fma({x}, zero + 1.44269502f, zero + 0x1.8p23f), n@ = shifted@ - 0x1.8p23f;",
+        f"const $F r@ = $fma(n@, zero + 2.12194442e-4f, $fma(n@, zero - 0.693359375f, {x}));",
         *_polynomial("q@", "r@", 0.00138146001, 0.00836871563, 0.0416683879, 0.166665206, 0.499999934),
-        "q@ = $fma(q@, r@ * r@, r@);",
-        "const $I power@ = ($I)(($U)shifted@ - 0x4b400000), half@ = power@ >> 1;",
-        f"const $F {result} = " + (f"($F)(~fades@ & ($I)({product}));" if may_underflow else f"{product};"),
+        "q@ = $fma(q@, r@ * r@, r@) + 1;",
     ]
+
+
+def _moderate_exp(x: str) -> list[str]:
+    """`e@`, where it is known to be a normal number."""
+    return [*_reduced(x), "const $F e@ = q@ * ($F)((($U)shifted@ + 127) << 23);"]
 
 
 def _sine(function: str, turns: float) -> list[str]:
@@ -58,11 +54,20 @@ _START = "const $F size@ = ($F)(($U)x@ << 1 >> 1), square@ = x@ * x@;"
 _WITH_SIGN = "const $F y@ = ($F)(($U)$select(size@ >= {}f, far@, near@) | (($U)x@ & 0x80000000));"
 
 FUNCTIONS = {
-    "exp": _exp("y@", "x@"),
+    # The power of two is applied in two halves, so that the result overflows and fades correctly. What is sure to give
+    # 0 is masked, as some CPUs are very slow to underflow.
+    "exp": [
+        "const $I fades@ = x@ < -104;",
+        "const $F capped@ = $at_most(($F)(~fades@ & ($I)x@), zero + 89);",
+        *_reduced("capped@"),
+        "const $U both@ = ($U)shifted@ + (2 * 127 - 0x4b400000), half@ = both@ >> 1;",
+        "const $F y@ = ($F)(~fades@ & ($I)(q@ * ($F)(half@ << 23) * ($F)((both@ - half@) << 23)));",
+    ],
     "tanh": [
         _START,
         *_polynomial("p@", "square@", -0.00570498519, 0.0206390862, -0.053739715, 0.133314422, -0.333332819),
-        *_exp("e@", "(size@ + size@)", may_underflow=False),
+        "const $F twice@ = $at_most(size@ + size@, zero + 40);",
+        *_moderate_exp("twice@"),
         "const $F near@ = $fma(p@ * square@, size@, size@), far@ = 1 - 2 / (e@ + 1);",
         _WITH_SIGN.format(0.625),
     ],
@@ -70,7 +75,7 @@ FUNCTIONS = {
         _START,
         "const $F capped@ = $at_most(size@, zero + 4);",
         *_polynomial("log@", "capped@", *ERF_FAR),
-        *_exp("e@", "log@", may_underflow=False),
+        *_moderate_exp("log@"),
         *_polynomial("p@", "square@", *ERF_NEAR),
         "const $F near@ = $fma(p@, size@, size@), far@ = 1 - e@;",
         _WITH_SIGN.format(ERF_SWITCH),

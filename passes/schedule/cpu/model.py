@@ -44,7 +44,12 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> CpuPlan:
         peeled=(*(loop for loop in inner if p.is_static(loop)), *([k] if k is not None and not whole_steps else [])),
         branched=_branches(p, tile),
         prefetch=prefetch or next_rows(p, tile, packed),
+        finish=_finish(p) if b_is_packed and p.has_long_epilogue and not p.transposed else (),
     )
+
+
+def _finish(p: Problem) -> tuple[int, ...]:
+    return tuple(min(p.size(loop), 4 * p.lanes) if loop == p.n else 1 for loop in p.view.loops)
 
 
 def _oriented(p: Problem) -> Problem:

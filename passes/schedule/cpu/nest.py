@@ -58,7 +58,7 @@ class _Nest:
             self.script.annotate(self.handles[last.op], TASKS, wish)
         self._tile(last, outer, "block", earlier, self.plan.threaded)
         self.block_levels = len(depth) + (min(1, len(outer)) if self.plan.threaded else len(outer))
-        if not depth:
+        if not depth and not self.plan.finish:
             self.tile_loops = self._tile(last, self.tiles, "tile", earlier)
         else:
             if deeper := self.plan.deeper:
@@ -69,10 +69,16 @@ class _Nest:
             for view in () if runs else group.prologue:
                 self._tile(view, self.tiles, "fill")
             if group.epilogue:
-                self._tile(last, self.tiles, "finish", earlier[: len(group.epilogue) - 1])
+                self._tile(last, self._finish_tiles(), "finish", earlier[: len(group.epilogue) - 1])
         steps = {loop: self.plan.tile[loop] for loop in sorted(anchor.reductions, key=self.plan.tile.__getitem__)}
         steps = {loop: size for loop, size in steps.items() if self._exceeds(loop, size)}
         self.step_loops = self._tile(anchor, steps, "step")
+
+    def _finish_tiles(self) -> dict[int, int]:
+        if not self.plan.finish:
+            return self.tiles
+        sizes = {loop: self.plan.finish[loop] for loop in self.group.output_loops}
+        return {loop: size for loop, size in sizes.items() if self._exceeds(loop, size)}
 
     def _tile(
         self,
@@ -104,7 +110,8 @@ class _Nest:
     def vectorize(self) -> None:
         script, plan = self.script, self.plan
         for view in (*self.group.prologue, self.anchor, *self.group.epilogue):
-            sizes = [plan.tile[loop] for loop in self.group.loops_of(view)]
+            tile = plan.finish if plan.finish and view in self.group.epilogue else plan.tile
+            sizes = [tile[loop] for loop in self.group.loops_of(view)]
             if plan.along is not None:
                 script.annotate(self.handles[view.op], ALONG, [self.group.loops_of(view).index(plan.along)])
             script.step(f"structured.vectorize {self.handles[view.op]} vector_sizes {sizes}")

@@ -63,3 +63,5 @@ class CpuPlan:
     branched: tuple[tuple[int, tuple[int, ...]], ...] = ()
     """Loops of unknown length, each with the sizes of short tiles that get code of their own."""
     prefetch: Prefetch | None = None
+    finish: tuple[int, ...] = ()
+    """A tile for the epilogue, if that runs in loops of its own once a block's sums are done."""

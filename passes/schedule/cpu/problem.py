@@ -127,6 +127,11 @@ class Problem:
     def a(self) -> int | None:
         return None if self.b is None else 1 - self.b
 
+    @cached_property
+    def has_long_epilogue(self) -> bool:
+        """Whether it calls functions, whose registers a tile of sums would have to be stored to make room for."""
+        return bool(self.view.reductions) and any(ir.walk(view.op, "math") for view in self.group.epilogue)
+
     def loops_of(self, number: int) -> tuple[int | None, ...]:
         return plain_dims(self.view.maps[number])
 

@@ -89,7 +89,8 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
         for_blends = 4 if is_paired(rows, vectors, is_last) else 0
         for_b = vectors if rows > 1 else 1
         for_a = 2 if p.dot_terms == 2 else 1
-        for_epilogue = 1 if p.group.epilogue else 0  # GCC would rather spill a sum than give up one of its constants.
+        # GCC would rather spill a sum than give up one of its constants.
+        for_epilogue = 1 if p.group.epilogue and not (packs and p.has_long_epilogue) else 0
         return sums(rows, vectors, is_last) + for_blends + for_b + for_a + for_epilogue
 
     def cycles(rows: int, vectors: int, is_last: bool) -> float:
