@@ -78,7 +78,8 @@ def profile(source: Source, name: str, inputs: Sequence[Array], threads: int) ->
         spent[:], start = 0, perf_counter()
         kernel(copies, [None] * len(signature.results))
         rounds.append((perf_counter() - start, spent / 1e9))
-    total, times = min(rounds[1:], key=lambda each: each[0])
+    times = np.min([each for _, each in rounds[1:]], axis=0)
+    total = times.sum() + min(whole - each.sum() for whole, each in rounds[1:])
     found = [
         KernelTime(each, work.calls, seconds, seconds / total, work.operations, work.bytes)
         for each, seconds in zip(names, times.tolist(), strict=True)

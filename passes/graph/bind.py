@@ -71,7 +71,12 @@ def _analyse(function: Operation) -> tuple[set[SSAValue], set[SSAValue]]:
     for op in ir.body(function).ops:
         if op.results and invariant.issuperset(inputs := free_values(op)) and _is_repeatable(op):
             invariant.update(op.results)
-            if not fixed.isdisjoint(inputs) or (op.name == "arith.constant" and ir.is_tensor(op.results[0])):
+            is_number = op.name == "linalg.generic" and not ir.rank(op.results[0])
+            if (
+                not fixed.isdisjoint(inputs)
+                or is_number
+                or (op.name == "arith.constant" and ir.is_tensor(op.results[0]))
+            ):
                 fixed.update(op.results)
     return fixed, invariant
 

@@ -2,11 +2,12 @@
 
 O[i, d] += E[i, j] / s[i] * V[j, d]    =>    T[i, d] += E[i, j] * V[j, d]; O[i, d] = T[i, d] / s[i]
 S[i, j] += (Q[i, d] * c) * (K[j, d] * c)    =>    S[i, j] += (Q[i, d] * c * c) * K[j, d]
+Y[i, f] += X[i, c] * W[f, c]; Y[i, f] * g[f]    =>    Y[i, f] += X[i, c] * (W[f, c] * g[f])
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,14 +21,25 @@ from gemmc.passes.analysis.index import Index
 from gemmc.passes.analysis.loops import extent
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
+from gemmc.passes.graph.bind import fixed_values
 from gemmc.passes.graph.fuse_elementwise import erase_unnecessary_inputs
-from gemmc.passes.graph.generics import Input, elementwise, graphs, inputs_of, node_of, nodes
+from gemmc.passes.graph.generics import (
+    Input,
+    elementwise,
+    graphs,
+    has_free_output,
+    inputs_of,
+    node_of,
+    nodes,
+    set_inputs,
+)
 from gemmc.passes.graph.groups import output_loops
 from gemmc.passes.graph.rows import loops_across
 from gemmc.passes.graph.simplify import fold_copies, fuse
-from gemmc.passes.rewriting import move, replace, wrap
+from gemmc.passes.rewriting import erase, move, replace, wrap
 
 _MOST_SCALE = 1024
+_LINEAR = ("arith.addf", "arith.subf", "arith.mulf")
 
 
 class _Quotient(NamedTuple):
@@ -40,7 +52,10 @@ class _Quotient(NamedTuple):
 
 
 def move_factors(function: Operation) -> None:
+    fixed = fixed_values(function)
     for view in nodes(function):
+        if chain := normalization(view, fixed):
+            _scale_weights(view, *chain)
         if found := movable_divisor(view):
             _divide_last(view, *found)
         if scales := movable_scale(view):
@@ -50,7 +65,79 @@ def move_factors(function: Operation) -> None:
 
 
 def has_factors_to_move(function: Operation) -> bool:
-    return any(movable_divisor(view) or movable_scale(view) for view in nodes(function))
+    fixed = fixed_values(function)
+    return any(movable_divisor(view) or movable_scale(view) or normalization(view, fixed) for view in nodes(function))
+
+
+def normalization(view: Structured, fixed: set[SSAValue]) -> tuple[int, Structured, list[Operation]] | None:
+    """For a product whose sums are scaled and shifted by fixed numbers, one for each feature, as by a batch norm.
+
+    Gives the input of the weights, the op that does it, and the steps in its body.
+    """
+    result, fill = view.op.results[0], ir.definer(view.outputs[0], "linalg.fill")
+    if not (view.multiplied and fill and ir.constant(fill.operands[0]) == 0 and result.has_one_use()):
+        return None
+    weights = [number for number in range(2) if view.inputs[number] in fixed and projected_dims(view.maps[number])]
+    user = node_of(users[0].results[0]) if (users := ir.users(result))[0].results else None
+    is_plain = len(view.body.ops) == 3 and ir.is_float(result) and ir.bits(result) >= 32 and has_free_output(view)
+    if len(weights) != 1 or user is None or result not in user.inputs or user.reductions or not is_plain:
+        return None
+    across = loops_across(view, user, user.inputs.index(result))
+    features = {across[loop] for loop in view.maps[weights[0]].used_dims() & set(view.parallels)}
+    per_feature = [
+        argument
+        for argument, each in zip(user.body.args, inputs_of(user), strict=False)
+        if each.value in fixed and (loops := projected_dims(each.map)) is not None and features >= set(loops)
+    ]
+    value: SSAValue = user.body.args[user.inputs.index(result)]
+    steps = []
+    while (op := value.get_user_of_unique_use()) and op.name in _LINEAR:
+        if op.operands[1] not in per_feature and ir.constant(op.operands[1]) is None:
+            break
+        steps.append(op)
+        value = op.results[0]
+    return (
+        (weights[0], user, steps)
+        if any(op.name == "arith.mulf" and op.operands[1] in per_feature for op in steps)
+        else None
+    )
+
+
+def _scale_weights(view: Structured, weights: int, user: Structured, steps: Sequence[Operation]) -> None:
+    """The scales go to the weights, and one shift stays behind."""
+    result, sizes, b = view.op.results[0], Index.sizes(view.inputs[weights]), Build.before(user.op)
+    mine = {theirs: loop for loop, theirs in loops_across(view, user, user.inputs.index(result)).items()}
+    arguments = [op.operands[1] for op in steps if op.operands[1] in user.body.args]
+    numbers = [inputs_of(user)[user.body.args.index(argument)] for argument in arguments]
+    used = sorted(set[int]().union(*(each.map.used_dims() for each in numbers)))
+
+    def over(loops: Sequence[int | None], rename: Callable[[int], int]) -> list[Input]:
+        dims = ([loops.index(rename(loop)) for loop in projected_dims(each.map) or ()] for each in numbers)
+        return [Input(each.value, projection(len(loops), own)) for each, own in zip(numbers, dims, strict=True)]
+
+    def applied(b: Build, value: SSAValue, elements: Sequence[SSAValue], *kinds: str) -> SSAValue:
+        known = dict(zip(arguments, elements, strict=True))
+        for op in (op for op in steps if op.name in kinds):
+            value = b.arith(
+                op.name, value, known.get(op.operands[1]) or b.like(ir.constant(op.operands[1]) or 0, value)
+            )
+        return value
+
+    inputs = [
+        Input(view.inputs[weights], AffineMap.identity(len(sizes))),
+        *over(plain_dims(view.maps[weights]), mine.__getitem__),
+    ]
+    scaled = elementwise(b, inputs, sizes, lambda b, weight, *rest: applied(b, weight, rest, "arith.mulf"))
+    lengths = [extent(view, mine[loop]) for loop in used]
+    shift = elementwise(b, over(used, int), lengths, lambda b, *rest: applied(b, b.like(0, rest[0]), rest, *_LINEAR))
+    view.op.operands[weights] = b.cast(scaled, view.inputs[weights].type)
+    move(view.op, b)
+    element = user.body.insert_arg(ir.element(shift), len(user.inputs))
+    set_inputs(user.op, [*inputs_of(user), Input(shift, projection(len(user.loops), used))])
+    replace(steps[-1], [Build.before(steps[-1]).arith("arith.addf", steps[0].operands[0], element)])
+    for op in reversed(steps[:-1]):
+        erase(op)
+    erase_unnecessary_inputs(user.op)
 
 
 def movable_scale(view: Structured) -> tuple[Structured, Structured] | None:
@@ -165,7 +252,7 @@ def _divide_last(view: Structured, number: int, quotient: _Quotient) -> None:
 
 @dataclass(frozen=True)
 class MoveFactorsPass(Pass):
-    """Divide by the sum of a softmax after the product that follows it, and scale one factor of a product, not both."""
+    """Move a softmax's divisor behind the next product, a batch norm to the weights, and two scales to one factor."""
 
     name = "gemmc-move-factors"
 

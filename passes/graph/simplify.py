@@ -85,7 +85,7 @@ def simplify(function: Operation) -> None:
         while _sweep(function, *rules):
             pass
     fuse(function)
-    while _sweep(function, _tidy, _all_equal_to_least):
+    while _sweep(function, _tidy, _all_equal_to_least, split_loops):
         fuse(function)
     while _sweep(function, merge_loops):
         pass

@@ -7,12 +7,14 @@ from contextlib import ExitStack
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from gemmc.compiler.backends.c.arithmetic import select
+from gemmc.compiler.backends.c import helpers
+from gemmc.compiler.backends.c.arithmetic import apply, select
 from gemmc.compiler.backends.c.emitter import Emitter, Value, renders
 from gemmc.compiler.backends.c.types import element_name, literal
 from gemmc.compiler.backends.c.values import Integer, splat
 from gemmc.compiler.backends.c.variables import Variables
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.builder import FLOAT_PREDICATES
 from gemmc.dialects.core.views import Loop
 from gemmc.passes.analysis.bounds import Range, is_moderate
 
@@ -113,8 +115,19 @@ def _while(e: Emitter, op: Operation) -> list[Value]:
     return after.values
 
 
+_CHOICES = {"ogt": "greater", "olt": "lesser"}
+"""A choice between the two floats that are compared is one instruction."""
+
+
 @renders("arith.select")
 def _select(e: Emitter, op: Operation) -> Value:
+    test = ir.definer(op.operands[0], "arith.cmpf")
+    choice = test and _CHOICES.get(FLOAT_PREDICATES[ir.integer(test, "predicate")])
+    is_f32 = ir.is_vector(op.results[0]) and element_name(op.results[0]) == "f32"
+    if test and choice and is_f32 and test.operands[:] == op.operands[1:]:
+        return apply(
+            e, "f32", lambda math, *pair: helpers.call(e.shared, choice, math.type, *pair), *map(e.lanes, test.operands)
+        )
     if not ir.is_memref(op.results[0]):
         return select(e, element_name(op.results[0]), *map(e.lanes, op.operands))
     chosen = Variables(e, op.results, [e.values[op.operands[2]]])

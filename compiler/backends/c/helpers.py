@@ -10,6 +10,11 @@ from gemmc.compiler.backends.c.transcendentals import statements
 from gemmc.compiler.backends.c.types import Type, libm_name
 
 _BITS = "$U bits = ($U)x, size = bits & 0x7fffffff;\n"
+_CHOICE = (
+    '#ifdef __AVX__\n__asm__("{} %2, %1, %0" : "=v"(a) : "v"(a), "vm"(b));\nreturn a;\n'
+    "#else\nreturn $select(a {} b, a, b);\n#endif"
+)
+"""Of floats. It gives the second unless the comparison holds."""
 _FUNCTIONS = {
     # Each is: result, parameters, body. F is a float type, and I and U are integers as wide. H, D and L are as
     # many uint16, double and uint64.
@@ -18,12 +23,8 @@ _FUNCTIONS = {
     "minimumf": ("$F", "$F a, $F b", "return ($F)(($I)$select((a < b) | (a != a), a, b) | (($I)a & (a == b)));"),
     "maxnumf": ("$F", "$F a, $F b", "return ($F)(($I)$select((a > b) | (b != b), a, b) & (($I)a | (a != b)));"),
     "minnumf": ("$F", "$F a, $F b", "return ($F)(($I)$select((a < b) | (b != b), a, b) | (($I)a & (a == b)));"),
-    "at_most": (  # NaN stays.
-        "$F",
-        "$F x, $F most",
-        '#ifdef __AVX__\n__asm__("vminps %1, %2, %0" : "=v"(x) : "v"(x), "v"(most));\nreturn x;\n'
-        "#else\nreturn $select(x > most, most, x);\n#endif",
-    ),
+    "lesser": ("$F", "$F a, $F b", _CHOICE.format("vminps", "<")),
+    "greater": ("$F", "$F a, $F b", _CHOICE.format("vmaxps", ">")),
     **{name: ("$F", "$F x0", f"{statements(name, 1)}\nreturn y0;") for name in transcendentals.FUNCTIONS},
     "from_bf16": ("$F", "$H x", "return ($F)($widen(x) << 16);"),
     "to_bf16": (

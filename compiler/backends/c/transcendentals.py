@@ -58,7 +58,7 @@ FUNCTIONS = {
     # 0 is masked, as some CPUs are very slow to underflow.
     "exp": [
         "const $I fades@ = x@ < -104;",
-        "const $F capped@ = $at_most(($F)(~fades@ & ($I)x@), zero + 89);",
+        "const $F capped@ = $lesser(zero + 89, ($F)(~fades@ & ($I)x@));",
         *_reduced("capped@"),
         "const $U both@ = ($U)shifted@ + (2 * 127 - 0x4b400000), half@ = both@ >> 1;",
         "const $F y@ = ($F)(~fades@ & ($I)(q@ * ($F)(half@ << 23) * ($F)((both@ - half@) << 23)));",
@@ -66,14 +66,14 @@ FUNCTIONS = {
     "tanh": [
         _START,
         *_polynomial("p@", "square@", -0.00570498519, 0.0206390862, -0.053739715, 0.133314422, -0.333332819),
-        "const $F twice@ = $at_most(size@ + size@, zero + 40);",
+        "const $F twice@ = $lesser(zero + 40, size@ + size@);",
         *_moderate_exp("twice@"),
         "const $F near@ = $fma(p@ * square@, size@, size@), far@ = 1 - 2 / (e@ + 1);",
         _WITH_SIGN.format(0.625),
     ],
     "erf": [  # Away from zero, the polynomial gives log(1 - erf(x)).
         _START,
-        "const $F capped@ = $at_most(size@, zero + 4);",
+        "const $F capped@ = $lesser(zero + 4, size@);",
         *_polynomial("log@", "capped@", *ERF_FAR),
         *_moderate_exp("log@"),
         *_polynomial("p@", "square@", *ERF_NEAR),

@@ -31,7 +31,10 @@ _BUILTINS = {  # Those that are not in math.h, or are ambiguous there: result, p
     "clzll": ("int", "uint64_t x", "int n = 64;\nfor (; x; x >>= 1) n--;\nreturn n;"),
     "ctzll": ("int", "uint64_t x", "int n = 64;\nfor (; x; x <<= 1) n--;\nreturn n;"),
 }
-_EXTREMES = {  # Of two zeros, the sum is -0 only if both are.
+_EXTREMES = {
+    "lesser": "return a < b ? a : b;",
+    "greater": "return a > b ? a : b;",
+    # Of two zeros, the sum is -0 only if both are.
     "maximumf": "return a == 0 && b == 0 ? a + b : a > b || a != a ? a : b;",
     "minimumf": "return a == 0 && b == 0 ? -(-a - b) : a < b || a != a ? a : b;",
     "maxnumf": "return a == 0 && b == 0 ? a + b : a > b || b != b ? a : b;",

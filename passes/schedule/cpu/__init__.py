@@ -13,6 +13,7 @@ from xdsl.ir import Operation
 from gemmc import target
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Trait
+from gemmc.passes.analysis.effects import symbol
 from gemmc.passes.base import Pass
 from gemmc.passes.graph.bind import KERNEL, fixed_values
 from gemmc.passes.graph.generics import DECOMPOSED, graphs, window_loops
@@ -64,7 +65,9 @@ def _write(root: Operation, target: Target, planner: Callable[[Problem], CpuPlan
 def _is_graph(function: Operation) -> bool:
     """Whether it does more on tensors than one group does."""
     ops = [op for op in ir.body(function).ops if op.results and ir.is_tensor(op.results[0])]
-    groups = _worthwhile(groups_among(op for op in ops if ir.is_a(op, Trait.STRUCTURED)))
+    if any(op.name == "func.call" and ir.has(symbol(op, "callee"), KERNEL) for op in ops):
+        return False
+    groups = groups_among(op for op in ops if ir.is_a(op, Trait.STRUCTURED))
     is_decomposed = any(ir.is_a(op, *DECOMPOSED) for op in ops)
     return len(groups) > 1 or is_decomposed or any(window_loops(group.anchor) for group in groups)
 

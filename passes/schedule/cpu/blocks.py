@@ -33,10 +33,14 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
     depth, widest = (
         _packed_block(p, tile, p.costs.packed_depth_bytes // (4 if a_packed and b_packed else 1)) if packed else (0, 0)
     )
-    if p.k is not None and (depth := streamed or depth) and (depth < p.size(p.k) or not p.is_static(p.k)):
-        blocks[p.k] = depth
+    is_reused = not all(packing.stored for packing in packed)
+    depth = streamed or (depth if is_reused else 0)
+    if p.deep is not None and depth and (depth < p.size(p.deep) or not p.is_static(p.deep)):
+        blocks[p.deep] = depth
     if packed:
-        blocks |= dict.fromkeys(p.batch, 1)
+        blocks |= {loop: 1 for loop in p.batch if loop not in p.outer_rows}
+        if p.outer_rows and p.is_static(p.m) and p.is_static(p.n):
+            return _with_outer_rows(p, tile, blocks, widest, threads)
     elif threads > 1 and p.batch:
         loop = max(p.batch, key=p.size)
         if p.is_static(loop) and p.size(loop) >= 2 * threads:
@@ -46,7 +50,7 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
     tallest = p.size(p.m)
     if a_packed:
         tallest = min(tallest, p.target.l2_bytes // p.bytes // min(p.depth, depth))
-    elif p.k in blocks and p.group.epilogue:  # The sums of a block may need a buffer.
+    elif p.deep in blocks and p.group.epilogue:  # The sums of a block may need a buffer.
         tallest = min(tallest, 4 * p.costs.block_rows)
     rows, columns = _share(p, tile, tallest, widest if b_packed else p.size(p.n), threads, b_packed)
     if not p.is_static(p.m):
@@ -62,14 +66,29 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
     return blocks, threads > 1 and any(loop in blocks for loop in p.view.parallels)
 
 
+def _with_outer_rows(
+    p: Problem, tile: Tile, blocks: dict[int, int], widest: int, threads: int
+) -> tuple[dict[int, int], bool]:
+    """Threads share the blocks of a wide B, and otherwise the rows."""
+    assert p.n is not None
+    count, rows = ceil_div(p.size(p.n), widest // tile.columns * tile.columns), max(p.outer_rows, key=p.size)
+    tiles = ceil_div(p.size(p.n), tile.columns)
+    if count > 1 or p.size(rows) < threads:
+        blocks[p.n] = ceil_div(tiles, ceil_div(count, threads) * threads) * tile.columns
+    if threads > 1 and count < 4 * threads:
+        blocks[rows] = ceil_div(p.size(rows), threads if count > 1 else 2 * threads)
+    return blocks, threads > 1
+
+
 def _packed_block(p: Problem, tile: Tile, deepest: int) -> tuple[int, int]:
     """The depth of a block of B, and the most columns with which it fills half of L2."""
     size = p.bytes // (1 if tile.along_k else p.dot_terms)
-    room, others = p.target.l2_bytes // 2 // size, p.depth // p.size(p.k)
-    narrow = room if p.is_static(p.k) else 4 * deepest // size
+    room, others = p.target.l2_bytes // 2 // size, p.depth // p.size(p.deep)
+    narrow = room if p.is_static(p.deep) else 4 * deepest // size
     most = min(room // tile.columns, deepest // size if p.size(p.n) > tile.columns else narrow) // others
-    depth = _even(p.size(p.k), most, 4 * tile.steps) if p.is_static(p.k) else max(1, most // tile.steps) * tile.steps
-    return depth, max(tile.columns, room // (min(depth, p.bounds[p.k or 0] or depth) * others))
+    steps = tile.steps if p.deep == p.k else 1
+    depth = _even(p.size(p.deep), most, 4 * steps) if p.is_static(p.deep) else max(1, most // steps) * steps
+    return depth, max(tile.columns, room // (min(depth, p.bounds[p.deep or 0] or depth) * others))
 
 
 def _even(size: int, most: int, unit: int = 1) -> int:

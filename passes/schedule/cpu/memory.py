@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from math import prod
+
 from gemmc.dialects.core import ir
+from gemmc.passes.graph.generics import window_loops
 from gemmc.passes.schedule.cpu.plan import Packing, Prefetch
 from gemmc.passes.schedule.cpu.problem import Problem
 from gemmc.passes.schedule.cpu.registers import PAGE, Tile
@@ -30,6 +33,8 @@ def packs_b(p: Problem) -> bool:
         return False
     if p.packs is not None:
         return p.packs
+    if p.decoded and p.is_bound(p.b):
+        return p.size(p.m) * prod(map(p.size, p.outer_rows)) > p.costs.few_rows
     if p.is_bound(p.b) or (p.along(p.b) != p.n and p.size(p.m) > 1):
         return True
     if p.is_converted(p.b):
@@ -47,15 +52,22 @@ def packs_b(p: Problem) -> bool:
 
 
 def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
-    if p.a is None or p.b is None or (p.size(p.k) <= tile.steps and p.is_static(p.k)):
+    if p.a is None or p.b is None or (p.depth <= tile.steps and p.is_static(p.k)):
         return ()
     interleaved, once = p.dot_terms > 1 and not tile.along_k, p.is_bound(p.b)
+    loops = 2 + len(p.outer_rows)
+    if p.decoded:  # It stays as small as it is stored. Many rows repay decoding each block of it into a buffer.
+        arrays = [number for number in p.b_inputs if p.n in p.loops_of(number)]
+        stored = [Packing(number, loops, once=True, stored=True) for number in arrays if once]
+        return () if tile.along_k else (*stored, *([Packing(p.b, loops)] if packs_b(p) else []))
     if tile.along_k:
-        return (Packing(p.b, 2, p.k, once=once),) if p.along(p.b) != p.k else ()
+        return (Packing(p.b, loops, p.k, once=once),) if p.along(p.b) != p.k else ()
     # A block's rows are short pieces of B's, read through masks if n is dynamic, and the hardware fetches none ahead.
     is_far = not (once or p.is_static(p.n)) and p.along(p.b) == p.n and b_bytes(p) > p.target.l2_bytes
     ahead = _ahead(p, p.b, p.k, p.costs.packing_lookahead) if is_far else ()
-    packed = [Packing(p.b, 2, p.k if interleaved else p.n, interleaved, once, ahead)] if packs_b(p) else []
+    packed = [Packing(p.b, loops, p.k if interleaved else p.n, interleaved, once, ahead)] if packs_b(p) else []
+    if window_loops(p.view) or (once and p.outer_rows):
+        return tuple(packed)
     last = p.k if interleaved else None
     if p.dot_terms < 4 and p.is_converted(p.a) and p.size(p.n) > tile.columns:
         packed.append(Packing(p.a, 1 if packed else 2, last, interleaved))
@@ -66,6 +78,8 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
 
 def next_rows(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Prefetch | None:
     """Fetches the next tile's rows of an A that comes from memory: one that is tall or huge, or that may be."""
+    if p.decoded or window_loops(p.view):
+        return None
     if p.a is None or tile.along_k or p.along(p.a) != p.k or p.depth < 4 * p.lanes:
         return None
     size = p.size(p.m) * p.depth * ir.element_bytes(p.view.inputs[p.a])
@@ -81,7 +95,7 @@ def streaming(p: Problem, tile: Tile) -> tuple[int, Prefetch | None]:
 
     0 rows stands for all of them.
     """
-    if p.b is None or tile.along_k or packs_b(p) or p.along(p.b) != p.n or len(p.view.reductions) > 1:
+    if p.b is None or tile.along_k or packs_b(p) or p.along(p.b) != p.n or len(p.view.reductions) > 1 or p.decoded:
         return 0, None
     if p.size(p.n) <= 4 * tile.columns or p.size(p.k) <= 128:
         depth = p.target.l2_bytes // 2 // p.bytes // (p.size(p.n) + min(p.size(p.m), 4 * p.costs.few_rows)) // 64 * 64

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from gemmc.limits import SUM_BLOCK
+from gemmc.passes.graph.generics import window_loops
 from gemmc.passes.schedule.cpu.blocks import choose_blocks
 from gemmc.passes.schedule.cpu.memory import b_bytes, next_rows, packings, packs_b, streaming
 from gemmc.passes.schedule.cpu.plan import CpuPlan, Packing
@@ -24,7 +25,7 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> CpuPlan:
     view, (m, n, k) = p.view, (p.m, p.n, p.k)
     streamed, prefetch = streaming(p, tile)
     blocks, threaded = choose_blocks(p, tile, packed, streamed)
-    sizes = {m: tile.rows, n: tile.columns, k: tile.steps}
+    sizes = {m: tile.rows, n: tile.columns, k: tile.steps} | {loop: p.size(loop) for loop in p.whole_loops}
     # The inner loop goes again and again over the operand that is in cache, and the outer once over the other.
     b_is_packed = any(packing.operand == p.b for packing in packed)
     b_is_near = b_is_packed or b_bytes(p) <= p.target.l1_bytes
@@ -33,12 +34,13 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> CpuPlan:
     return CpuPlan(
         blocks=tuple(blocks.get(loop, 0) for loop in view.loops),
         tile=tuple(sizes.get(loop, 1) for loop in view.loops),
-        order=(*(loop for loop in p.group.output_loops if loop not in inner), *inner),
+        order=(*(loop for loop in p.group.output_loops if loop not in (*p.outer_rows, *inner)), *p.outer_rows, *inner),
         threaded=threaded,
         tasks=(2 * p.target.threads, m) if threaded and b_is_packed and m is not None and not p.is_static(m) else None,
         deeper=_deeper(p, blocks) if streamed else None,
         packed=packed,
         along_k=tile.along_k,
+        innermost=k,
         along=n if p.transposed else None,
         unroll=_unroll(p, tile, blocks.get(k, 0) if k is not None else 0),
         peeled=(*(loop for loop in inner if p.is_static(loop)), *([k] if k is not None and not whole_steps else [])),
@@ -57,6 +59,8 @@ def _oriented(p: Problem) -> Problem:
     transposed = replace(p, transposed=True)
     if (
         p.a is None
+        or p.decoded
+        or window_loops(p.view)
         or transposed.b != p.a
         or p.along(p.a) != transposed.n
         or not (p.is_static(p.m) and p.is_static(p.n))
@@ -77,10 +81,10 @@ def _deeper(p: Problem, blocks: dict[int, int]) -> tuple[int, int, int] | None:
 def _unroll(p: Problem, tile: Tile, block: int) -> int:
     """All of a short reduction, and otherwise enough multiply-adds in the loop's body to hide its counting."""
     vectors = tile.rows * (tile.columns if tile.along_k else ceil_div(tile.columns, p.lanes))
-    if p.k is None or not p.is_static(p.k) or (tile.steps > p.dot_terms and not tile.along_k):
+    if p.k is None or p.decoded or not p.is_static(p.k) or (tile.steps > p.dot_terms and not tile.along_k):
         return 1
     steps = ceil_div(block or p.size(p.k), tile.steps)
-    if steps * vectors <= p.costs.unrolled_fmas and steps <= 16:
+    if steps * vectors <= p.costs.unrolled_fmas and steps <= 16 and not window_loops(p.view):
         return steps
     # With few registers to spare, GCC shuffles the sums between the copies.
     return 2 if 2 * vectors <= p.target.registers and steps >= 64 else 1

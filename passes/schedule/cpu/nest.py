@@ -7,7 +7,8 @@ from math import inf, prod
 
 from xdsl.ir import Operation
 
-from gemmc.dialects.core.structured import Structured, plain_dims
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.structured import Structured
 from gemmc.limits import SUM_BLOCK
 from gemmc.passes.analysis.bounds import at_most, highest
 from gemmc.passes.analysis.loops import extent
@@ -15,7 +16,7 @@ from gemmc.passes.graph.groups import Group
 from gemmc.passes.schedule.cpu.plan import PREFETCH, CpuPlan, Packing
 from gemmc.passes.schedule.script import Script, registered_pass
 from gemmc.passes.transforms.tile import LONGER, TASKS
-from gemmc.passes.transforms.vectorize.structured import ALONG
+from gemmc.passes.transforms.vectorize.structured import ALONG, decoded_factors, used_loops
 
 
 def write_nests(script: Script, plans: Mapping[Group, CpuPlan], handles: Mapping[Operation, str]) -> None:
@@ -43,6 +44,7 @@ class _Nest:
         self.tile_loops: dict[int, str] = {}
         self.step_loops: dict[int, str] = {}
         self.block_levels = 0
+        self.sides = decoded_factors(self.anchor)
 
     def _exceeds(self, loop: int, size: int) -> bool:
         return self.blocks.get(loop, size + 1) > size and not at_most(extent(self.anchor, loop), size)
@@ -70,7 +72,8 @@ class _Nest:
                 self._tile(view, self.tiles, "fill")
             if group.epilogue:
                 self._tile(last, self._finish_tiles(), "finish", earlier[: len(group.epilogue) - 1])
-        steps = {loop: self.plan.tile[loop] for loop in sorted(anchor.reductions, key=self.plan.tile.__getitem__)}
+        in_order = sorted(anchor.reductions, key=lambda loop: (loop == self.plan.innermost, self.plan.tile[loop]))
+        steps = {loop: self.plan.tile[loop] for loop in in_order}
         steps = {loop: size for loop, size in steps.items() if self._exceeds(loop, size)}
         self.step_loops = self._tile(anchor, steps, "step")
 
@@ -121,9 +124,13 @@ class _Nest:
         script.step(f"loop.hoist_loop_invariant_subsets {outermost}")
         for packing in (packing for packing in plan.packed if packing.ahead):
             self._prefetch(outermost, packing.operand, packing.ahead)
-        if plan.packed:
+        if stored := [packing for packing in plan.packed if packing.stored]:
+            reads = self._reads(outermost)
+            for packing in stored:
+                script.run_pass(reads[packing.operand], "pack-operand", loops=self._levels(packing))
+        if computed := [packing for packing in plan.packed if not packing.stored]:
             (contract,) = script.step(f'structured.match ops{{["vector.contract"]}} in {outermost}', "contract")
-            for packing in plan.packed:
+            for packing in computed:
                 self._pack(contract, packing)
         if plan.prefetch:
             self._prefetch(outermost, plan.prefetch.operand, plan.prefetch.ahead)
@@ -144,17 +151,26 @@ class _Nest:
         return handle
 
     def _prefetch(self, loop: str, operand: int, ahead: Sequence[int]) -> None:
+        self.script.annotate(self._reads(loop)[operand], PREFETCH, ahead)
+
+    def _reads(self, loop: str) -> dict[int, str]:
+        """The read of each input that is an array."""
+        arrays = [number for number, value in enumerate(self.anchor.inputs) if ir.is_array(value)]
         (reads,) = self.script.step(f'structured.match ops{{["vector.transfer_read"]}} in {loop}', "reads")
-        self.script.annotate(self.script.step(f"split_handle {reads}", "read", "read")[operand], PREFETCH, ahead)
+        return dict(zip(arrays, self.script.step(f"split_handle {reads}", *["read"] * len(arrays)), strict=True))
+
+    def _levels(self, packing: Packing) -> int:
+        """How many loops it is packed in front of."""
+        tiles = sum(loop in self.tiles for loop in self.plan.order[-packing.loops :])
+        return len(self.step_loops) + (len(self.tiles) + self.block_levels if packing.once else tiles)
 
     def _pack(self, contract: str, packing: Packing) -> None:
-        (operand,) = self.script.step(f"get_producer_of_operand {contract}[{packing.operand}]", "factor")
+        side = int(packing.operand in sides[1].inputs) if (sides := self.sides) else packing.operand
+        (operand,) = self.script.step(f"get_producer_of_operand {contract}[{side}]", "factor")
         if packing.interleaved:
             (operand,) = self.script.step(f"get_producer_of_operand {operand}[0]", "narrow")
-        tiles = sum(loop in self.tiles for loop in self.plan.order[-packing.loops :])
-        levels = len(self.tiles) + self.block_levels if packing.once else tiles
-        options: dict[str, object] = {"loops": len(self.step_loops) + levels}
-        loops = plain_dims(self.anchor.maps[packing.operand])
+        options: dict[str, object] = {"loops": self._levels(packing)}
+        loops = used_loops(self.anchor.maps[packing.operand])
         if packing.last not in (None, loops[-1]):
             options["order"] = sorted(range(len(loops)), key=lambda axis: loops[axis] == packing.last)
         if packing.interleaved:

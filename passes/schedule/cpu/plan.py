@@ -21,6 +21,8 @@ class Packing:
     """Whether it is packed whole, in front of all loops, because it is bound."""
     ahead: tuple[int, ...] = ()
     """How far ahead packing fetches, in the last dimensions of the operand."""
+    stored: bool = False
+    """Whether it is packed as it is read, and not as the factor that is computed from it."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class CpuPlan:
     """Whether registers run along the reduction, not along the output."""
     along: int | None = None
     """The loop of the output that registers run along, if it is not the last."""
+    innermost: int | None = None
+    """The loop of the reduction whose steps follow each other."""
     unroll: int = 1
     peeled: tuple[int, ...] = ()
     """The loops whose short last tile gets code of its own, in place of masks on every tile."""

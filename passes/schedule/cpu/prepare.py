@@ -12,6 +12,7 @@ from math import prod
 from gemmc.dialects.core import ir, views
 from gemmc.passes.analysis.strides import strides
 from gemmc.passes.graph.bind import KERNEL
+from gemmc.passes.graph.generics import window_loops
 from gemmc.passes.schedule.cpu.blocks import threads_for
 from gemmc.passes.schedule.cpu.memory import packs_b
 from gemmc.passes.schedule.cpu.problem import Problem
@@ -24,7 +25,8 @@ from gemmc.passes.transforms.vectorize.structured import is_contraction
 
 def fit_to_target(p: Problem) -> Iterator[Rewrite]:
     """Bring a product of bytes into the form of the target's best instruction."""
-    worthwhile = p.b is not None and p.dot_terms == 1 and p.size(p.k) >= 8 and p.size(p.n) >= 4
+    is_plain = p.b is not None and not p.decoded and not window_loops(p.view)
+    worthwhile = is_plain and p.dot_terms == 1 and p.size(p.k) >= 8 and p.size(p.n) >= 4
     streams = p.b is not None and p.size(p.m) == 1 and p.along(p.b) == p.k
     kinds = [kind for kind in p.target.dots if worthwhile and not streams and can_fit(p.view, kind)]
     for kind in kinds[:1]:
@@ -40,7 +42,7 @@ def share_reduction(p: Problem) -> Iterator[Rewrite]:
     view, threads = p.view, threads_for(p)
     if threads == 1 or None in p.bounds or len(view.reductions) != 1 or not (view.on_tensors and is_contraction(view)):
         return
-    plain = all(
+    plain = not window_loops(view) and all(
         strides(value) == views.row_major(ir.shape(value)) and ir.DYNAMIC not in ir.shape(value)
         for value in view.inputs
     )
@@ -61,6 +63,8 @@ def _split_reduction(factor: int, script: Script, handle: str) -> str:
 def versions(p: Problem) -> Iterator[Rewrite]:
     """A contraction of unknown size that would pack B gets versions for few columns or rows, a tall A and a small B."""
     is_tile = any(ir.has(parent, KERNEL) for parent in [*ir.ancestors(p.view.op)][1:])
+    if p.decoded or window_loops(p.view):
+        return
     if p.b is None or is_tile or is_version(p.view) or p.is_bound(p.b) or not packs_b(p):
         return
     if p.along(p.a or 0) == p.k:

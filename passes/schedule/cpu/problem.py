@@ -6,20 +6,26 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
+from xdsl.ir import SSAValue
+
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.contraction import MatmulLoops
 from gemmc.dialects.core.structured import Structured, plain_dims
+from gemmc.passes.analysis.factors import Side
+from gemmc.passes.analysis.loops import coefficient
 from gemmc.passes.analysis.strides import strides, unit_dim
 from gemmc.passes.graph.bind import fixed_values
+from gemmc.passes.graph.generics import counted_loops, window_loops
 from gemmc.passes.graph.groups import Group
 from gemmc.passes.schedule.sizes import planned_sizes, static_bounds
 from gemmc.passes.transforms.cut import is_reorderable
 from gemmc.passes.transforms.fit_dot import factor_kinds
-from gemmc.passes.transforms.vectorize.structured import is_contraction
+from gemmc.passes.transforms.vectorize.structured import decoded_factors, is_contraction
 from gemmc.target import CpuCosts, Target
 
 ASSUMED_SIZE = 2048
 """What a loop without a static bound is taken to be."""
+_LARGEST_STENCIL = 49
 
 
 @dataclass(frozen=True)
@@ -79,9 +85,26 @@ class Problem:
 
     @cached_property
     def _groups(self) -> MatmulLoops:
-        """With the first input as the left factor, and the last as the right."""
-        last = max(0, len(self.view.inputs) - 1)
-        return MatmulLoops.of(self.loops_of(0), self.loops_of(last), self._long_loops)
+        """With the first input as the left factor, and the last as the right, unless a factor has several."""
+        ends = (self.view.maps[number].used_dims() for number in (0, max(0, len(self.view.inputs) - 1)))
+        left, right = (side.loops for side in self.decoded) if self.decoded else ends
+        return MatmulLoops.of(left, right, self._long_loops)
+
+    @cached_property
+    def decoded(self) -> tuple[Side, Side] | None:
+        """The factors, if one is computed from the inputs, as a quantized weight is."""
+        return decoded_factors(self.view)
+
+    @cached_property
+    def _factors(self) -> tuple[int, int] | None:
+        """The largest input of each."""
+        if self.decoded:
+            return self.decoded[0].inputs[0], self.decoded[1].inputs[0]
+        return (0, 1) if is_contraction(self.view) else None
+
+    @property
+    def b_inputs(self) -> list[int]:
+        return next((side.inputs for side in self.decoded or () if self.b in side.inputs), [self.b or 0])
 
     @cached_property
     def m(self) -> int | None:
@@ -102,7 +125,7 @@ class Problem:
     def k(self) -> int | None:
         contiguous = [self.along(number) for number in range(len(self.view.inputs))]
         long = [loop for loop in self.view.reductions if self.sizes[loop] >= self.lanes and loop in contiguous]
-        return max(long or self.view.reductions, key=self.size, default=None)
+        return max(long or self.view.reductions[::-1], key=self.size, default=None)
 
     @property
     def reorderable(self) -> bool:
@@ -119,13 +142,42 @@ class Problem:
 
     @cached_property
     def b(self) -> int | None:
-        if not is_contraction(self.view):
+        if self._factors is None or self.n in self._groups.batch or self.n is None:
             return None
-        return 1 if self.n in self._groups.n else 0 if self.n in self._groups.m else None
+        return self._factors[self.n in self._groups.n]
 
     @property
     def a(self) -> int | None:
-        return None if self.b is None else 1 - self.b
+        return None if self.b is None else next(number for number in self._factors or () if number != self.b)
+
+    @cached_property
+    def outer_rows(self) -> list[int]:
+        """The static loops of the batch along which B stays the same, such as the rows of an image."""
+        rows = self._groups.m if self.n in self._groups.n else self._groups.n
+        return [loop for loop in self.batch if self.b is not None and loop in rows and self.is_static(loop)]
+
+    @cached_property
+    def deep(self) -> int | None:
+        """The loop of the reduction that is cut into blocks."""
+        return max(self.view.reductions, key=self.size) if self.decoded else self.k
+
+    @cached_property
+    def is_stencil(self) -> bool:
+        """Whether each output combines a small window of its own channel."""
+        windows, reductions = window_loops(self.view), self.view.reductions
+        is_small = all(map(self.is_static, reductions)) and 1 < self.depth <= _LARGEST_STENCIL
+        return self.b is None and is_small and self.reorderable and windows.issuperset(reductions)
+
+    @cached_property
+    def whole_loops(self) -> list[int]:
+        """The loops of the reduction that one vector op takes whole.
+
+        Those are a stencil's, whose loads then serve several terms, and short ones by whose index the body picks.
+        """
+        if self.is_stencil:
+            return list(self.view.reductions)
+        counted = counted_loops(self.view) & set(self.view.reductions) - {self.k}
+        return [loop for loop in sorted(counted) if self.is_static(loop) and self.size(loop) <= 8]
 
     @cached_property
     def has_long_epilogue(self) -> bool:
@@ -142,13 +194,21 @@ class Problem:
 
     def pitch(self, number: int, loop: int | None) -> int | None:
         """The bytes between an operand's elements along a loop, if that is known."""
-        operand, loops = self.view.operands[number], self.loops_of(number)
-        stride = strides(operand)[loops.index(loop)] if loop is not None and loop in loops else 0
-        return None if stride == ir.DYNAMIC else stride * ir.element_bytes(operand)
+        operand, indices = self.view.operands[number], self.view.maps[number].results
+        for index, stride in zip(indices, strides(operand) if indices else (), strict=True):
+            if loop is not None and loop in index.used_dims():
+                step = (coefficient(index, loop) or 1) * ir.element_bytes(operand)
+                return None if stride == ir.DYNAMIC else stride * step
+        return 0
 
     def is_bound(self, number: int) -> bool:
+        numbers = self.b_inputs if number == self.b else [number]
+        return self._fixed.issuperset(self.view.operands[at] for at in numbers if ir.is_array(self.view.operands[at]))
+
+    @cached_property
+    def _fixed(self) -> set[SSAValue]:
         parent = self.view.op.parent_op()
-        return parent is not None and parent.name == "func.func" and self.view.operands[number] in fixed_values(parent)
+        return fixed_values(parent) if parent and parent.name == "func.func" else set()
 
     def is_converted(self, number: int) -> bool:
         return ir.element(self.view.operands[number]) != ir.element(self.view.outputs[0])
@@ -156,6 +216,8 @@ class Problem:
     @cached_property
     def dot_terms(self) -> int:
         """How many terms of a sum one lane of the target's dot-product instruction takes; 1 without one."""
+        if self.decoded or window_loops(self.view):
+            return 1
         kinds = factor_kinds(self.view)
         fits = self.b is not None and {"".join(kinds), "".join(kinds[::-1])} & set(self.target.dots)
         return 32 // int(kinds[0][1:]) if fits and self.size(self.k) >= 4 else 1

@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gemmc.dialects.core import ir
+from gemmc.passes.graph.generics import window_loops
 from gemmc.passes.schedule.cpu.problem import ASSUMED_SIZE, Problem
 from gemmc.passes.schedule.sizes import ceil_div
 
 PAGE, _LINE = 4096, 64
+_DECODING = 3
+"""About how many multiply-adds it costs to decode a vector of quantized weights."""
 
 
 class Tile(NamedTuple):
@@ -34,6 +37,8 @@ def ranked_tiles(p: Problem, packs: bool) -> list[Tile]:
     """The best first. `packs` says whether B would be packed for a tile that runs along n."""
     if not p.view.reductions:
         return [_elementwise(p)]
+    if p.is_stencil:
+        return [_stencil(p)]
     return sorted((*_along_n(p, packs), *_along_k(p)), key=lambda tile: tile.cycles)
 
 
@@ -43,6 +48,12 @@ def _elementwise(p: Problem) -> Tile:
     columns = min(p.size(p.n), p.lanes if p.transposes else vectors * p.lanes)
     rows = p.lanes if p.transposes else vectors // ceil_div(columns, p.lanes)
     return Tile(min(p.size(p.m), rows), columns, 1, False, 0)
+
+
+def _stencil(p: Problem) -> Tile:
+    """Neighbouring windows, which share their loads, in a number that divides the row if one does."""
+    rows = next((rows for rows in (7, 6, 5, 4) if p.size(p.m) % rows == 0), 4) if p.depth <= 9 else 4
+    return Tile(min(p.size(p.m), rows), min(p.size(p.n), p.lanes), p.size(p.k), False, 0)
 
 
 def _length(p: Problem, loop: int | None) -> int:
@@ -72,6 +83,7 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
     loads = _loads_for_a_vector(p, packs, aligned)
     cached = p.depth * p.size(p.n) * p.bytes <= p.target.l1_bytes * p.dot_terms
     converting = 2 * p.dot_terms - 1 if not packs and p.b is not None and p.is_converted(p.b) else 0
+    converting = _DECODING if p.decoded and not packs else converting
     packing = 0.0
     if packs and p.b is not None and not p.is_bound(p.b):
         per_vector = costs.copy_cycles if p.along(p.b) == p.n else costs.transpose_cycles
@@ -89,6 +101,7 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
         for_blends = 4 if is_paired(rows, vectors, is_last) else 0
         for_b = vectors if rows > 1 else 1
         for_a = 2 if p.dot_terms == 2 else 1
+        for_b += 3 if p.decoded and not packs else 0  # Its constants.
         # GCC would rather spill a sum than give up one of its constants.
         for_epilogue = 1 if p.group.epilogue and not (packs and p.has_long_epilogue) else 0
         return sums(rows, vectors, is_last) + for_blends + for_b + for_a + for_epilogue
@@ -115,7 +128,7 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
 
 def _loads_for_a_vector(p: Problem, packs: bool, aligned: bool) -> float:
     """Of B, in a step."""
-    if packs:
+    if packs or (p.b is not None and p.is_bound(p.b)):
         return 1
     if any(p.n in p.loops_of(number) and p.along(number) != p.n for number in range(len(p.view.inputs))):
         return p.lanes  # It is gathered.
@@ -130,6 +143,8 @@ def _steps(p: Problem, packs: bool) -> int:
         return 4  # So few totals would wait for each other. Four terms are combined first.
     if p.a is None or p.b is None or p.dot_terms > 1:
         return p.dot_terms
+    if p.is_bound(p.b) and not p.is_converted(p.a):
+        return 1
     transposes = packs and (p.along(p.b) == p.k or (p.along(p.a) == p.m and p.is_static(p.m)))
     return 4 if (p.is_converted(p.a) or transposes) and p.size(p.k) >= 4 else 1
 
@@ -138,6 +153,8 @@ def _along_k(p: Problem) -> Iterator[Tile]:
     """Dot products: for an output with short rows, or inputs that both lie along the reduction."""
     inputs = [number for number in range(len(p.view.inputs)) if p.k in p.loops_of(number)]
     transposed = [number for number in inputs if p.along(number) != p.k]
+    if p.decoded and (transposed or p.whole_loops or p.is_bound(p.b or 0)):
+        return
     if not p.reorderable or p.size(p.k) < p.lanes:
         return
     if transposed and (transposed != [p.b] or _length(p, p.n) > p.size(p.n)):  # Only a narrow B is packed for this.
