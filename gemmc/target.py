@@ -56,6 +56,8 @@ class CpuCosts(NamedTuple):
     """How many the hardware follows without. (skinny)"""
     packing_lookahead: int = 32
     """How many rows ahead packing prefetches. (large, with dynamic sizes)"""
+    long_sum: int = 512
+    """Storing and loading a sum of so many terms once more costs too little to measure. (the programs)"""
     unrolled_fmas: int = 200
     """A reduction of up to so many multiply-adds is unrolled whole. (small, batched)"""
 

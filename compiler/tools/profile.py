@@ -27,7 +27,7 @@ from gemmc.runtime.arguments import laid_out
 from gemmc.runtime.cpu.native import Kernel
 from gemmc.runtime.dtypes import Array
 
-_SECONDS = 0.3
+_SECONDS, _MOST_ROUNDS = 0.5, 200
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,7 @@ def profile(source: Source, name: str, inputs: Sequence[Array], threads: int) ->
     if not works or (isinstance(kernel, Kernel) and kernel.prints):
         return []
     rounds: list[tuple[float, Array]] = []
-    end = perf_counter() + _SECONDS
-    while len(rounds) < 3 or perf_counter() < end:
+    while len(rounds) < _MOST_ROUNDS and sum(whole for whole, _ in rounds[1:]) < _SECONDS:
         copies = [
             laid_out(array, spec, copy=spec.written) for array, spec in zip(inputs, signature.arguments, strict=True)
         ]

@@ -177,6 +177,7 @@ def _convert(e: Emitter, lanes: Lanes, source: str, result: str, signed: bool, s
         to = after.type if signed or after.type.is_float else after.type.unsigned
         if width > 1 and not before.type.is_float and to.bits > before.type.bits:
             narrow, wide = (type.signed if signed else type.unsigned for type in (before.type, to))
+            wide = to.signed if to.is_float else wide  # x86 converts a signed integer in one instruction.
             value = f"{helpers.extension(e.shared, narrow, wide)}({value})"
         text = before.convert(value, to)
         return text if to == after.type and result not in ("i1", *HALVES) else after.fit(text)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -27,10 +29,11 @@ from gemmc.compiler.backends.c.values import (
 )
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.views import Transfer
-from gemmc.passes.analysis.bounds import highest, lowest
+from gemmc.passes.analysis.bounds import Range, highest, lowest
 from gemmc.passes.analysis.boxes import is_poison, mask_limits, spans
 from gemmc.passes.analysis.index import Index, Number
 from gemmc.passes.schedule.cpu.plan import PREFETCH
+from gemmc.passes.transforms.layout.pack_operand import PREFETCH_NEXT
 
 _LINE_BYTES = 64
 
@@ -133,6 +136,7 @@ def _read(e: Emitter, op: Operation) -> Lanes:
     view, element, made = access.view, access.element, list[Lane]()
     assert view.padding is not None
     _prefetch(e, op, access)
+    _prefetch_next(e, op, access)
     padding = e.lanes(view.padding).item()
     zeros = str(padding) == literal(0, element)
     for part in access.parts(scalar=is_spread(view.vector) or (bool(access.ends) and not zeros)):
@@ -166,6 +170,27 @@ def _prefetch(e: Emitter, op: Operation, access: Access) -> None:
     if places and row * size * 4 <= _LINE_BYTES:  # Many such reads share a line.
         fetches = f"if ((uintptr_t)({places[0]}) % {_LINE_BYTES} < {row * size}) {{ {fetches} }}"
     e.line(fetches)
+
+
+def _prefetch_next(e: Emitter, op: Operation, access: Access) -> None:
+    """Of each run of lines, each repetition of the read fetches another. Memory then works all the while."""
+    if len(ahead := ir.ints(op, PREFETCH_NEXT)) != 1:
+        return
+    moving = {leaf for index in access.view.indices for leaf in Index.of(index).leaves()}
+    repetition: Integer = 0
+    count = 1
+    for loop in takewhile(lambda parent: parent.name == "scf.for", ir.ancestors(op)):
+        (counter,) = Range.all(loop)
+        if counter.variable in moving and count > 1:
+            break
+        if counter.variable not in moving and (trips := highest(counter.trips)):
+            trip = f"({e.integer(counter.variable)} - {e.integer(counter.lower)}) / {e.integer(counter.step)}"
+            repetition, count = add(repetition, multiply(f"({trip})", count)), count * trips
+    reads = -(-prod(access.shape) * storage(access.element).bits // (8 * _LINE_BYTES))
+    run = _LINE_BYTES << min(count.bit_length() - 1, 4)
+    if run >= reads * _LINE_BYTES and count > 1:
+        share = e.index(f"({ahead[0] + run} + {repetition} * {_LINE_BYTES} % {run})", "ahead")
+        e.line(f"__builtin_prefetch((char *)((uintptr_t){access.window.pointer} & -{run}) + {share}, 0, 2);")
 
 
 @renders("vector.transfer_write")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import product
 from math import prod
 
-from gemmc.passes.schedule.cpu.memory import b_bytes
+from gemmc.passes.schedule.cpu.memory import b_bytes, packs_b
 from gemmc.passes.schedule.cpu.plan import Packing
 from gemmc.passes.schedule.cpu.problem import Problem
 from gemmc.passes.schedule.cpu.registers import Tile, parts
@@ -33,7 +33,8 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
     depth, widest = (
         _packed_block(p, tile, p.costs.packed_depth_bytes // (4 if a_packed and b_packed else 1)) if packed else (0, 0)
     )
-    is_reused = not all(packing.stored for packing in packed)
+    is_reused = not p.decoded or packs_b(p)
+    a_packed &= is_reused
     depth = streamed or (depth if is_reused else 0)
     if p.deep is not None and depth and (depth < p.size(p.deep) or not p.is_static(p.deep)):
         blocks[p.deep] = depth

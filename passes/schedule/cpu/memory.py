@@ -59,7 +59,8 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
     if p.decoded:  # It stays as small as it is stored. Many rows repay decoding each block of it into a buffer.
         arrays = [number for number in p.b_inputs if p.n in p.loops_of(number)]
         stored = [Packing(number, loops, once=True, stored=True) for number in arrays if once]
-        return () if tile.along_k else (*stored, *([Packing(p.b, loops)] if packs_b(p) else []))
+        crowded = [Packing(p.a, loops)] if tile.rows > 6 and p.pitch(p.a, p.m) in range(0, 1 << 30, PAGE // 2) else []
+        return () if tile.along_k else (*stored, *([Packing(p.b, loops)] if packs_b(p) else crowded))
     if tile.along_k:
         return (Packing(p.b, loops, p.k, once=once),) if p.along(p.b) != p.k else ()
     # A block's rows are short pieces of B's, read through masks if n is dynamic, and the hardware fetches none ahead.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from math import prod
 
 from gemmc.limits import SUM_BLOCK
 from gemmc.passes.graph.generics import window_loops
@@ -30,11 +31,15 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> CpuPlan:
     b_is_packed = any(packing.operand == p.b for packing in packed)
     b_is_near = b_is_packed or b_bytes(p) <= p.target.l1_bytes
     inner = [loop for loop in ((m, n) if b_is_near or p.size(m) > p.size(n) else (n, m)) if loop is not None]
+    rows = [*p.outer_rows, *inner]
+    by_panels = p.reuses_fixed_b and len(packed) == 1 and not tile.along_k and _rows_fit(p, blocks)
+    if by_panels:  # One panel of B serves all rows, while the next is on its way.
+        rows.sort(key=lambda loop: loop != n)
     whole_steps = {packing.operand for packing in packed} == {0, 1}
     return CpuPlan(
         blocks=tuple(blocks.get(loop, 0) for loop in view.loops),
         tile=tuple(sizes.get(loop, 1) for loop in view.loops),
-        order=(*(loop for loop in p.group.output_loops if loop not in (*p.outer_rows, *inner)), *p.outer_rows, *inner),
+        order=(*(loop for loop in p.group.output_loops if loop not in rows), *rows),
         threaded=threaded,
         tasks=(2 * p.target.threads, m) if threaded and b_is_packed and m is not None and not p.is_static(m) else None,
         deeper=_deeper(p, blocks) if streamed else None,
@@ -46,8 +51,19 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> CpuPlan:
         peeled=(*(loop for loop in inner if p.is_static(loop)), *([k] if k is not None and not whole_steps else [])),
         branched=_branches(p, tile),
         prefetch=prefetch or next_rows(p, tile, packed),
-        finish=_finish(p) if b_is_packed and p.has_long_epilogue and not p.transposed else (),
+        next_panel=_depth(p, blocks) * tile.columns * p.bytes if by_panels else 0,
+        finish=_finish(p) if b_is_packed and p.finishes_apart and not p.transposed else (),
     )
+
+
+def _depth(p: Problem, blocks: dict[int, int]) -> int:
+    return prod(blocks.get(loop, p.size(loop)) for loop in p.view.reductions)
+
+
+def _rows_fit(p: Problem, blocks: dict[int, int]) -> bool:
+    """Whether a block of A stays in L2."""
+    loops = set(p.view.loops) - (window_loops(p.view) & set(p.view.reductions)) - {p.n}
+    return prod(blocks.get(loop, p.size(loop)) for loop in loops) * p.bytes <= p.target.l2_bytes
 
 
 def _finish(p: Problem) -> tuple[int, ...]:

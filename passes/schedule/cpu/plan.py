@@ -67,5 +67,7 @@ class CpuPlan:
     branched: tuple[tuple[int, tuple[int, ...]], ...] = ()
     """Loops of unknown length, each with the sizes of short tiles that get code of their own."""
     prefetch: Prefetch | None = None
+    next_panel: int = 0
+    """How many bytes on the next panel of a packed B begins, if it is fetched while the rows use this one."""
     finish: tuple[int, ...] = ()
     """A tile for the epilogue, if that runs in loops of its own once a block's sums are done."""

@@ -125,7 +125,11 @@ class Problem:
     def k(self) -> int | None:
         contiguous = [self.along(number) for number in range(len(self.view.inputs))]
         long = [loop for loop in self.view.reductions if self.sizes[loop] >= self.lanes and loop in contiguous]
-        return max(long or self.view.reductions[::-1], key=self.size, default=None)
+        # GCC would carry a window that slides along the tile's rows from step to step, in registers that it lacks.
+        indices = (index.used_dims() for map in self.view.maps for index in map.results)
+        sliding = set[int]().union(*(loops for loops in indices if self.m in loops))
+        others = [loop for loop in self.view.reductions if loop not in sliding]
+        return max(long or others or self.view.reductions, key=self.size, default=None)
 
     @property
     def reorderable(self) -> bool:
@@ -180,9 +184,14 @@ class Problem:
         return [loop for loop in sorted(counted) if self.is_static(loop) and self.size(loop) <= 8]
 
     @cached_property
-    def has_long_epilogue(self) -> bool:
-        """Whether it calls functions, whose registers a tile of sums would have to be stored to make room for."""
-        return bool(self.view.reductions) and any(ir.walk(view.op, "math") for view in self.group.epilogue)
+    def finishes_apart(self) -> bool:
+        """Whether the epilogue of a packed B runs in loops of its own, which leaves the sums all of the registers.
+
+        That pays if it calls functions, and costs next to nothing if the sums are long.
+        """
+        calls = any(ir.walk(view.op, "math") for view in self.group.epilogue)
+        is_deep = self.reuses_fixed_b and self.depth >= self.costs.long_sum
+        return bool(self.view.reductions and self.group.epilogue) and (calls or is_deep)
 
     def loops_of(self, number: int) -> tuple[int | None, ...]:
         return plain_dims(self.view.maps[number])
@@ -209,6 +218,13 @@ class Problem:
     def _fixed(self) -> set[SSAValue]:
         parent = self.view.op.parent_op()
         return fixed_values(parent) if parent and parent.name == "func.func" else set()
+
+    @property
+    def reuses_fixed_b(self) -> bool:
+        """Whether B is packed once, and many rows read it."""
+        rows = [self.m, *self.outer_rows]
+        is_reused = all(map(self.is_static, (*rows, self.n))) and prod(map(self.size, rows)) > self.costs.few_rows
+        return self.b is not None and self.is_bound(self.b) and not self.decoded and self.dot_terms == 1 and is_reused
 
     def is_converted(self, number: int) -> bool:
         return ir.element(self.view.operands[number]) != ir.element(self.view.outputs[0])

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gemmc.dialects.core import ir
-from gemmc.passes.graph.generics import window_loops
 from gemmc.passes.schedule.cpu.problem import ASSUMED_SIZE, Problem
 from gemmc.passes.schedule.sizes import ceil_div
 
@@ -70,6 +69,8 @@ def _most_rows(p: Problem, number: int | None, loop: int | None) -> int:
     pitch = None if number is None else p.pitch(number, loop)
     if pitch is None or not p.is_static(loop):
         return min(6, p.size(loop))
+    if p.decoded:  # Decoding for each tile of rows again costs more.
+        return min(8, p.size(loop))
     ways, most = max(6, p.target.l1_bytes // PAGE - 4), min(16, p.size(loop))
     sets = [row * pitch % PAGE // _LINE for row in range(most)] if pitch > _LINE else []
     return next((row for row, line in enumerate(sets) if sets[:row].count(line) == ways), most)
@@ -103,7 +104,7 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
         for_a = 2 if p.dot_terms == 2 else 1
         for_b += 3 if p.decoded and not packs else 0  # Its constants.
         # GCC would rather spill a sum than give up one of its constants.
-        for_epilogue = 1 if p.group.epilogue and not (packs and p.has_long_epilogue) else 0
+        for_epilogue = 1 if p.group.epilogue and not (packs and p.finishes_apart) else 0
         return sums(rows, vectors, is_last) + for_blends + for_b + for_a + for_epilogue
 
     def cycles(rows: int, vectors: int, is_last: bool) -> float:

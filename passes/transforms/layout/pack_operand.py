@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
 
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.builder import to_attribute
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.views import Slice, Transfer
 from gemmc.passes.analysis.bounds import Range, highest
@@ -26,11 +27,15 @@ from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import Mapping, erase_if_dead, free_values
 
+PREFETCH_NEXT = "gemmc.prefetch_next"
+"""On a vector.transfer_read that loops repeat: also fetch what lies so many bytes on, a share in each repetition."""
 
-def pack_operand(op: Operation, levels: int, order: Sequence[int] = (), words: bool = False) -> None:
+
+def pack_operand(op: Operation, levels: int, order: Sequence[int] = (), words: bool = False, ahead: int = 0) -> None:
     """Compute the op's vector in front of the `levels` loops around it.
 
     `order` lists its axes as they are to be stored. With `words`, the last of them is stored as one 32-bit word.
+    While the loops read one part of the buffer again and again, they fetch the part `ahead` bytes on.
     """
     loops = [parent for parent in ir.ancestors(op) if parent.regions][:levels]
     if len(op.results) != 1 or not ir.is_vector(vector := op.results[0]):
@@ -60,6 +65,8 @@ def pack_operand(op: Operation, levels: int, order: Sequence[int] = (), words: b
     packed.name_hint = "packed"
     packed = _fill(outer, _in_memory_order(ranges, inputs, outermost), ranges, stored, packed, outermost, {})
     read = b.read(packed, _slot(ranges, stored), ir.shape(stored))
+    if ahead and (transfer := ir.definer(read)):
+        transfer.attributes[PREFETCH_NEXT] = to_attribute([ahead])
     if words:
         read = b.value("vector.bitcast", ir.vector_type(shape, vector), read)
     read = b.transpose(read, sorted(range(len(order)), key=order.__getitem__))
@@ -167,6 +174,7 @@ class PackOperandPass(Pass):
     loops: int
     order: tuple[int, ...] = ()
     words: bool = False
+    ahead: int = 0
 
     def run(self, root: Operation) -> None:
-        pack_operand(root, self.loops, self.order, self.words)
+        pack_operand(root, self.loops, self.order, self.words, self.ahead)
