@@ -14,6 +14,7 @@ PASSES = {
     "linalg-specialize-generic-ops": "transforms.specialize.SpecializePass",
     "linalg-fuse-elementwise-ops": "graph.fuse_elementwise.FuseElementwisePass",
     "linalg-fold-unit-extent-dims": "graph.unit_dims.FoldUnitExtentDimsPass",
+    "resolve-sizes": "graph.sizes.ResolveSizesPass",
     "simplify-graph": "graph.simplify.SimplifyGraphPass",
     "expand-powers": "graph.bodies.ExpandPowersPass",
     "move-factors": "graph.move_factors.MoveFactorsPass",

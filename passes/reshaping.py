@@ -58,9 +58,12 @@ def unit_groups(dims: Sequence[int], rank: int) -> list[range]:
     return [range(start, end) for start, end in pairwise([0, *dims[1:], rank])] if dims else []
 
 
-def reshape(b: Build, tensor: SSAValue, sizes: Sequence[Index]) -> SSAValue | None:
-    """The tensor in these sizes, if they can be told to be products of the same factors as its own."""
-    if (steps := reshape_steps(Index.sizes(tensor), sizes)) is None:
+def reshape(b: Build, tensor: SSAValue, sizes: Sequence[Index], own: Sequence[Index] = ()) -> SSAValue | None:
+    """The tensor in these sizes, if they can be told to be products of the same factors as its own.
+
+    `own` spells those in the same terms, where its type and its origin do not.
+    """
+    if (steps := reshape_steps(own or Index.sizes(tensor), sizes)) is None:
         return None
     for groups, wide in steps:
         tensor = collapse(b, tensor, groups) if wide is None else expand(b, tensor, groups, [b.index(n) for n in wide])

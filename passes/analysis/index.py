@@ -218,6 +218,9 @@ class _Reader:
         if op.name == "tensor.pad":
             low, high = views.padding_widths(op)
             return self.number(low[dim]) + self.size(op.operands[0], dim) + self.number(high[dim])
+        if op.name == "tensor.concat":
+            parts = op.operands if dim == ir.integer(op, "dim") else op.operands[:1]
+            return sum((self.size(part, dim) for part in parts), Index(0))
         if kind == "expand_shape":
             return self.number(ir.merge(ir.ints(op, "static_output_shape"), op.operands[1:])[dim])
         if kind == "collapse_shape":

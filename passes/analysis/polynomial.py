@@ -45,7 +45,7 @@ class Polynomial:
     def index(self) -> Index:
         """Equal polynomials give equal forms."""
         total = Index(0)
-        for powers, factor in sorted(self.terms, key=lambda term: sorted((_rank(atom), n) for atom, n in term[0])):
+        for powers, factor in sorted(self.terms, key=lambda term: in_order(term[0])):
             atoms = sorted(Counter(dict(powers)).elements(), key=_rank)
             total += product_of(map(Index.leaf, atoms)) * factor
         return total
@@ -76,6 +76,11 @@ class Polynomial:
 
 
 ONE = Polynomial.of(1)
+
+
+def in_order(powers: Iterable[tuple[Atom, int]]) -> list[tuple[tuple[int, int], int]]:
+    """A key to sort products by."""
+    return sorted((_rank(atom), power) for atom, power in powers)
 
 
 def _rank(atom: Atom) -> tuple[int, int]:

@@ -18,6 +18,7 @@ from gemmc.passes.graph.layouts import has_windows
 from gemmc.passes.graph.masks import find_mask
 from gemmc.passes.graph.move_factors import has_factors_to_move
 from gemmc.passes.graph.rows import RowLoops, row_groups
+from gemmc.passes.graph.sizes import has_computed_sizes
 from gemmc.passes.schedule.cpu.problem import ASSUMED_SIZE
 from gemmc.passes.schedule.script import Script, run_script
 from gemmc.passes.schedule.sizes import ceil_div, planned_sizes
@@ -35,6 +36,7 @@ def prepare_graph(script: Script, root: Operation, target: Target) -> None:
             script.run_on_root(name, "module")
             run_script(script, root)
 
+    run("resolve-sizes", any(map(has_computed_sizes, graphs(root))))
     run("expand-powers", small_powers(root))
     run("simplify-graph")
     run("move-factors", any(map(has_factors_to_move, graphs(root))))
