@@ -24,6 +24,7 @@ from gemmc.passes.graph.generics import (
     Input,
     counted_loops,
     elementwise,
+    is_copy,
     is_decoding,
     is_node,
     is_uniform,
@@ -88,18 +89,38 @@ def along_dims(b: Build, op: Operation, sources: Sequence[SSAValue], dims: Seque
 def compose_reshapes(op: Operation) -> bool:
     """Replace a chain of reshapes that ends in this one by the shortest that does the same."""
     source: SSAValue = op.results[0]
-    length = 0
+    length, ranks = 0, {_long_rank(source)}
     while (earlier := ir.definer(source, *RESHAPES, "tensor.cast")) and ir.is_array(earlier.operands[0]):
         source, length = earlier.operands[0], length + (earlier.name != "tensor.cast")
+        ranks.add(_long_rank(source))
     b, sizes = Build.before(op), Index.sizes(op.results[0])
+    own = Index.sizes(source)
+    if len(ranks) == 1:  # Only dimensions of 1 come and go, so the others are equal however they are spelled.
+        long = (size for size, static in zip(sizes, ir.shape(op.results[0]), strict=True) if static != 1)
+        own = [Index(1) if static == 1 else next(long) for static in ir.shape(source)]
     if is_uniform(source):
         made = uniform_like(b, source, sizes)
-    elif (steps := reshape_steps(Index.sizes(source), sizes)) is not None and len(steps) < length:
-        made = reshape(b, source, sizes) or source
+    elif (steps := reshape_steps(own, sizes)) is not None and len(steps) < length:
+        made = reshape(b, source, sizes, own) or source
     else:
         return False
     supersede(op, [made])
     return True
+
+
+def _long_rank(tensor: SSAValue) -> int:
+    return ir.rank(tensor) - ir.shape(tensor).count(1)
+
+
+def merge_copy(op: Operation) -> bool:
+    """A product cannot split its loops to absorb a copy from behind a collapse_shape, so the copy merges its own."""
+    copy = node_of(op.operands[0]) if op.name == "tensor.collapse_shape" else None
+    users = ir.users(op.results[0])
+    if not (copy and is_copy(copy) and all(is_node(user) and is_product(Structured.of(user)) for user in users)):
+        return False
+    loops = projected_dims(copy.maps[1]) or ()
+    runs = [[loops[dim] for dim in group] for group in views.reassociation(op) if len(group) > 1]
+    return merge(copy, [run for run in runs if can_merge(copy, run)]) is not None
 
 
 def stack(concat: Operation) -> bool:

@@ -56,6 +56,7 @@ from gemmc.passes.graph.reshapes import (
     along_dims,
     compose_reshapes,
     drop_unit_dims,
+    merge_copy,
     merge_loops,
     split_loops,
     stack,
@@ -132,7 +133,7 @@ def _sweep(function: Operation, *rules: Callable[[Structured], bool]) -> bool:
         if is_dead(op):
             erase_if_dead(op)
         elif ir.is_a(op, *RESHAPES):
-            changed |= compose_reshapes(op) or _merge_equal(op, signature(op), known)
+            changed |= compose_reshapes(op) or merge_copy(op) or _merge_equal(op, signature(op), known)
         elif ir.is_a(op, "tensor.extract_slice", "tensor.pad"):
             changed |= sink_copy(op)
         elif is_node(op):
