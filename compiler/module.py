@@ -193,5 +193,15 @@ class Function(partial[Any]):
         return f"<gemmc function @{self.signature.name}({given}) -> ({results})>"
 
 
+def compile_bound(source: Source, name: str, bound: Mapping[int, Array], threads: int | None = None) -> Function:
+    """As `compile(source)[name].bind(bound)` on the CPU, without first compiling the function as it stands.
+
+    The arrays are not copied, and must be row-major, in the order of their positions, and of the function's types.
+    """
+    recipe = Recipe(source, "c", threads)
+    binding = Binding(name, [(at, array.shape) for at, array in bound.items()]) if bound else None
+    return Function(recipe, *recipe.build(binding)[name], bound)
+
+
 def _restore(recipe: Recipe, name: str, bound: Mapping[int, Array]) -> Function:
     return Module(recipe)[name].bind(bound)

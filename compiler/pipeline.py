@@ -29,6 +29,7 @@ from gemmc.passes.schedule.cpu import schedule
 from gemmc.passes.schedule.gpu import lower_to_gpu
 from gemmc.passes.transform_dialect import apply_own_schedule, has_schedule
 from gemmc.passes.watch import finished
+from gemmc.runtime.dtypes import dtype
 from gemmc.runtime.signature import Signature, Spec
 from gemmc.target import Target
 
@@ -71,13 +72,13 @@ def _schedule_and_lower(module: Operation, target: Target, once: bool) -> None:
 
 
 def _with_elements(signature: Signature, written: Signature) -> Signature:
-    """With the elements that the user wrote, in place of the bytes that hold narrow ones."""
+    """With the name and the elements that the user wrote, in place of the bytes that hold narrow ones."""
 
     def restored(specs: Sequence[Spec], originals: Sequence[Spec]) -> list[Spec]:
         return [spec._replace(element=old.element) for spec, old in zip(specs, originals, strict=True)]
 
     arguments, results = restored(signature.arguments, written.arguments), restored(signature.results, written.results)
-    return signature._replace(arguments=arguments, results=results)
+    return signature._replace(name=written.name, arguments=arguments, results=results)
 
 
 def lower_for_gpu(module: Operation, arch: str) -> Entries:
@@ -125,6 +126,15 @@ def _guard_around_schedule(module: Operation) -> Entries:
     if postponed:
         _run(module, guard_elements)
     return entries
+
+
+def require_runnable(module: Operation) -> None:
+    """Raise what `lower` would for an op or a type that no back end takes, in a fraction of its time."""
+    for _, signature in _guard_and_apply_schedule(module).values():
+        for spec in (*signature.arguments, *signature.results):
+            dtype(spec.element)
+    for value in (value for op in ir.walk(module) for value in op.results):
+        dtype(str(ir.element(value)))
 
 
 def make_runnable(module: Operation) -> None:

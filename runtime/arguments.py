@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import reprlib
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from gemmc.errors import Error, ShapeError
 from gemmc.runtime.dtypes import Array, dtype, element_of
 from gemmc.runtime.signature import Signature, Spec
+from gemmc.runtime.tensors import as_array, is_tensor, like_inputs, mark_written
 
 Backend = Callable[[Sequence[Array], Sequence[Array | None]], Sequence[Any]]
 """Takes the arguments, and for each result memory that it may use."""
@@ -52,13 +52,7 @@ def call(signature: Signature, backend: Backend, given: Sequence[object], out: o
             if results[at] is not target:
                 target[...] = results[at]
             results[at] = out[at] if isinstance(out, tuple) else out
-    return results[0] if len(results) == 1 else tuple(results) or None
-
-
-def mark_written(value: object) -> None:
-    """PyTorch counts the writes to a tensor, so that autograd can refuse a saved value that has since changed."""
-    if (torch := sys.modules.get("torch")) and isinstance(value, getattr(torch, "Tensor", ())):
-        torch.autograd.graph.increment_version(value)
+    return like_inputs(results[0] if len(results) == 1 else tuple(results) or None, given, out)
 
 
 def describe(array: Array) -> str:
@@ -72,6 +66,8 @@ def view(value: object, what: str) -> Array:
     if isinstance(value, np.ma.MaskedArray):
         raise Error(f"{what} is a masked array, whose mask would be ignored; fill it first")
     try:
+        if is_tensor(value):
+            return as_array(value)
         return (
             np.asarray(value)
             if hasattr(value, "__array__") or not hasattr(value, "__dlpack__")

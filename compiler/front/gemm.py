@@ -19,6 +19,7 @@ from gemmc.runtime.arguments import admit, view
 from gemmc.runtime.cuda.arrays import is_on_gpu, on_gpu
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.signature import Spec
+from gemmc.runtime.tensors import is_tensor, like_inputs
 
 
 def gemm(
@@ -72,6 +73,8 @@ def bound_gemm(
 
 
 def _transposed(matrix: Any, name: str) -> Any:
+    if is_tensor(matrix) and matrix.ndim == 2:
+        return matrix.T
     return (matrix if type(matrix) is np.ndarray or is_on_gpu(matrix) or is_lazy(matrix) else view(matrix, name)).T
 
 
@@ -107,7 +110,7 @@ def _router(epilogue: Epilogue, backend: str | None) -> Router:
         function = compiled(product, "c" if backend is None else backend)
         if product.c is None or product.c.loops in (("n",), ("m", "n")):  # A 1-D `c` is never a column.
             router.learn(product, function)
-        return deliver(lambda to: function(*arrays, *rest[-2:], out=to), prepared, out)
+        return like_inputs(deliver(lambda to: function(*arrays, *rest[-2:], out=to), prepared, out), given, out)
 
     router = Router(general, native=backend in (None, "c"))
     return router

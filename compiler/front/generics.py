@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import FunctionType, ModuleOp
+from xdsl.dialects.builtin import FunctionType, ModuleOp, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.ir.affine import AffineDimExpr, AffineMap
+from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineExpr, AffineMap
 
 from gemmc.compiler.front.scalars import scalar_type
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.builder import to_attribute
 from gemmc.passes.build import Build
 
 
@@ -19,6 +22,13 @@ class Indexed(NamedTuple):
 
     value: SSAValue
     loops: tuple[Hashable, ...]
+
+
+class Window(NamedTuple):
+    """In place of a loop along a dimension: `offset` plus each loop times its stride."""
+
+    terms: tuple[tuple[Hashable, int], ...]
+    offset: int
 
 
 def dynamic_tensor(rank: int, element: str) -> Attribute:
@@ -60,6 +70,12 @@ class Body(Build):
     def __init__(self) -> None:
         super().__init__(Block())
         self.inputs: list[Indexed] = []
+        self._positions: list[tuple[Operation, Hashable]] = []
+
+    def position(self, loop: Hashable) -> SSAValue:
+        """A loop's index, as an i64."""
+        self._positions.append((index := self.op("linalg.index", results=[ir.INDEX], dim=0), loop))
+        return self.convert(index.results[0], i64)
 
     def element(self, tensor: Indexed) -> SSAValue:
         if tensor not in self.inputs:
@@ -74,10 +90,19 @@ class Body(Build):
         total = self.block.insert_arg(value.type, len(self.inputs))
         self.op("linalg.yield", self.arith(combine, total, value) if combine else value)
         loops = [*output.loops, *reduced]
+        for index, loop in self._positions:
+            index.properties["dim"] = to_attribute(loops.index(loop))
         maps = [
-            AffineMap(len(loops), 0, tuple(AffineDimExpr(loops.index(loop)) for loop in operand.loops))
+            AffineMap(len(loops), 0, tuple(_index(loop, loops) for loop in operand.loops))
             for operand in (*self.inputs, output)
         ]
         inputs, reductions = [each.value for each in self.inputs], range(len(output.loops), len(loops))
         (result,) = b.generic(inputs, [output.value], maps, self.block, reductions).results
         return Indexed(result, output.loops)
+
+
+def _index(along: Hashable, loops: Sequence[Hashable]) -> AffineExpr:
+    if not isinstance(along, Window):
+        return AffineDimExpr(loops.index(along))
+    terms = (AffineDimExpr(loops.index(loop)) * stride for loop, stride in along.terms)
+    return reduce(add, (*terms, AffineConstantExpr(along.offset)))

@@ -6,20 +6,22 @@ __lazy_modules__ = ["gemmc.compiler.front.notation_ir", "gemmc.runtime.cuda.card
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gemmc.compiler.front.generated import Generated
 from gemmc.compiler.front.notation import Access, Program
 from gemmc.compiler.front.notation_ir import kernel_module
-from gemmc.compiler.front.notation_types import Type, Types, check_range, number_type
-from gemmc.compiler.module import Function, compile
+from gemmc.compiler.front.notation_types import Type, Types, check_range, element_of_array, number_type
+from gemmc.compiler.front.products import signless
+from gemmc.compiler.module import Function, compile, compile_bound
 from gemmc.errors import Error, ShapeError, Source
-from gemmc.runtime.arguments import view
+from gemmc.runtime.arguments import describe, view
 from gemmc.runtime.cuda.arrays import is_on_gpu, on_gpu, stand_in
 from gemmc.runtime.cuda.card import card
-from gemmc.runtime.dtypes import ELEMENTS, element_of
+from gemmc.runtime.dtypes import ELEMENTS, Array, element_of
+from gemmc.runtime.tensors import like_inputs, mark_written
 
 
 def kernel(text: str, backend: str | None = None) -> Notation:
@@ -29,18 +31,26 @@ def kernel(text: str, backend: str | None = None) -> Notation:
     return Notation(text, backend)
 
 
+class _Compiled(NamedTuple):
+    function: Function
+    narrowed: Sequence[tuple[Access, str]]
+    unsigned: Sequence[np.dtype[Any] | None]
+    """If an input or a result is unsigned, the type of each result that is."""
+
+
 class Notation:
     """Takes its `inputs` by keyword, and gives its `results`: one array, or a tuple of several.
 
     It compiles once for each mix of element types. `out=` receives the result, or as a tuple the results.
     """
 
-    def __init__(self, text: str, backend: str | None) -> None:
-        self._source, self._backend = Source(text, "<kernel>"), backend
+    def __init__(self, text: str, backend: str | None, bound: Mapping[str, Any] = {}) -> None:
+        self._source, self._backend, self._bound = Source(text, "<kernel>"), backend, bound
         with self._refusing():
             self._program = Program(self._source)
-        self.inputs, self.results = tuple(self._program.inputs), tuple(self._program.results)
-        self._compiled: dict[tuple[object, ...], tuple[Function, Sequence[tuple[Access, str]]]] = {}
+        self.inputs = tuple(name for name in self._program.inputs if name not in bound)
+        self.results = tuple(self._program.results)
+        self._compiled: dict[tuple[object, ...], _Compiled] = {}
 
     def __call__(self, /, *positional: object, out: object = None, **given: Any) -> Any:
         if positional:
@@ -53,38 +63,61 @@ class Notation:
         else:
             values = self._admit(given)
             if any(values[name] is not value for name, value in given.items()):
-                return self(out=out, **values)
+                return like_inputs(self(out=out, **{name: values[name] for name in given}), given.values(), out)
             found = self._compiled[key] = self._compile(values, "c" if self._backend is None else self._backend)
-        function, narrowed = found
         try:
-            for (name, _, place), element in narrowed:
-                check_range(values[name], element, name, place)
-            return function(*[values[name] for name in self.inputs], out=out)
+            for (name, _, place), element in found.narrowed:
+                check_range(values[name] if name in values else self._bound[name], element, name, place)
+            arguments = [values[name] for name in self.inputs]
+            return _call_signless(found, arguments, out) if found.unsigned else found.function(*arguments, out=out)
         except Error as error:
-            self._admit(_stand_ins(values))  # The compiled code checks ranks and sizes too, but knows no names.
+            self._admit(_stand_ins(given))  # The compiled code checks ranks and sizes too, but knows no names.
             error.source = error.source or self._source
             raise
 
+    def bind(self, /, **given: object) -> Notation:
+        """A kernel of the other inputs. These are copied now, and what depends on them alone is computed once."""
+        self._require_known(given)
+        with self._refusing():
+            values = {name: _value(self._program.inputs[name], given) for name in given}
+        copies = {name: _copied(value) if isinstance(value, np.ndarray) else value for name, value in values.items()}
+        return Notation(self._source.text, self._backend, {**self._bound, **copies})
+
     def mlir(self, /, **given: object) -> str:
-        """The IR for inputs of these types: a function @kernel that takes the `inputs` in order."""
+        """The IR for inputs of these types: a function @kernel that takes all inputs in order, bound ones too."""
         return self._generated(self._types(self._admit(given))).text
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Notation, (self._source.text, self._backend)
+        return Notation, (self._source.text, self._backend, self._bound)
 
     def __repr__(self) -> str:
         return f"gemmc.kernel({self._source.text!r}, backend={self._backend!r})"
 
-    def _for_gpu(self, given: Mapping[str, object]) -> tuple[Function, Sequence[tuple[Access, str]]]:
+    def _for_gpu(self, given: Mapping[str, object]) -> _Compiled:
         values = self._admit(_stand_ins(given))
         if (key := (None, *(getattr(value, "dtype", type(value)) for value in values.values()))) not in self._compiled:
             with card(next(array.card for array in map(on_gpu, given.values()) if array)):
                 self._compiled[key] = self._compile(values, "cuda")
         return self._compiled[key]
 
-    def _compile(self, values: Mapping[str, Any], backend: str) -> tuple[Function, Sequence[tuple[Access, str]]]:
-        types = self._types(values)
-        return compile(self._generated(types), backend)["kernel"], types.narrowed
+    def _compile(self, values: Mapping[str, Any], backend: str) -> _Compiled:
+        types, names = self._types(values), list(self._program.inputs)
+        bound = {at: _signless(self._bound[name]) for at, name in enumerate(names) if name in self._bound}
+        if backend == "c" and bound:
+            numbers = {
+                at: np.array(value, types.arrays[names[at]].dtype)
+                for at, value in bound.items()
+                if types.arrays[names[at]].weak
+            }
+            function = compile_bound(self._generated(types), "kernel", bound | numbers)
+        else:
+            function = compile(self._generated(types), backend)["kernel"]
+            function = function.bind(bound) if bound else function
+        unsigned = [types.arrays[name].dtype if types.arrays[name].element[0] == "u" else None for name in self.results]
+        has_unsigned = any(types.arrays[name].element[0] == "u" for name in (*self.inputs, *self.results))
+        if has_unsigned and backend == "cuda":
+            raise Error("the back end cuda takes no unsigned arrays; cast them to a signed type")
+        return _Compiled(function, types.narrowed, unsigned if has_unsigned else ())
 
     def _generated(self, types: Types) -> Source:
         def build() -> Any:
@@ -95,25 +128,38 @@ class Notation:
 
     def _types(self, values: Mapping[str, Any]) -> Types:
         types = {
-            name: Type(element_of(value.dtype)) if isinstance(value, np.ndarray) else number_type(value)
+            name: Type(element_of_array(value.dtype)) if isinstance(value, np.ndarray) else number_type(value)
             for name, value in values.items()
         }
         with self._refusing():
             return Types(self._program, types)
 
-    def _admit(self, given: Mapping[str, object]) -> dict[str, Any]:
-        """Each input as an ndarray or a Python number, once all ranks and sizes agree."""
+    def _require_known(self, given: Mapping[str, object]) -> None:
         if unknown := [name for name in given if name not in self.inputs]:
             raise Error(f"the kernel has no input {unknown[0]}; it takes {', '.join(self.inputs) or 'none'}") from None
+
+    def _admit(self, given: Mapping[str, object]) -> dict[str, Any]:
+        """Each input as an ndarray or a Python number, once all ranks and sizes agree."""
+        self._require_known(given)
+        program, given = self._program, {**given, **self._bound}
         with self._refusing():
-            values = {name: _value(access, given) for name, access in self._program.inputs.items()}
-            for index in self._program.indices:
-                sizes = [values[array].shape[dim] for array, dim in (use.origin for use in index.uses)]
+            shapes = _Shapes(values := {name: _value(access, given) for name, access in program.inputs.items()})
+            for index in program.indices:
+                sizes = [program.length(use, shapes) for use in index.uses]
                 for use, size in zip(index.uses, sizes, strict=True):
                     if size != sizes[0]:
                         one, other = (f"in {each.array} (dimension {each.dim})" for each in (index.uses[0], use))
                         problem = f"the index {index.name} has size {sizes[0]} {one}, but {size} {other}"
                         raise ShapeError(f"{problem}; make them equal", use.place)
+            for use in program.windows:
+                sizes, length = (
+                    [program.size(index, shapes) for index, _ in use.subscript.terms],
+                    program.length(use, shapes),
+                )
+                steps = ((size - 1) * stride for size, (_, stride) in zip(sizes, use.subscript.terms, strict=True))
+                if all(sizes) and (last := use.subscript.offset + sum(steps)) >= length:
+                    problem = f"this subscript reaches {last}, but dimension {use.dim} of {use.array} has size {length}"
+                    raise ShapeError(problem, use.place)
         return values
 
     @contextmanager
@@ -125,6 +171,43 @@ class Notation:
             raise error from None
 
 
+class _Shapes(NamedTuple):
+    values: Mapping[str, Any]
+
+    def of_input(self, array: str, dim: int) -> Any:
+        return self.values[array].shape[dim]
+
+    def fewest(self, counts: Sequence[int]) -> int:
+        return max(0, min(counts))
+
+
+def _copied(array: Array) -> Array:
+    return np.array(array, array.dtype.newbyteorder("="), order="C")
+
+
+def _signless(value: Any) -> Any:
+    return signless(value) if isinstance(value, np.ndarray) else value
+
+
+def _call_signless(compiled: _Compiled, arguments: Sequence[Any], out: Any) -> Any:
+    """The IR's integers have no sign, so unsigned arrays go in and come out as their bits."""
+    results = compiled.function(*map(_signless, arguments))
+    several = results if isinstance(results, tuple) else (results,)
+    typed = [
+        result if type is None else result.view(type) for result, type in zip(several, compiled.unsigned, strict=True)
+    ]
+    targets = out if isinstance(out, tuple) else (out,) if out is not None else (None,) * len(typed)
+    if len(targets) != len(typed):
+        raise Error(f"the kernel has {len(typed)} result(s), but out has {len(targets)}")
+    for at, target in ((at, target) for at, target in enumerate(targets) if target is not None):
+        array = view(target, "out")
+        if (array.shape, array.dtype) != (typed[at].shape, typed[at].dtype) or not array.flags.writeable:
+            raise ShapeError(f"out must be a writable array of {describe(typed[at])}, not {describe(array)}")
+        mark_written(target)
+        array[...], typed[at] = typed[at], target
+    return tuple(typed) if isinstance(results, tuple) else typed[0]
+
+
 def _stand_ins(given: Mapping[str, object]) -> dict[str, object]:
     return {name: stand_in(array.elements) if (array := on_gpu(value)) else value for name, value in given.items()}
 
@@ -134,8 +217,8 @@ def _value(access: Access, given: Mapping[str, object]) -> Any:
     if name not in given:
         raise Error(f"the input {name} is missing; pass it as {name}=", place)
     value: Any = given[name] if type(given[name]) in (bool, int, float) else view(given[name], name)
-    if isinstance(value, np.ndarray) and element_of(value.dtype) not in ELEMENTS:
-        raise Error(f"{name} holds {value.dtype}; convert it to floats or signed integers with astype", place)
+    if isinstance(value, np.ndarray) and element_of(signless(value).dtype) not in ELEMENTS:
+        raise Error(f"{name} holds {value.dtype}; convert it to floats or integers with astype", place)
     if np.ndim(value) != len(indices):
         raise ShapeError(f"{name} has {len(indices)} index(es), but its value has shape {np.shape(value)}", place)
     return value

@@ -14,6 +14,7 @@ from gemmc.errors import Error, ShapeError
 from gemmc.runtime.arguments import view
 from gemmc.runtime.cuda.arrays import is_on_gpu
 from gemmc.runtime.dtypes import Array
+from gemmc.runtime.tensors import like_inputs
 
 _CALLS: dict[str | None, dict[Any, Callable[..., Any]]] = {}
 """By back end and dtype."""
@@ -44,7 +45,7 @@ def _route(dtype: Any, backend: str | None) -> Callable[..., Any]:
         if is_lazy(a) or is_lazy(b):
             return products_on("dask").matmul(wanted, a, b, out, backend or "c")
         if a.__class__ is not np.ndarray or b.__class__ is not np.ndarray:  # Their views may take the short way.
-            return router.call(view(a, "a"), view(b, "b"), out=out)
+            return like_inputs(router.call(view(a, "a"), view(b, "b"), out=out), (a, b), out)
         product, (a, b), _, type = prepared = prepare_matmul(wanted, a, b)
         function = compiled(product, "c" if backend is None else backend)
         if type.kind != "u":

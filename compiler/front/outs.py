@@ -9,8 +9,9 @@ import numpy as np
 
 from gemmc.compiler.front.products import Prepared, signless
 from gemmc.errors import Error, ShapeError
-from gemmc.runtime.arguments import mark_written, view
+from gemmc.runtime.arguments import view
 from gemmc.runtime.dtypes import Array
+from gemmc.runtime.tensors import mark_written
 
 
 def single_out(out: object) -> object:

@@ -15,7 +15,7 @@ from gemmc.dialects.core.builder import Builder
 
 
 def bits(element: str) -> int:
-    return int(element.lstrip("bfi"))
+    return int(element.lstrip("bfiu"))
 
 
 def scalar_type(element: str) -> Attribute:

@@ -26,7 +26,7 @@ from gemmc.passes.analysis.loops import extent
 from gemmc.passes.build import Build
 from gemmc.passes.graph.rows import RowLoops, loops_across
 from gemmc.passes.reshaping import collapse
-from gemmc.passes.rewriting import replace
+from gemmc.passes.rewriting import free_values, replace
 from gemmc.passes.transforms.basic_ops import filled
 from gemmc.passes.transforms.cut import Span
 
@@ -46,12 +46,16 @@ class Mask:
     """The loop over the columns, in each op that has one."""
     offset: int
     inputs: list[SSAValue]
-    """The arrays that must be of moderate size."""
+    """The arrays and numbers that must be of moderate size."""
 
     def check(self, b: Build) -> SSAValue:
         """1 if they are, and otherwise 0."""
         holds = b.constant(1, i1)
         for value in self.inputs:
+            if not ir.is_array(value):
+                size = b.arith("math.absf", value)
+                holds = b.arith("arith.andi", holds, b.compare("ole", size, b.like(_MODERATE, size)))
+                continue
             value = collapse(b, value, [range(ir.rank(value))]) if ir.rank(value) else value
             element, rank = ir.element(value), ir.rank(value)
             inner = b.inside(body := Block(arg_types=[element, element]))
@@ -143,15 +147,22 @@ def _inputs_that_matter(
     inputs: list[SSAValue] = []
     ranges: dict[SSAValue, tuple[_Range, _Range]] = {}  # In the columns that are kept, and in the others.
     for view in views:
-        for value in view.inputs:
+        outer = [value for value in free_values(view.op)[len(view.operands) :] if ir.constant(value) is None]
+        for value in (*view.inputs, *outer):
             if value not in ranges:
-                is_checked = ir.is_array(value) and ir.is_float(value) and ir.bits(value) >= 32
+                is_checked = ir.is_float(value) and ir.bits(value) >= 32
                 inputs += [value] if is_checked else []
                 ranges[value] = ((-2 * _MODERATE, 2 * _MODERATE),) * 2 if is_checked else (None, None)
         combiner = view.combiner() if view.reductions else None
         term = combiner.value if combiner else view.yielded[0]
         kept, masked = (
-            _evaluate(view, [ranges[value][side] for value in view.inputs], test, (1 - beyond, beyond)[side], term)
+            _evaluate(
+                view,
+                {value: ranges[value][side] for value in (*view.inputs, *outer)},
+                test,
+                (1 - beyond, beyond)[side],
+                term,
+            )
             for side in range(2)
         )
         if columns.get(view.op) in view.reductions:
@@ -174,10 +185,11 @@ def _reduced(view: Structured, term: _Range) -> _Range:
     return _bounded(-most, most) if combiner.op.name == "arith.addf" else None
 
 
-def _evaluate(view: Structured, inputs: Sequence[_Range], test: Operation, outcome: int, value: SSAValue) -> _Range:
-    known: dict[SSAValue, _Range] = dict(zip(view.body.args, inputs, strict=False)) | {
-        test.results[0]: (outcome, outcome)
-    }
+def _evaluate(
+    view: Structured, given: dict[SSAValue, _Range], test: Operation, outcome: int, value: SSAValue
+) -> _Range:
+    known = given | {argument: given[each] for argument, each in zip(view.body.args, view.inputs, strict=False)}
+    known[test.results[0]] = outcome, outcome
 
     def of(value: SSAValue) -> _Range:
         if value not in known:

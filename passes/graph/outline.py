@@ -152,7 +152,7 @@ def _define(
     update_type(kernel)
     for op in ir.walk(kernel):
         for value in (*op.results, *(argument for region in op.regions for argument in region.block.args)):
-            value.name_hint = None
+            value.name_hint = ""
     if (first := kernels.setdefault(to_text(kernel), kernel)) is not kernel:
         erase(kernel)
     else:

@@ -141,6 +141,10 @@ def _put(e: Emitter, member: str, type: Attribute, value: Value) -> None:
             e.line(f"{member}[{at}] = {Arithmetic(e, element_name(type), 1).store(str(lane))};")
 
 
+def _is_only_an_address(type: Attribute) -> bool:
+    return views.has_identity_layout(type) and ir.DYNAMIC not in ir.shape(type)
+
+
 @renders("func.call")
 def _call(e: Emitter, op: Operation) -> list[Value]:
     callee = symbol(op, "callee")
@@ -149,8 +153,13 @@ def _call(e: Emitter, op: Operation) -> list[Value]:
     name, (arguments, results), hint = e.shared.names[callee], _members(callee), e.hint
     frame = e.variable(f"{name}_frame", "{0}", "frame")
     for (member, type), operand in zip(arguments.items(), op.operands, strict=True):
-        _put(e, f"{frame}.{member}", type, e.values[operand])
-    e.fail_if(f"depth > {MAX_DEPTH}", op, "calls are nested too deeply; use a loop, or end the recursion")
+        value = e.values[operand]
+        if isinstance(value, Buffer) and _is_only_an_address(type) and not e.shared.has_serials:
+            e.line(f"{frame}.{member}.aligned = {value.pointer};")
+        else:
+            _put(e, f"{frame}.{member}", type, value)
+    if not is_kernel(callee):
+        e.fail_if(f"depth > {MAX_DEPTH}", op, "calls are nested too deeply; use a loop, or end the recursion")
     statement, timed = f"{name}(call, &{frame}, depth);", e.shared.timed
     if callee in timed:
         spent = f"gemmc_spent[{timed.index(callee)}]"

@@ -75,7 +75,10 @@ def _view(e: Emitter, op: Operation) -> Buffer:
     element, sizes = element_name(result), e.integers(ir.merge(ir.shape(result), op.operands[2:]))
     room, length = raw.sizes[0], byte_count(element, sizes)
     outside = f"(uint64_t){shift} > (uint64_t){room} || (uint64_t){length} > (uint64_t){add(room, multiply(shift, -1))}"
-    e.fail_if(outside, op, f"memref.view is out of bounds of {op.operands[0].type}")
+    if not (
+        isinstance(shift, int) and isinstance(room, int) and length.isdecimal() and 0 <= shift <= room - int(length)
+    ):
+        e.fail_if(outside, op, f"memref.view is out of bounds of {op.operands[0].type}")
     if (width := storage(element).bits // 8) > 1:
         misaligned = f"(uintptr_t)({raw.address([shift])}) % {width}"
         e.fail_if(misaligned, op, f"memref.view needs an address that is a multiple of {width}; change its shift")

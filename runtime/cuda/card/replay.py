@@ -9,11 +9,11 @@ from ctypes import c_int64
 from itertools import accumulate
 from typing import Any
 
-from gemmc.runtime.arguments import mark_written
 from gemmc.runtime.cpu import native
 from gemmc.runtime.cuda.arrays import ALIGNMENT, GpuArray, Strided, library_of
 from gemmc.runtime.cuda.kernel import GpuKernel
 from gemmc.runtime.dtypes import Array
+from gemmc.runtime.tensors import mark_written
 
 _MOST = 1024
 

@@ -13,6 +13,7 @@ from gemmc.runtime.cuda.card.replay import Replay, Replays
 from gemmc.runtime.cuda.kernel import GpuKernel, Queue, upload
 from gemmc.runtime.dtypes import Array, dtype, element_of
 from gemmc.runtime.signature import Spec
+from gemmc.runtime.tensors import mark_written
 
 
 def taking_gpu_arrays(general: Callable[..., Any], kernel: Any, bound: Mapping[int, Array]) -> Callable[..., Any]:
@@ -69,7 +70,7 @@ def call(kernel: GpuKernel, given: Sequence[object], outs: Sequence[object]) -> 
         results = [_owned(queue, result, offer, first, name) for result, offer in zip(found, offers, strict=True)]
     for value in (*(value for spec, value in zip(specs, values, strict=True) if spec.written), *outs):
         if isinstance(value, GpuArray):
-            arguments.mark_written(value.owner)
+            mark_written(value.owner)
     offer = offers[0] if offers else None
     in_place = all(copy is value for spec, copy, value in zip(specs, passed, given, strict=True) if spec.is_array)
     direct = not results or (offer and len(results) == 1 and results[0] is offer.owner and (outs[0] or offer) is offer)

@@ -142,6 +142,13 @@ BYTES, FLOATS, MASK = np.array([100, -3], np.int8), np.array([1.5, -2.75], np.fl
         ("f16(x[i]) + bf16(x[i])", {"x": FLOATS}, 2 * FLOATS),
         ("i16(x[i])", {"x": FLOATS}, np.array([1, -2], np.int16)),
         ("1 - x[i] - -2 * +x[i] / 4", {"x": FLOATS}, 1 - FLOATS / 2),
+        ("x[i] + z[i]", {"x": BYTES.view(np.uint8), "z": BYTES}, np.array([200, 250], np.int16)),
+        ("max(x[i], 101) >> 1", {"x": BYTES.view(np.uint8)}, np.array([50, 126], np.uint8)),
+        ("(x[i] & 15) - 8 | ~x[i] << 7 ^ 1", {"x": BYTES}, (BYTES & 15) - 8 | ~BYTES << 7 ^ 1),
+        ("f32(u8(x[i]))", {"x": BYTES}, np.array([100, 253], np.float32)),
+        ("x[i] > 0", {"x": FLOATS}, MASK),
+        ("where(i == 0, x[i], -inf)", {"x": FLOATS}, np.array([1.5, -np.inf], np.float32)),
+        ("x[i] * i", {"x": FLOATS}, np.array([0, -2.75], np.float32)),
         ("x[i, i]", {"x": np.arange(4.0).reshape(2, 2)}, [0.0, 3.0]),
         ("x[i] + sum[k](x[k]) * sum[k](z[k])", {"x": FLOATS, "z": np.ones(4, np.float32)}, FLOATS - 5),
     ],
@@ -164,6 +171,56 @@ def test_functions(backend: str) -> None:
     got = gemmc.kernel("\n".join(f"{name}[i] = {name}(x[i])" for name in names), backend)(x=x)
     sigmoid, gelu = 1 / (1 + np.exp(-x)), [0.34573123, 0.84134475, 1.95449974]
     np.testing.assert_allclose(got, [np.tanh(x), sigmoid, x * sigmoid, gelu, np.exp(x), np.log(x), np.sqrt(x)], 1e-6)
+
+
+@BACKENDS
+@pytest.mark.parametrize(("length", "taps"), [(20, 4), (4, 4), (3, 4), (37, 1)])
+def test_a_window_is_as_long_as_fits(backend: str, length: int, taps: int) -> None:
+    x, w = ints(length, 3), ints(taps, 3, 5)
+    strided = gemmc.kernel("y[i, f] = sum[r, c](x[2 * i + r, c] * w[r, c, f])", backend)
+    want = np.array([np.tensordot(x[i : i + taps], w) for i in range(0, length - taps + 1, 2)], np.float32)
+    same(strided(x=x, w=w), want.reshape(-1, 5))
+
+
+def test_a_window_that_leaves_its_array_is_refused() -> None:
+    shifted = gemmc.kernel("y[i] = x[i + 1] - z[i]")
+    same(shifted(x=FLOATS, z=FLOATS[:1]), FLOATS[1:] - FLOATS[:1])
+    with pytest.raises(gemmc.Error, match="this subscript reaches 2, but dimension 0 of x has size 2"):
+        shifted(x=FLOATS, z=FLOATS)
+
+
+@BACKENDS
+def test_causal_attention(backend: str) -> None:
+    text = """s[i, j] = where(j <= i, sum[d](q[i, d] * k[j, d]) * rsqrt(width), -inf)
+              e[i, j] = exp(s[i, j] - max[l](s[i, l]))
+              o[i, d] = sum[j](e[i, j] * v[j, d]) / sum[j](e[i, j])"""
+    q, k, v = rng.standard_normal((3, 37, 9), np.float32)
+    e = np.tril(np.exp(q @ k.T / 3))
+    np.testing.assert_allclose(
+        gemmc.kernel(text, backend)(q=q, k=k, v=v, width=9), e @ v / e.sum(1)[:, None], atol=1e-5
+    )
+
+
+@BACKENDS
+def test_bound_inputs_are_copied(backend: str) -> None:
+    x, w, b = ints(7, 19), ints(21, 19), ints(21)
+    want, layer = np.maximum(x @ w.T + b, 0), gemmc.kernel(LAYER, backend).bind(w=w.T).bind(b=b)
+    w[:] = 0
+    assert layer.inputs == ("x",)
+    same(layer(x=x), want)
+    same(pickle.loads(pickle.dumps(layer))(x=x[:2]), want[:2])
+    with pytest.raises(gemmc.Error, match="the index k has size 18 in x"):
+        layer(x=x[:, 1:])
+    with pytest.raises(gemmc.Error, match="no input w; it takes x"):
+        layer(x=x, w=w)
+
+
+def test_weights_of_four_bits() -> None:
+    text = """low[n, k] = f32(q[n, k] & 15) - 8; high[n, k] = f32(q[n, k] >> 4) - 8
+              y[n] = sum[k](low[n, k] * x[2 * k] + high[n, k] * x[2 * k + 1]) * s"""
+    q, x = rng.integers(0, 256, (13, 21), np.uint8), ints(42)
+    w = np.stack([q & 15, q >> 4], -1).reshape(13, 42).astype(np.float32) - 8
+    same(gemmc.kernel(text).bind(q=q, s=0.5)(x=x), w @ x / 2)
 
 
 @BACKENDS
@@ -203,7 +260,12 @@ def test_statements_results_and_out(backend: str) -> None:
         ("y[i] = (x[i]", "1:13", "ends too early"),
         ("y = (x\nz = x", "1:7", "ends too early"),
         ("y[i] = a[i] b[i]", "1:13", "unexpected 'b'"),
-        ("y[i] = x[i + 1]", "1:12", "unexpected '+'"),
+        ("y[i] = x[i - 1]", "1:10", "a subscript adds indices and whole numbers"),
+        ("y[i, j] = x[i * j]", "1:13", "a subscript adds indices and whole numbers"),
+        ("y[i] = sum[r](x[i + r])", "1:3", "the size of i cannot be told"),
+        ("y[i + 1] = x[i]", "1:3", "only the name of an index"),
+        ("y[i] = i", "1:3", "no array on the right has the index i"),
+        ("y[i] = 0 < x[i] < 1", "1:17", "unexpected '<'"),
         ('y = x")', "1:6", "unexpected '\"'"),
     ],
 )
@@ -229,7 +291,7 @@ def test_a_huge_expression_is_refused() -> None:
         ({"b": ints(1)}, r"1:46: error: the index n has size 5 in w \(dimension 1\), but 1 in b"),
         ({"b": ints(1, 5)}, r"1:44: error: b has 1 index\(es\), but its value has shape \(1, 5\)"),
         ({"b": 1.0}, r"b has 1 index\(es\), but its value has shape \(\)"),
-        ({"b": ints(5, dtype=np.uint8)}, "b holds uint8"),
+        ({"b": ints(5, dtype=np.complex64)}, "b holds complex64"),
         ({"b": None}, "the input b is missing"),
         ({"c": ints(5)}, "no input c; it takes x, w, b"),
         ({"out": ints(5, 2)}, "out is 5x2xf32, but @kernel gives 2x5xf32"),

@@ -1,0 +1,120 @@
+"""`torch.compile(model, backend="gemmc")`, for inference on the CPU.
+
+PyTorch traces the model, torch-mlir turns the trace into linalg, and gemmc compiles that with the weights bound. The
+ops that either of them cannot take stay in PyTorch, between compiled parts.
+"""
+
+from __future__ import annotations
+
+import operator
+import warnings
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func
+from torch._guards import TracingContext
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner
+from torch.fx.passes.operator_support import create_op_support
+from torch_mlir.extras.fx_decomp_util import get_decomposition_table
+
+from gemmc.compiler.front.torch_parts import Part, exported, tensors_in
+from gemmc.errors import Error
+
+_SIZE_OPS = (operator.getitem, operator.add, operator.sub, operator.mul, operator.floordiv)
+
+
+def backend(module: GraphModule, examples: Sequence[object]) -> Any:
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors_in(examples)):
+        _say_once("gemmc compiles inference only, so this call runs in PyTorch; make it under torch.no_grad()")
+        return module.forward
+    return aot_autograd(fw_compiler=_compile, decompositions=get_decomposition_table())(module, examples)
+
+
+@cache
+def _say_once(message: str) -> None:
+    warnings.warn(message, stacklevel=1)
+
+
+def _compile(module: GraphModule, examples: Sequence[object]) -> Any:
+    """Takes a graph of ATen ops that changes no tensor."""
+    inputs = module.graph.find_nodes(op="placeholder")
+    weights = {inputs[at] for at in TracingContext.get().fw_metadata.static_input_indices}
+    try:
+        whole = _with_parts(module, weights, _may_compile)
+    except Error:  # Only now is each op tried by itself, which takes longer.
+        verdicts: dict[Hashable, bool] = {}
+        whole = _with_parts(module, weights, lambda node: _may_compile(node) and _compiles_alone(node, verdicts), True)
+    return make_boxed_func(whole.forward)
+
+
+def _with_parts(
+    module: GraphModule, weights: set[Node], is_taken: Callable[[Node], bool], is_last_try: bool = False
+) -> GraphModule:
+    """A copy in which each largest group of such ops is one `Part`."""
+    copies: dict[Node, Node] = {}
+    graph = Graph()
+    graph.output(graph.graph_copy(module.graph, copies))
+    whole, fixed = GraphModule(module, graph), {copies[node] for node in weights}
+    support = create_op_support(lambda _, node: is_taken(node))
+    CapabilityBasedPartitioner(whole, support, allows_single_node_partition=True).partition_and_fuse()
+    for node in list(whole.graph.nodes):
+        if node.op == "call_module":
+            try:
+                part = Part(
+                    whole.get_submodule(node.target), [at for at, each in enumerate(node.args) if each in fixed]
+                )
+            except Error:
+                if not is_last_try:
+                    raise
+            else:
+                node.op, node.target = "call_function", part.run
+    whole.recompile()
+    return whole
+
+
+def _may_compile(node: Node) -> bool:
+    """Random numbers and effects are left to PyTorch, and so are the views that a caller gets."""
+    if node.op != "call_function" or "val" not in node.meta or _is_returned_view(node):
+        return False
+    values = [each.meta.get("val") for each in (node, *node.all_input_nodes)]
+    if any(tensor.device.type != "cpu" or tensor.layout != torch.strided for tensor in tensors_in(values)):
+        return False
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return node.target in _SIZE_OPS and (
+            node.target is not operator.getitem or _may_compile(node.all_input_nodes[0])
+        )
+    unusual = {torch.Tag.nondeterministic_seeded, torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
+    return unusual.isdisjoint(node.target.tags) and not node.target._schema.is_mutable
+
+
+def _is_returned_view(node: Node) -> bool:
+    is_view = getattr(node.target, "is_view", False) or (
+        node.target is operator.getitem and getattr(node.all_input_nodes[0].target, "is_view", False)
+    )
+    return is_view and any(user.op == "output" or _is_returned_view(user) for user in node.users)
+
+
+def _compiles_alone(node: Node, verdicts: dict[Hashable, bool]) -> bool:
+    if node.target is operator.getitem:
+        return _compiles_alone(node.all_input_nodes[0], verdicts)
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return True
+    key = node.target, str(torch.fx.map_arg((node.args, node.kwargs), lambda each: repr(each.meta.get("val"))))
+    if key not in verdicts:
+        graph = Graph()
+        copies: dict[Node, Node] = {each: graph.placeholder(each.name) for each in node.all_input_nodes}
+        for original, copy in copies.items():
+            copy.meta = dict(original.meta)
+        results = [user for user in node.users if user.target is operator.getitem] or [node]
+        for each in dict.fromkeys((node, *results)):
+            copies[each] = graph.node_copy(each, copies.__getitem__)
+        graph.output(tuple(copies[each] for each in results))
+        try:
+            verdicts[key] = bool(exported(GraphModule(torch.nn.Module(), graph)))
+        except Error:
+            verdicts[key] = False
+    return verdicts[key]
