@@ -19,8 +19,9 @@ def as_array(tensor: Any) -> Array:
     """A view. NumPy has no bf16 of its own, so those go by their bits."""
     torch = sys.modules["torch"]
     if tensor.dtype == torch.bfloat16 and not tensor.requires_grad:
-        return np.asarray(tensor.view(torch.int16)).view(dtype("bf16"))
-    return np.asarray(tensor)
+        return as_array(tensor.view(torch.int16)).view(dtype("bf16"))
+    array: Array = tensor.numpy()
+    return array
 
 
 def as_tensor(value: Any) -> Any:

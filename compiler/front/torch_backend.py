@@ -19,19 +19,22 @@ from torch._guards import TracingContext
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner
 from torch.fx.passes.operator_support import create_op_support
-from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
-from gemmc.compiler.front.torch_parts import Part, exported, tensors_in
+from gemmc.compiler.front.torch_export import decompositions, exported
+from gemmc.compiler.front.torch_parts import Part, tensors_in
 from gemmc.errors import Error
 
 _SIZE_OPS = (operator.getitem, operator.add, operator.sub, operator.mul, operator.floordiv)
+_UNSIGNED = (torch.uint8, torch.uint16, torch.uint32, torch.uint64)
+_UNSIGNED_OPS = ("convert_element_type", "_to_copy", "clone", "cat", "bitwise_and", "bitwise_right_shift", "__rshift__")
+"""Those that unpack weights. In some others, torch-mlir takes unsigned numbers for signed ones."""
 
 
 def backend(module: GraphModule, examples: Sequence[object]) -> Any:
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors_in(examples)):
         _say_once("gemmc compiles inference only, so this call runs in PyTorch; make it under torch.no_grad()")
         return module.forward
-    return aot_autograd(fw_compiler=_compile, decompositions=get_decomposition_table())(module, examples)
+    return aot_autograd(fw_compiler=_compile, decompositions=decompositions())(module, examples)
 
 
 @cache
@@ -87,6 +90,9 @@ def _may_compile(node: Node) -> bool:
         return node.target in _SIZE_OPS and (
             node.target is not operator.getitem or _may_compile(node.all_input_nodes[0])
         )
+    is_unsigned = any(tensor.dtype in _UNSIGNED for tensor in tensors_in(values[1:]))
+    if is_unsigned and not (node.target.is_view or node.target._opname in _UNSIGNED_OPS):
+        return False
     unusual = {torch.Tag.nondeterministic_seeded, torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
     return unusual.isdisjoint(node.target.tags) and not node.target._schema.is_mutable
 

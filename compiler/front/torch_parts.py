@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import redirect_stderr
-from io import StringIO
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
-from torch_mlir.fx import stateless_fx_import
 
 from gemmc.compiler.front.products import signless
+from gemmc.compiler.front.torch_export import exported
 from gemmc.compiler.module import Function, compile_bound
-from gemmc.compiler.pipeline import require_runnable
-from gemmc.dialects import parse
-from gemmc.errors import Error, Source
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.tensors import as_array, as_tensor
 
@@ -27,34 +22,6 @@ _SAMPLES = 32
 
 def tensors_in(values: object) -> Iterator[Any]:
     return (value for value in tree_leaves(values) if isinstance(value, torch.Tensor))
-
-
-def exported(module: GraphModule) -> Source:
-    """Its linalg, once gemmc is known to take that."""
-    _flatten_by_name(module)
-    try:
-        with redirect_stderr(StringIO()):
-            text = str(stateless_fx_import(module, output_type="linalg-on-tensors"))
-    except Exception as error:  # torch-mlir refuses with exceptions of many kinds.
-        raise Error(f"torch-mlir cannot export this graph: {error}") from None
-    source = Source.of(text, "<torch>")
-    require_runnable(parse(source))
-    return source
-
-
-def _flatten_by_name(module: GraphModule) -> None:
-    """torch-mlir takes a view that merges two dynamic dimensions to have a 1 for the second. A flatten is safe."""
-    for node in module.graph.nodes:
-        if node.target not in (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default):
-            continue
-        old, new = ([*map(str, each.meta["val"].shape)] for each in (node.args[0], node))
-        merged = len(old) - len(new)
-        for start in range(len(new)) if merged > 0 else ():
-            is_dynamic = sum(not size.isdecimal() for size in old[start : start + merged + 1]) > 1
-            if is_dynamic and old[:start] == new[:start] and old[start + merged + 1 :] == new[start + 1 :]:
-                node.target, node.args = torch.ops.aten.flatten.using_ints, (node.args[0], start, start + merged)
-                break
-    module.recompile()
 
 
 class _Bound(NamedTuple):
@@ -80,10 +47,7 @@ class Part:
         free = [_argument(value) for at, value in enumerate(given) if at not in self._weights]
         returned = self._function([given[at] for at in self._weights])(*free)
         arrays = returned if isinstance(returned, tuple) else (returned,)
-        results = [
-            as_tensor(array).view(type) if type else array.item()
-            for array, type in zip(arrays, self._types, strict=True)
-        ]
+        results = [_result(array, type) for array, type in zip(arrays, self._types, strict=True)]
         return results[0] if self._is_single else results
 
     def _function(self, weights: Sequence[Any]) -> Callable[..., Any]:
@@ -104,7 +68,18 @@ class Part:
 
 
 def _argument(value: Any) -> Any:
-    return signless(as_array(value.detach())) if isinstance(value, torch.Tensor) else value
+    return (
+        signless(as_array(value.detach() if value.requires_grad else value))
+        if isinstance(value, torch.Tensor)
+        else value
+    )
+
+
+def _result(array: Any, type: Any) -> Any:
+    if type is None:
+        return array.item()
+    tensor = as_tensor(array)
+    return tensor if tensor.dtype == type else tensor.view(type)
 
 
 def _sample(array: Array) -> Array:

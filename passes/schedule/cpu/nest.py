@@ -8,7 +8,7 @@ from math import inf, prod
 from xdsl.ir import Operation
 
 from gemmc.dialects.core import ir
-from gemmc.dialects.core.structured import Structured
+from gemmc.dialects.core.structured import Structured, projected_dims
 from gemmc.limits import SUM_BLOCK
 from gemmc.passes.analysis.bounds import at_most, highest
 from gemmc.passes.analysis.loops import extent
@@ -151,7 +151,8 @@ class _Nest:
         return handle
 
     def _prefetch(self, loop: str, operand: int, ahead: Sequence[int]) -> None:
-        self.script.annotate(self._reads(loop)[operand], PREFETCH, ahead)
+        if None not in map(projected_dims, self.anchor.maps):  # A window may be read in several pieces.
+            self.script.annotate(self._reads(loop)[operand], PREFETCH, ahead)
 
     def _reads(self, loop: str) -> dict[int, str]:
         """The read of each input that is an array."""
