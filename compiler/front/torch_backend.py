@@ -44,8 +44,8 @@ def _say_once(message: str) -> None:
 
 def _compile(module: GraphModule, examples: Sequence[object]) -> Any:
     """Takes a graph of ATen ops that changes no tensor."""
-    inputs = module.graph.find_nodes(op="placeholder")
-    weights = {inputs[at] for at in TracingContext.get().fw_metadata.static_input_indices}
+    inputs, facts = module.graph.find_nodes(op="placeholder"), TracingContext.get().fw_metadata
+    weights = {inputs[at].target for at in facts.static_input_indices if not facts.input_info[at].mutates_data}
     try:
         whole = _with_parts(module, weights, _may_compile)
     except Error:  # Only now is each op tried by itself, which takes longer.
@@ -55,21 +55,19 @@ def _compile(module: GraphModule, examples: Sequence[object]) -> Any:
 
 
 def _with_parts(
-    module: GraphModule, weights: set[Node], is_taken: Callable[[Node], bool], is_last_try: bool = False
+    module: GraphModule, weights: set[str], is_taken: Callable[[Node], bool], is_last_try: bool = False
 ) -> GraphModule:
     """A copy in which each largest group of such ops is one `Part`."""
-    copies: dict[Node, Node] = {}
     graph = Graph()
-    graph.output(graph.graph_copy(module.graph, copies))
-    whole, fixed = GraphModule(module, graph), {copies[node] for node in weights}
+    graph.output(graph.graph_copy(module.graph, {}))
+    whole = GraphModule(module, graph)
     support = create_op_support(lambda _, node: is_taken(node))
     CapabilityBasedPartitioner(whole, support, allows_single_node_partition=True).partition_and_fuse()
     for node in list(whole.graph.nodes):
         if node.op == "call_module":
+            fixed = [at for at, each in enumerate(node.args) if each.op == "placeholder" and each.target in weights]
             try:
-                part = Part(
-                    whole.get_submodule(node.target), [at for at, each in enumerate(node.args) if each in fixed]
-                )
+                part = Part(whole.get_submodule(node.target), fixed)
             except Error:
                 if not is_last_try:
                     raise

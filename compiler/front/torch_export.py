@@ -70,7 +70,7 @@ def _spell_out_views(module: GraphModule) -> None:
         if not any(sum(isinstance(size, torch.SymInt) for size in each) > 1 for each in (example.shape, shape)):
             continue
         for old, new in reversed(groups):
-            steps = [(aten.flatten.using_ints, old[0], old[-1])] if len(old) > 1 else []
+            steps: list[Any] = [(aten.flatten.using_ints, old[0], old[-1])] if len(old) > 1 else []
             steps += [(aten.unflatten.int, old[0], [sizes[dim] for dim in new])] if len(new) > 1 else []
             for target, *arguments in steps:
                 with graph.inserting_before(node):

@@ -77,19 +77,16 @@ from gemmc.passes.rewriting import (
 from gemmc.passes.transforms.basic_ops import decompose_op, filled, splat_as_fill
 from gemmc.passes.transforms.generalize import generalize
 
-_MOST_INPUTS = 16
+_MOST_INPUTS, _MOST_SWEEPS = 16, 64
 
 
 def simplify(function: Operation) -> None:
     _to_generics(function)
     for rules in ([_tidy, _follow_inputs], [_tidy, _follow_inputs, split_loops]):
-        while _sweep(function, *rules):
-            pass
+        _settle(function, *rules)
     fuse(function)
-    while _sweep(function, _tidy, _all_equal_to_least, split_loops):
-        fuse(function)
-    while _sweep(function, merge_loops):
-        pass
+    _settle(function, _tidy, _all_equal_to_least, split_loops, then=fuse)
+    _settle(function, merge_loops)
     clean(function)
 
 
@@ -99,8 +96,7 @@ def clean(function: Operation) -> None:
 
 
 def fold_copies(function: Operation) -> None:
-    while _sweep(function, _tidy):
-        pass
+    _settle(function, _tidy)
 
 
 def _to_generics(function: Operation) -> None:
@@ -122,6 +118,17 @@ def _to_generics(function: Operation) -> None:
             drop_unit_dims(op)
     for view in nodes(function):
         fold_unit_extent_dims(view.op)
+
+
+def _settle(
+    function: Operation, *rules: Callable[[Structured], bool], then: Callable[[Operation], None] | None = None
+) -> None:
+    """Sweep until nothing changes. Each rule keeps the result, so rules that undo each other can be stopped."""
+    for _ in range(_MOST_SWEEPS):
+        if not _sweep(function, *rules):
+            break
+        if then:
+            then(function)
 
 
 def _sweep(function: Operation, *rules: Callable[[Structured], bool]) -> bool:
@@ -333,6 +340,8 @@ def _gains(view: Structured, number: int, fixed: set[SSAValue]) -> bool:
     if producer is None or loops is None or not fusable_producer(view, number):
         return False
     if len(view.inputs) + len(producer.inputs) > _MOST_INPUTS:
+        return False
+    if is_copy(view) and grows(view):  # It is the broadcast that `_drop_idle_loops` leaves.
         return False
     if is_product(view):
         return is_decoding(producer)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -178,18 +177,21 @@ def _prefetch_next(e: Emitter, op: Operation, access: Access) -> None:
         return
     moving = {leaf for index in access.view.indices for leaf in Index.of(index).leaves()}
     repetition: Integer = 0
-    count = 1
+    count: Integer = 1
     for loop in takewhile(lambda parent: parent.name == "scf.for", ir.ancestors(op)):
         (counter,) = Range.all(loop)
-        if counter.variable in moving and count > 1:
+        if counter.variable in moving and count != 1:
             break
-        if counter.variable not in moving and (trips := highest(counter.trips)):
-            trip = f"({e.integer(counter.variable)} - {e.integer(counter.lower)}) / {e.integer(counter.step)}"
-            repetition, count = add(repetition, multiply(f"({trip})", count)), count * trips
-    reads = -(-prod(access.shape) * storage(access.element).bits // (8 * _LINE_BYTES))
-    run = _LINE_BYTES << min(count.bit_length() - 1, 4)
-    if run >= reads * _LINE_BYTES and count > 1:
-        share = e.index(f"({ahead[0] + run} + {repetition} * {_LINE_BYTES} % {run})", "ahead")
+        if counter.variable not in moving:
+            variable, lower, upper, step = map(
+                e.integer, (counter.variable, counter.lower, counter.upper, counter.step)
+            )
+            repetition = add(repetition, multiply(f"(({variable} - {lower}) / {step})", count))
+            count = multiply(count, counter.trips.static or f"(({upper} - {lower} - 1) / {step} + 1)")
+    if count != 1:
+        lines = f"({count} >= 16 ? 16 : {count} >= 8 ? 8 : {count} >= 4 ? 4 : {count} >= 2 ? 2 : 1)"
+        run = e.index(f"({_LINE_BYTES} * {lines})", "run")
+        share = e.index(f"({ahead[0]} + {run} + ({repetition} * {_LINE_BYTES} & ({run} - 1)))", "ahead")
         e.line(f"__builtin_prefetch((char *)((uintptr_t){access.window.pointer} & -{run}) + {share}, 0, 2);")
 
 

@@ -221,9 +221,9 @@ class Problem:
 
     @property
     def reuses_fixed_b(self) -> bool:
-        """Whether B is packed once, and many rows read it."""
+        """Whether B is packed once, and many rows may read it."""
         rows = [self.m, *self.outer_rows]
-        is_reused = all(map(self.is_static, (*rows, self.n))) and prod(map(self.size, rows)) > self.costs.few_rows
+        is_reused = self.is_static(self.n) and prod(map(self.size, rows)) > self.costs.few_rows
         return self.b is not None and self.is_bound(self.b) and not self.decoded and self.dot_terms == 1 and is_reused
 
     def is_converted(self, number: int) -> bool:
