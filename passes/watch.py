@@ -1,4 +1,4 @@
-"""Lets one observer see the IR after each schedule step and each lowering stage."""
+"""Lets observers see the IR after each schedule step and each lowering stage."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ from xdsl.ir import Operation
 Watcher = Callable[[Operation, Operation | str], None]
 """Takes the payload, and the transform op that has just run on it or the name of the stage."""
 
-_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+_watchers: ContextVar[tuple[Watcher, ...]] = ContextVar("watchers", default=())
 
 
 def finished(root: Operation, step: Operation | str) -> None:
-    if watcher := _watcher.get():
+    for watcher in _watchers.get():
         watcher(root, step)
 
 
 @contextmanager
 def watching(watcher: Watcher) -> Iterator[None]:
-    token = _watcher.set(watcher)
+    token = _watchers.set((*_watchers.get(), watcher))
     try:
         yield
     finally:
-        _watcher.reset(token)
+        _watchers.reset(token)

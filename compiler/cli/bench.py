@@ -11,6 +11,7 @@ from gemmc.compiler.cli.files import write_output
 from gemmc.compiler.cli.run import interruptible
 from gemmc.compiler.tools.benchmark import Benchmark, bench
 from gemmc.compiler.tools.inputs import add_inputs
+from gemmc.compiler.tools.profile import kernel_rows
 from gemmc.errors import Source
 
 
@@ -40,6 +41,7 @@ def _rows(result: Benchmark) -> Iterator[tuple[str, str]]:
         yield "limit", f"{result.share:.0%} of the measured bandwidth, {result.bandwidth_gbytes_per_second:.0f} GB/s"
     if result.numpy_seconds:
         yield "NumPy", f"{_duration(result.numpy_seconds)}, so gemmc is {result.numpy_ratio:.2f} times as fast"
+    yield from (("" if at else "kernels", row) for at, row in enumerate(kernel_rows(result.kernels)))
     yield from (("note", note) for note in result.notes)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 
 import numpy as np
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
@@ -14,6 +15,7 @@ from gemmc.compiler.module import Compilable, as_source
 from gemmc.compiler.pipeline import entry_points
 from gemmc.compiler.tools import machine
 from gemmc.compiler.tools.in_numpy import in_numpy
+from gemmc.compiler.tools.profile import KernelTime, profile, with_bounds
 from gemmc.compiler.tools.subject import Subject, WrongResult
 from gemmc.runtime.arguments import describe
 
@@ -41,6 +43,8 @@ class Benchmark:
     numpy_ratio: float | None
     """Above 1, gemmc is the faster."""
     notes: list[str]
+    kernels: list[KernelTime]
+    """The slowest first, for a function that is cut into kernels."""
 
 
 def bench(
@@ -51,12 +55,15 @@ def bench(
     with source.quoted_in_errors():
         subject = Subject(source, function, inputs, threads)
         seconds, work = machine.seconds(subject.checked_call(subject.function), _RUN), subject.work
+        kernels = profile(source, subject.name, subject.inputs, threads)
     peak, bandwidth = machine.peak(work.element, threads), machine.bandwidth(work.bytes, threads)
     least = {"peak": work.operations / peak, "bandwidth": work.bytes / bandwidth if bandwidth else 0}
     limit = max(least, key=least.__getitem__) if any(least.values()) else None
+    if kernels:
+        kernels = with_bounds(kernels, peak, bandwidth or machine.bandwidth(machine.LEAST_BYTES, threads) or inf)
     numpy, notes = _numpy_seconds(subject, threads), []
-    if numpy and (kernels := os.environ.get("OPENBLAS_CORETYPE")):
-        notes.append(f"OPENBLAS_CORETYPE={kernels} may slow NumPy down; unset it for a fair ratio")
+    if numpy and (core := os.environ.get("OPENBLAS_CORETYPE")):
+        notes.append(f"OPENBLAS_CORETYPE={core} may slow NumPy down; unset it for a fair ratio")
     return Benchmark(
         function=subject.name,
         inputs=list(map(describe, subject.inputs)),
@@ -71,6 +78,7 @@ def bench(
         numpy_seconds=numpy,
         numpy_ratio=numpy and numpy / seconds,
         notes=notes,
+        kernels=kernels,
     )
 
 

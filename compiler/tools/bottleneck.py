@@ -110,4 +110,5 @@ def diagnose(nest: Level, roof: Roofline, target: Target) -> Bottleneck:
     if threads_in(levels, target) < target.threads and roof.operations > _WORTH_THREADS * target.threads:
         used = f"the nest uses {threads_in(levels, target)} of {target.threads}"
         return Bottleneck("threads", f"{used}; share an outer loop with tile_using_forall")
-    return Bottleneck("arithmetic", "the sums stay in registers and their operands in cache, so expect near the peak")
+    reached = f"it reaches {roof.operations / roof.seconds / roof.peak:.0%} of" if roof.seconds else "expect near"
+    return Bottleneck("arithmetic", f"the sums stay in registers and their operands in cache; {reached} the peak")

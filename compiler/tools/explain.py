@@ -11,6 +11,7 @@ from functools import partial
 from io import StringIO
 from math import prod
 
+import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
@@ -27,11 +28,13 @@ from gemmc.compiler.tools.inputs import make_inputs
 from gemmc.compiler.tools.nest import Level, dimensions, nest_of
 from gemmc.compiler.tools.page import render
 from gemmc.compiler.tools.point import Point, Unknown
+from gemmc.compiler.tools.profile import KernelTime, kernel_rows, profile, with_bounds
 from gemmc.compiler.tools.stages import payload_of, record
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.gpu.types import Launch
 from gemmc.errors import Error, Source, collecting
+from gemmc.passes.analysis.effects import symbol
 from gemmc.passes.lowering.gpu.matrix import ROW_BYTES
 from gemmc.runtime.cpu.native import Kernel
 
@@ -74,10 +77,10 @@ def explain(
         raise Error(f"unknown target {target!r}; choose c or cuda")
     text, cpu = as_source(source), targets.select(threads=threads)
     with text.quoted_in_errors():
-        signature = compile(payload_of(text).text, backend="interp").entry(function).signature
+        signature = compile(payload_of(text).module, backend="interp").entry(function).signature
         arrays, gpu = make_inputs(signature, inputs), targets.architecture(arch)
         stages, code = record(
-            text, lambda: (emit_c(text, cpu, once=False) if target == "c" else emit_cuda(text, gpu)[0]).text
+            text, lambda: (emit_c(text, cpu, once=False) if target == "c" else emit_cuda(text, gpu)[0]).text, brief=True
         )
         explanation = Explanation(signature.name, arrays, stages, code)
         if target == "c":
@@ -88,10 +91,12 @@ def explain(
 
 
 def _on_cpu(explanation: Explanation, source: Source, cpu: targets.Target) -> None:
-    name, inputs, stages, facts = explanation.function, explanation.inputs, explanation.stages, explanation.facts
+    name, inputs, stages = explanation.function, explanation.inputs, explanation.stages
     with redirect_stdout(StringIO()):
         work = machine.work_of(stages[0].module, name, inputs)
     function = next((stage for stage in reversed(stages) if stage.step), stages[0]).function(name)
+    if kernels := profile(source, name, inputs, cpu.threads):
+        return _on_kernels(explanation, kernels, function, work.element, cpu)
     nest = nest_of(function, Point.entering(function, inputs))
     hot = nest.hottest()
     for call in ir.walk(function, "func.call") if work.operations and not hot else ():
@@ -106,14 +111,41 @@ def _on_cpu(explanation: Explanation, source: Source, cpu: targets.Target) -> No
     bandwidth = machine.bandwidth(max(work.bytes, machine.LEAST_BYTES), threads)
     assert bandwidth
     roof = Roofline(operations, work.bytes, machine.peak(work.element, threads), bandwidth, seconds)
+    _describe(explanation, nest, roof, cpu)
+
+
+def _on_kernels(
+    explanation: Explanation, kernels: Sequence[KernelTime], function: Operation, element: str, cpu: targets.Target
+) -> None:
+    """List them all, and describe the slowest."""
+    peak = machine.peak(element, cpu.threads)
+    bandwidth = machine.bandwidth(max(*(each.bytes for each in kernels), machine.LEAST_BYTES), cpu.threads)
+    assert bandwidth
+    explanation.kernels, slowest = with_bounds(kernels, peak, bandwidth), kernels[0]
+    calls = (call for call in ir.walk(function, "func.call") if ir.word(call, "callee") == slowest.name)
+    kernel = symbol(next(calls), "callee")
+    point = (
+        Point.entering(kernel, [np.broadcast_to(0, shape) for shape in slowest.shapes]) if slowest.shapes else Point({})
+    )
+    each_call = slowest.operations // slowest.calls, slowest.bytes // slowest.calls
+    explanation.facts["Slowest kernel"] = f"{slowest.name}, with {slowest.share:.0%} of the time"
+    _describe(
+        explanation, nest_of(kernel, point), Roofline(*each_call, peak, bandwidth, slowest.seconds / slowest.calls), cpu
+    )
+    explanation.facts["Kernels"] = "\n".join(kernel_rows(explanation.kernels))
+
+
+def _describe(explanation: Explanation, nest: Level, roof: Roofline, cpu: targets.Target) -> None:
+    hot, facts = nest.hottest(), explanation.facts
+    tile, threads = hot and register_tile(*hot, cpu), threads_in(hot[0] if hot else (), cpu)
     explanation.rows, explanation.tile, explanation.roofline = [*_rows(nest, cpu)], tile, roof
     explanation.bottleneck = diagnose(nest, roof, cpu)
     facts["CPU"] = f"{cpu.name}, L1 {byte_text(cpu.l1_bytes)}, L2 {byte_text(cpu.l2_bytes)}, {threads} thread(s) used"
     facts["Register tile"] = f"{tile}, in {tile.registers} of {cpu.registers} registers" if tile else "none"
-    facts["Work"] = f"{operations:,} operations on {byte_text(work.bytes)}, {roof.intensity:.3g} a byte"
-    facts["Roofs"] = f"{roof.peak / 1e9:.0f} GFLOP/s and {bandwidth / 1e9:.0f} GB/s, as measured now"
-    if seconds:
-        facts["Speed"] = f"{operations / seconds / 1e9:.3g} GFLOP/s"
+    facts["Work"] = f"{roof.operations:,} operations on {byte_text(roof.bytes)}, {roof.intensity:.3g} a byte"
+    facts["Roofs"] = f"{roof.peak / 1e9:.0f} GFLOP/s and {roof.bandwidth / 1e9:.0f} GB/s, as measured now"
+    if roof.seconds and roof.operations:
+        facts["Speed"] = f"{roof.operations / roof.seconds / 1e9:.3g} GFLOP/s"
     facts["Likely bottleneck"] = str(explanation.bottleneck)
 
 

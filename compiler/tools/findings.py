@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gemmc.compiler.tools.bottleneck import Bottleneck, RegisterTile, Roofline
+from gemmc.compiler.tools.profile import KernelTime
 from gemmc.compiler.tools.stages import Stage
 from gemmc.runtime.arguments import describe
 from gemmc.runtime.dtypes import Array
@@ -23,6 +24,8 @@ class Findings:
     facts: dict[str, str] = field(default_factory=dict)
     rows: Sequence[tuple[str, str, str, str]] = ()
     """The loop nest on a CPU, under COLUMNS."""
+    kernels: Sequence[KernelTime] = ()
+    """Of a function that is cut into kernels, the slowest first. The loop nest is then that one's."""
     tile: RegisterTile | None = None
     bottleneck: Bottleneck | None = None
     roofline: Roofline | None = None

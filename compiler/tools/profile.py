@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import prod
 from time import perf_counter
 
@@ -15,6 +15,7 @@ from xdsl.ir import Operation, SSAValue
 from gemmc.compiler.backends.c.build import with_timers
 from gemmc.compiler.pipeline import entry_points
 from gemmc.compiler.tools.point import Point, Unknown
+from gemmc.dialects import parse
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.structured import Structured, structured_ops
 from gemmc.errors import Source, collecting
@@ -22,6 +23,7 @@ from gemmc.passes.analysis.effects import symbol
 from gemmc.passes.analysis.factors import is_product
 from gemmc.passes.graph.bind import KERNEL
 from gemmc.passes.graph.outline import OutlineKernelsPass
+from gemmc.passes.schedule.cpu import has_graph
 from gemmc.passes.watch import watching
 from gemmc.runtime.arguments import laid_out
 from gemmc.runtime.cpu.native import Kernel
@@ -43,6 +45,8 @@ class KernelTime:
     """The multiplications and additions of its products, as written."""
     bytes: int
     """Of its arguments and results."""
+    shapes: list[tuple[int, ...]]
+    """Of the arguments of its last call, if they can be told."""
     bound: str = ""
     """Either "peak" or "bandwidth": the one that it comes closer to."""
     reached: float = 0
@@ -54,10 +58,13 @@ class _Work:
     calls: int = 0
     operations: int = 0
     bytes: int = 0
+    shapes: list[tuple[int, ...]] = field(default_factory=list)
 
 
 def profile(source: Source, name: str, inputs: Sequence[Array], threads: int) -> list[KernelTime]:
     """The slowest first. Empty for a function that is not cut into kernels."""
+    if not has_graph(parse(source)):
+        return []
     works: dict[str, _Work] = {}
 
     def look(root: Operation, step: Operation | str) -> None:
@@ -80,7 +87,7 @@ def profile(source: Source, name: str, inputs: Sequence[Array], threads: int) ->
     times = np.min([each for _, each in rounds[1:]], axis=0)
     total = times.sum() + min(whole - each.sum() for whole, each in rounds[1:])
     found = [
-        KernelTime(each, work.calls, seconds, seconds / total, work.operations, work.bytes)
+        KernelTime(each, work.calls, seconds, seconds / total, work.operations, work.bytes, work.shapes)
         for each, seconds in zip(names, times.tolist(), strict=True)
         if seconds and (work := works.get(each))
     ]
@@ -121,6 +128,7 @@ def _work_of_kernels(function: Operation, inputs: Sequence[Array]) -> dict[str, 
                 point = Point.entering(callee, [stand_in(value, Point(known)) for value in call.operands])
                 results = ir.terminator(callee).operands
                 known |= zip(call.results, (stand_in(value, point) for value in results), strict=True)
+                work.shapes = [tuple(point.sizes(value)) for value in ir.body(callee).args]
                 arrays = (*ir.body(callee).args, *results)
                 work.bytes += sum(prod(point.sizes(value)) * ir.element_bytes(value) for value in arrays)
                 products = (op for op in structured_ops(callee) if is_product(Structured.of(op)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.ir import Operation
 
@@ -12,9 +12,11 @@ from gemmc.compiler.pipeline import entry_points
 from gemmc.dialects import parse, to_text
 from gemmc.dialects.core import ir
 from gemmc.errors import Place, Source
+from gemmc.passes.schedule.cpu import has_graph
 from gemmc.passes.transform_dialect import erase_schedule
 from gemmc.passes.watch import watching
 
+_AUTOMATIC = "<automatic schedule>"
 _TYPES = re.compile(r" : [(!][^{}]*$")
 
 
@@ -43,21 +45,37 @@ def payload_of(source: Source) -> Stage:
     return Stage(source.name, module, to_text(module))
 
 
-def record(source: Source, emit: Callable[[], str]) -> tuple[list[Stage], str]:
-    """The payload and then each stage that `emit` takes the source through, and the code that it gives."""
-    stages = [payload_of(source)]
+def _is_on_one_kernel(step: Operation) -> bool:
+    """Whether it is one of the automatic schedule's many steps between those on the whole module."""
+    place, handle = ir.place(step), step.operands[0].name_hint if step.operands else ""
+    return bool(place and place.file == _AUTOMATIC) and not (handle or "").startswith(("root", "module"))
+
+
+def record(source: Source, emit: Callable[[], str], brief: bool = False) -> tuple[list[Stage], str]:
+    """The payload and then each stage that `emit` takes the source through, and the code that it gives.
+
+    `brief` stages are only to be read: they leave out large constants, and the steps on each kernel of a program.
+    """
+
+    def shown(text: str) -> str:
+        return Source.of(text).text if brief else text
+
+    payload = payload_of(source)
+    stages, is_program = [replace(payload, text=shown(payload.text))], brief and has_graph(payload.module)
 
     def keep(root: Operation, step: Operation | str) -> None:
         if step == "start_over":
             del stages[1:]
+        if is_program and isinstance(step, Operation) and _is_on_one_kernel(step):
+            return
         erase_schedule(module := [root, *ir.ancestors(root)][-1].clone())
-        if (text := to_text(module)) == stages[-1].text:
+        if (text := shown(to_text(module))) == stages[-1].text:
             return
         if isinstance(step, str):
             stages.append(Stage(step.replace("_", "-"), module, text))
         else:
             place = ir.place(step)
-            own = place if place and place.file != "<automatic schedule>" else None
+            own = place if place and place.file != _AUTOMATIC else None
             name = ir.word(step, "pass_name", step.name)
             stages.append(Stage(name, module, text, _TYPES.sub("", to_text(step).strip()), own))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 __lazy_modules__ = [
     "gemmc.compiler.backends.c.unit",
+    "gemmc.compiler.backends.progress",
     "gemmc.compiler.pipeline",
     "gemmc.compiler.signatures",
     "gemmc.dialects",
@@ -25,6 +26,7 @@ from xdsl.ir import Operation
 
 from gemmc.compiler.backends.c.unit import Unit, emit
 from gemmc.compiler.backends.program import Binding, Program, failures_from_json, failures_to_json
+from gemmc.compiler.backends.progress import showing_progress
 from gemmc.compiler.pipeline import lower, lower_bound
 from gemmc.compiler.signatures import signature_of
 from gemmc.dialects import parse
@@ -42,7 +44,7 @@ from gemmc.target import Target, runs_here, select
 
 def emit_c(source: Source, target: Target, once: bool = True) -> Unit:
     """C that needs no Python, with an interface for each public function."""
-    with source.quoted_in_errors():
+    with source.quoted_in_errors(), showing_progress(source.name):
         entries = lower(module := parse(source), target, once).values()
         return emit(module, target, dict(entries), for_c=True)
 
@@ -56,7 +58,8 @@ def native(source: Source, threads: int | None, binding: Binding | None) -> Prog
 def with_timers(source: Source, threads: int | None) -> tuple[Program, list[str], Array]:
     """A build of its own, the names of its kernels, and the nanoseconds that it has spent in each so far."""
     target = _runnable(threads)
-    data, description = _compile(source, target, None, Compiler.find(), timed=True)
+    with _without_collection(), showing_progress(source.name):
+        data, description = _compile(source, target, None, Compiler.find(), timed=True)
     library, names = cache.load_copy(data, private=True), description["timed"]
     spent = (ctypes.c_int64 * len(names)).in_dll(library, "gemmc_spent") if names else b""
     return _program(library, description, source, target), names, np.frombuffer(spent, np.int64)
@@ -93,7 +96,7 @@ def _build(
 ) -> tuple[bytes, cache.Description]:
     (background := Thread(target=dispatch.library)).start()
     try:
-        with _without_collection():
+        with _without_collection(), showing_progress(source.name):
             return _compile(source, target, binding, compiler)
     finally:
         background.join()

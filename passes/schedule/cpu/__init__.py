@@ -52,7 +52,7 @@ def _write(root: Operation, target: Target, planner: Callable[[Problem], CpuPlan
         rewrite_anchors(script, root, _groups(root), lambda group: stage(problem(group)))
         run_script(script, root)
 
-    if root.name == "builtin.module" and any(map(_is_graph, graphs(root))):
+    if has_graph(root):
         prepare_graph(script, root, target)
     prepare(share_reduction)
     prepare(fit_to_target)
@@ -60,6 +60,11 @@ def _write(root: Operation, target: Target, planner: Callable[[Problem], CpuPlan
     if plans := {group: planner(problem(group)) for group in _groups(root)}:
         write_nests(script, plans, script.match(root))
     return script
+
+
+def has_graph(root: Operation) -> bool:
+    """Whether the automatic schedule cuts a function into kernels."""
+    return root.name == "builtin.module" and any(map(_is_graph, graphs(root)))
 
 
 def _is_graph(function: Operation) -> bool:
