@@ -28,7 +28,7 @@ def as_tensor(value: Any) -> Any:
     torch, array = sys.modules["torch"], np.asarray(value)
     if element_of(array.dtype) == "bf16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array) if array.dtype.kind in "biuf" and array.dtype.isbuiltin == 1 else value
+    return torch.from_numpy(array) if array.dtype.type.__module__ == "numpy" else value
 
 
 def like_inputs(results: Any, inputs: Iterable[object], out: object) -> Any:

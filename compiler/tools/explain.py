@@ -77,7 +77,7 @@ def explain(
         raise Error(f"unknown target {target!r}; choose c or cuda")
     text, cpu = as_source(source), targets.select(threads=threads)
     with text.quoted_in_errors():
-        signature = compile(payload_of(text).module, backend="interp").entry(function).signature
+        signature = compile(payload_of(text).text, backend="interp").entry(function).signature
         arrays, gpu = make_inputs(signature, inputs), targets.architecture(arch)
         stages, code = record(
             text, lambda: (emit_c(text, cpu, once=False) if target == "c" else emit_cuda(text, gpu)[0]).text, brief=True

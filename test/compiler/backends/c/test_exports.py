@@ -82,3 +82,15 @@ def test_a_failed_check_is_returned_or_stops_the_program(program):
     finished = program(text, body)
     assert finished.returncode == -signal.SIGABRT
     assert "mismatched shapes" in finished.stderr
+
+
+def test_a_long_constant_comes_from_the_file_beside_the_code(program):
+    digits = b"".join(number.to_bytes(4, "little") for number in range(3000)).hex()
+    text = f"""func.func @doubled(%t: tensor<3000xi32>) -> tensor<3000xi32> {{
+      %c = arith.constant dense<"0x{digits}"> : tensor<3000xi32>
+      %d = linalg.add ins(%c, %c : tensor<3000xi32>, tensor<3000xi32>) outs(%c : tensor<3000xi32>) -> tensor<3000xi32>
+      %r = linalg.add ins(%d, %t : tensor<3000xi32>, tensor<3000xi32>) outs(%t : tensor<3000xi32>) -> tensor<3000xi32>
+      return %r : tensor<3000xi32>
+    }}"""
+    body = 'static int32_t t[3000] = {[2999] = 1}, r[3000]; doubled(t, r); printf("%d %d", r[7], r[2999]);'
+    assert program(text, body).stdout == "14 5999"
