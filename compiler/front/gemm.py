@@ -73,7 +73,7 @@ def bound_gemm(
 
 
 def _transposed(matrix: Any, name: str) -> Any:
-    if is_tensor(matrix) and matrix.ndim == 2:
+    if is_tensor(matrix) and not is_on_gpu(matrix) and matrix.ndim == 2:
         return matrix.T
     return (matrix if type(matrix) is np.ndarray or is_on_gpu(matrix) or is_lazy(matrix) else view(matrix, name)).T
 

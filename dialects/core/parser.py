@@ -41,6 +41,7 @@ _STRING = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
 _UNNAMED_TYPE = re.compile(r"<\s*(?:memorySpace|tensor|fragmented)\s*=")
 _FILE_POSITION = re.compile(r'"(?:[^"\\\n]|\\.)*"\s*:\s*(\d+)(?:\s*:\s*(\d+))?(?:\s*to\s*\d*\s*:\s*\d+)?')
 _RESOURCE = re.compile(r'[{,]\s*(?:"([^"]*+)"|([\w$.-]++))\s*:\s*"(0x[0-9A-Fa-f]{8}[0-9A-Fa-f]*+|blob \d+)"')
+_TOO_MANY_REPEATS = f"this constant may repeat a number at most {MAX_REPEATS} times; use linalg.fill"
 _OP_NAME = re.compile(r'(?:%[^=]*=\s*)?"?([\w.$]*)')
 
 
@@ -194,7 +195,7 @@ class _Parser(Parser):
         self.depth -= 1
         if self.has_splat:
             if op.name != "arith.constant" or not ir.is_tensor(op.results[0]) or op.attributes:
-                raise Error(f"this constant may repeat a number at most {MAX_REPEATS} times; use linalg.fill", place)
+                raise Error(_TOO_MANY_REPEATS, place)
             self.splats.append(op)
             self.has_splat = False
         if ir.place_in(op.location) is None:
@@ -316,6 +317,8 @@ class _Parser(Parser):
                 self.raise_error(f"this constant has {len(bits)} bits, but {type} takes {count}", start)
             data = _packed(bits[: 1 if data in (b"\0", b"\xff") else count], element)
         if len(data) == element.compile_time_size and count > MAX_REPEATS:
+            if not self.depth:  # An alias may be used anywhere.
+                self.raise_error(_TOO_MANY_REPEATS, start)
             self.has_splat = True
             return DenseIntOrFPElementsAttr(type, builtin.BytesAttr(data))
         return self._dense(type, data * count if len(data) == element.compile_time_size else data, start)

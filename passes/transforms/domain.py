@@ -119,8 +119,8 @@ class _Pack(Domain):
                 whole = Index.size(layout.plain, dim)
                 start = Index.leaf(b.minimum(start, whole))
                 length = Index.leaf(b.minimum(length, whole - start))
-            is_idle = at_most(self.extent(loop), 0)  # The tile never runs, and its static sizes would not fit.
-            spans[dim] = Span(b.index(start), b.ssa(length) if is_idle else b.index(length))
+            is_empty = at_most(self.extent(loop), 0) or at_most(length, 0)  # Its static sizes would not fit the tile's.
+            spans[dim] = Span(b.index(start), b.ssa(length) if is_empty else b.index(length))
         box = self._box(b, window, outputs[0])
         copy = self._copy(b, b.slice(layout.plain, *self._box(b, spans, layout.plain)), b.slice(outputs[0], *box))
         return Piece(copy, [box], copy.results)

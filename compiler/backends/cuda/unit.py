@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from xdsl.ir import Operation
 
 from gemmc import target
-from gemmc.compiler.backends.c import functions
+from gemmc.compiler.backends.c import control, elementwise, functions, indices, transfers, vectors, views  # noqa: F401
 from gemmc.compiler.backends.c.data import define_global
 from gemmc.compiler.backends.c.writer import Writer
 from gemmc.compiler.backends.cuda import barriers, copies, language, placement, printing, tensor_cores  # noqa: F401

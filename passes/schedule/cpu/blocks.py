@@ -57,7 +57,9 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
     if not p.is_static(p.m):
         most = min(tallest, p.costs.block_rows) if b_packed and not p.is_bound(p.b or 0) else 192
         if p.reuses_fixed_b:  # These rows stay in L2 while the panels of B pass by.
-            most = min(most, max(4 * tile.rows, p.target.l2_bytes // p.bytes // min(p.depth, depth) - tile.rows))
+            most = min(
+                most, max(4 * tile.rows, p.target.l2_bytes // p.bytes // min(p.depth, depth or p.depth) - tile.rows)
+            )
         rows = ceil_div(most, tile.rows) * tile.rows
     if not p.is_static(p.n):
         wanted = widest if b_packed else 512 if p.view.reductions else 4096

@@ -47,7 +47,7 @@ def test_tensors_in_give_tensors_out(type):
         for got in (gemmc.matmul(x, x.T), product(a=x), gemmc.matmul(x, x.T, backend="interp")):
             torch.testing.assert_close(got, x @ x.T)
     if type.is_floating_point:
-        torch.testing.assert_close(gemmc.gemm(x, x, trans_b=True), x @ x.T)
+        torch.testing.assert_close(gemmc.gemm(x, x, b_transpose=True), x @ x.T)
 
 
 def agrees(model, *calls, **options):
