@@ -7,6 +7,7 @@ from gemmc.errors import Error
 from gemmc.forks import delaying_forks
 
 if TYPE_CHECKING:
+    from gemmc.compiler.front.einsum import einsum
     from gemmc.compiler.front.gemm import gemm
     from gemmc.compiler.front.kernel import kernel
     from gemmc.compiler.front.matmul import matmul
@@ -16,11 +17,25 @@ if TYPE_CHECKING:
     from gemmc.compiler.tools.tuner import tune
     from gemmc.compiler.tools.verify import verify
 
-__all__ = ["Error", "Function", "Module", "bench", "compile", "explain", "gemm", "kernel", "matmul", "tune", "verify"]
+__all__ = [
+    "Error",
+    "Function",
+    "Module",
+    "bench",
+    "compile",
+    "einsum",
+    "explain",
+    "gemm",
+    "kernel",
+    "matmul",
+    "tune",
+    "verify",
+]
 _HOMES = {
     "Function": "module",
     "Module": "module",
     "compile": "module",
+    "einsum": "front.einsum",
     "gemm": "front.gemm",
     "matmul": "front.matmul",
     "kernel": "front.kernel",

@@ -64,7 +64,7 @@ def _is_one_step(a: Any, b: Any) -> bool:
 def _blocks(prepare: Prepare, arrays: Sequence[Any], scalars: Sequence[float], whole: Prepared, backend: str) -> Any:
     """The products of the blocks. If k has several, a last axis has an element for each."""
     product, in_parts = whole.product, not _is_one_step(*arrays[:2])
-    indices, result = [product.a.loops, product.b.loops, product.loops], (*product.loops, *"k" * in_parts)
+    indices, result = [product.a.loops, product.operands["b"].loops, product.loops], (*product.loops, *"k" * in_parts)
     pairs = [(array, loops[len(loops) - array.ndim :]) for array, loops in zip(arrays, indices, strict=False)]
     return dask.blockwise(
         partial(_multiply, prepare, scalars, backend, in_parts),

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from gemmc.compiler.front.outs import deliver
 from gemmc.compiler.front.product import Epilogue, Operand, Product, element
-from gemmc.compiler.front.products import Prepared, Router, compiled, is_lazy, products_on, promote, signless
+from gemmc.compiler.front.products import Prepared, compiled, is_lazy, products_on, promote, signless
+from gemmc.compiler.front.router import Router
 from gemmc.compiler.front.scalars import ACTIVATIONS
 from gemmc.errors import Error, ShapeError
 from gemmc.runtime.arguments import admit, view
@@ -100,19 +100,20 @@ def _calls(activation: str | None, backend: str | None) -> tuple[Callable[..., A
 
 
 def _router(epilogue: Epilogue, backend: str | None) -> Router:
-    def general(a: Any, b: Any, *rest: Any, out: Any) -> Any:
+    def general(geometry: bytes | None, given: tuple[Any, ...], out: Any) -> Any:
+        (a, b, *addend), factors = given[:-2], given[-2:]
         if backend in (None, "cuda") and (is_on_gpu(a) or is_on_gpu(b)):
-            addend = [_beside(a, b, c) for c in rest[:-2]]
-            return products_on("gpu").multiply(prepare_gemm, epilogue, (a, b, *addend), rest[-2:], out)
-        if any(map(is_lazy, given := (a, b, *rest[:-2]))):
-            return products_on("dask").gemm(epilogue, given, rest[-2:], out, backend or "c")
-        product, arrays, *_ = prepared = prepare_gemm(epilogue, *given)
-        function = compiled(product, "c" if backend is None else backend)
-        if product.c is None or product.c.loops in (("n",), ("m", "n")):  # A 1-D `c` is never a column.
-            router.learn(product, function)
-        return like_inputs(deliver(lambda to: function(*arrays, *rest[-2:], out=to), prepared, out), given, out)
+            arrays = a, b, *(_beside(a, b, c) for c in addend)
+            return products_on("gpu").multiply(prepare_gemm, epilogue, arrays, factors, out)
+        if any(map(is_lazy, given)):
+            return products_on("dask").gemm(epilogue, given[:-2], factors, out, backend or "c")
+        prepared = prepare_gemm(epilogue, a, b, *addend)
+        if all(type(array) is np.ndarray for array in given[:-2]):
+            return router.run(geometry, given, prepared, out)
+        c = [number_as_c(c, prepared.type) if type(c) in (int, float) else view(c, "c") for c in addend]
+        return like_inputs(router.call(view(a, "a"), view(b, "b"), *map(np.asarray, c), *factors, out=out), given, out)
 
-    router = Router(general, native=backend in (None, "c"))
+    router = Router(general, backend)
     return router
 
 

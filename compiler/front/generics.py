@@ -14,6 +14,7 @@ from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineExpr, Affine
 from gemmc.compiler.front.scalars import scalar_type
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import to_attribute
+from gemmc.dialects.core.ir import Mixed
 from gemmc.passes.build import Build
 
 
@@ -48,8 +49,9 @@ class FunctionBuilder(Build):
     def dim(self, tensor: SSAValue, dim: int, name: str) -> SSAValue:
         return named(self.value("tensor.dim", ir.INDEX, tensor, self.constant(dim)), name)
 
-    def unwritten(self, loops: tuple[Hashable, ...], sizes: Sequence[SSAValue], element: str) -> Indexed:
-        return Indexed(named(self.value("tensor.empty", dynamic_tensor(len(loops), element), sizes), "empty"), loops)
+    def unwritten(self, loops: tuple[Hashable, ...], sizes: Sequence[Mixed], element: str) -> Indexed:
+        type = ir.tensor_type(ir.static_part(sizes), scalar_type(element))
+        return Indexed(named(self.value("tensor.empty", type, ir.dynamic_part(sizes)), "empty"), loops)
 
     def filled(self, output: Indexed, number: SSAValue) -> Indexed:
         (start,) = self.linalg("linalg.fill", [number], [output.value]).results

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gemmc.compiler.front.outs import deliver
 from gemmc.compiler.front.product import Operand, Product, element
-from gemmc.compiler.front.products import Prepared, Router, compiled, is_lazy, products_on, promote, signless
+from gemmc.compiler.front.products import Prepared, is_lazy, products_on, promote
+from gemmc.compiler.front.router import Router
 from gemmc.errors import Error, ShapeError
 from gemmc.runtime.arguments import view
 from gemmc.runtime.cuda.arrays import is_on_gpu
@@ -39,20 +39,17 @@ def _route(dtype: Any, backend: str | None) -> Callable[..., Any]:
     except TypeError:
         raise Error(f"dtype must be a NumPy type and backend a name, not {dtype!r} and {backend!r}") from None
 
-    def general(a: Any, b: Any, out: Any) -> Any:
+    def general(geometry: bytes | None, given: tuple[Any, ...], out: Any) -> Any:
+        a, b = given
+        if type(a) is np.ndarray and type(b) is np.ndarray:
+            return router.run(geometry, given, prepare_matmul(wanted, a, b), out)
         if backend in (None, "cuda") and (is_on_gpu(a) or is_on_gpu(b)):
-            return products_on("gpu").multiply(prepare_matmul, wanted, (a, b), (), out)
+            return products_on("gpu").multiply(prepare_matmul, wanted, given, (), out)
         if is_lazy(a) or is_lazy(b):
             return products_on("dask").matmul(wanted, a, b, out, backend or "c")
-        if a.__class__ is not np.ndarray or b.__class__ is not np.ndarray:  # Their views may take the short way.
-            return like_inputs(router.call(view(a, "a"), view(b, "b"), out=out), (a, b), out)
-        product, (a, b), _, type = prepared = prepare_matmul(wanted, a, b)
-        function = compiled(product, "c" if backend is None else backend)
-        if type.kind != "u":
-            router.learn(product, function)
-        return deliver(lambda to: function(signless(a), signless(b), out=to), prepared, out)
+        return like_inputs(router.call(view(a, "a"), view(b, "b"), out=out), given, out)
 
-    router = Router(general, native=backend in (None, "c"))
+    router = Router(general, backend)
     return _CALLS.setdefault(backend, {}).setdefault(dtype, router.call)
 
 
@@ -77,6 +74,8 @@ def _broadcast(a: Array, b: Array) -> tuple[tuple[int, ...], Array, Array]:
         raise ShapeError(f"matmul needs arrays of at least one dimension, but {shapes}; multiply by a scalar with *")
     if (columns := a.shape[-1]) != (rows := b.shape[-2:][0]):
         raise ShapeError(f"mismatched shapes: k is {columns} in a but {rows} in b, as {shapes}")
+    if a.ndim < 3 and b.ndim < 3:
+        return (), a, b
     try:
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         a, b = (np.broadcast_to(x, (*batch[2 - x.ndim :], *x.shape[-2:])) if x.ndim > 2 else x for x in (a, b))

@@ -1,4 +1,4 @@
-"""What one kernel behind `matmul` and `gemm` computes: its types, ranks and layouts, but no sizes."""
+"""What one kernel behind `matmul`, `gemm` and `einsum` computes: its types, loops and layouts."""
 
 from __future__ import annotations
 
@@ -19,21 +19,27 @@ class Operand(NamedTuple):
     element: str
     signed: bool
     loops: Loops
-    unit: int | None
-    """The dimension whose elements are adjacent in memory."""
+    strides: tuple[int | None, ...]
+    """In elements, where the kernel knows them."""
 
     @staticmethod
     def of(array: Array, loops: Sequence[str]) -> Operand:
+        """It knows along which of its last two dimensions the elements are adjacent."""
         dims = range(array.ndim)[-2:][::-1]
         adjacent = (
             dim for dim in dims if array.strides[dim] == array.itemsize or array.shape[dim] < 2 or not array.size
         )
-        return Operand(element(array.dtype), array.dtype.kind != "u", tuple(loops), next(adjacent, None))
+        unit = next(adjacent, None)
+        strides = tuple(1 if dim == unit else None for dim in range(array.ndim))
+        return Operand(element(array.dtype), array.dtype.kind != "u", tuple(loops), strides)
 
-    @property
-    def not_unit(self) -> range:
-        """The dimensions that `of` has passed over. It would pick one of them if its elements were adjacent."""
-        return range(len(self.loops))[-2:] if self.unit is None else range(self.unit + 1, len(self.loops))
+
+class Length(NamedTuple):
+    """What a kernel knows of the length of a loop."""
+
+    size: int
+    is_exact: bool
+    """Otherwise it is only planned for this size, and takes any but 0."""
 
 
 @cache
@@ -52,30 +58,28 @@ class Epilogue(NamedTuple):
 
 @dataclass(frozen=True)
 class Product:
-    """`result[loops] = activation(alpha * sum over k of a * b + beta * c)`; without `epilogue`, the bare sum."""
+    """`result[loops] = activation(alpha * sum of a * b + beta * c)`; without `epilogue`, the bare sum."""
 
     a: Operand
-    b: Operand
+    b: Operand | None
     loops: Loops
     result: str
     epilogue: Epilogue | None = None
     c: Operand | None = None
+    lengths: tuple[Length, ...] = ()
+    """Of `loops` and then of `reductions`. Without them, the kernel has versions for all sizes."""
 
     @property
     def operands(self) -> dict[str, Operand]:
-        return {"a": self.a, "b": self.b} | ({"c": self.c} if self.c else {})
+        return {name: operand for name, operand in zip("abc", (self.a, self.b, self.c), strict=True) if operand}
+
+    @property
+    def reductions(self) -> Loops:
+        return tuple(sorted({loop for operand in self.operands.values() for loop in operand.loops} - {*self.loops}))
 
     @property
     def accumulator(self) -> str:
         return {"f16": "f32", "bf16": "f32", "i8": "i32", "i16": "i32"}.get(self.result, self.result)
-
-    def shared_sizes(self) -> list[list[tuple[int, int] | None]]:
-        """For each dimension of each array, the first other that runs over the same loop."""
-        shared = []
-        for at, operand in enumerate(self.operands.values()):
-            origins = map(self.origin, operand.loops)
-            shared.append([None if origin == (at, dim) else origin for dim, origin in enumerate(origins)])
-        return shared
 
     def origin(self, loop: str) -> tuple[int, int]:
         """The first operand that has the loop, and the dimension in which it does."""

@@ -6,23 +6,29 @@ result = generic(sums, c) { activation(alpha * sums + beta * c) }, if there is a
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from gemmc.compiler.front.generics import Body, FunctionBuilder, Indexed, dynamic_tensor, named
+from gemmc.compiler.front.generics import Body, FunctionBuilder, Indexed, named
 from gemmc.compiler.front.product import Operand, Product
 from gemmc.compiler.front.scalars import ACTIVATIONS, add, adder, convert, multiply, scalar_type
 from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.ir import Mixed
+from gemmc.passes.graph.version import expect_sizes
 
 
 def product_module(product: Product) -> Operation:
     """A function @product of the operands as strided memrefs, and then of alpha and beta if there is an epilogue."""
     b, total = FunctionBuilder(Block()), product.accumulator
-    tensors = [_operand(b, name, operand) for name, operand in product.operands.items()]
-    sizes = []
+    lengths = zip((*product.loops, *product.reductions), product.lengths, strict=False)
+    static = {loop: length.size for loop, length in lengths if length.is_exact}
+    tensors = [_operand(b, name, operand, static) for name, operand in product.operands.items()]
+    sizes: list[Mixed] = []
     for loop in product.loops:
         at, dim = product.origin(loop)
-        sizes.append(b.dim(tensors[at].value, dim, loop))
+        sizes.append(static[loop] if loop in static else b.dim(tensors[at].value, dim, loop))
 
     def widened(body: Body, at: int) -> SSAValue:
         value, signed = body.element(tensors[at]), list(product.operands.values())[at].signed
@@ -32,8 +38,13 @@ def product_module(product: Product) -> Operation:
 
     zero, body = b.constant(0, scalar_type(total)), Body()
     output = b.unwritten(product.loops, sizes, total)
-    term = multiply(body, widened(body, 0), widened(body, 1))
-    sums = body.finish(b, b.filled(output, zero), term, ["k"], adder(term))
+    term = multiply(body, widened(body, 0), widened(body, 1)) if product.b else widened(body, 0)
+    if product.reductions:
+        sums = body.finish(b, b.filled(output, zero), term, product.reductions, adder(term))
+    else:
+        sums = body.finish(b, output, add(body, term, zero) if product.b else term)  # A sum is never -0.
+    if product.lengths and (generic := ir.definer(sums.value)):
+        expect_sizes(generic, [length.size for length in product.lengths])
     named(sums.value, "sums")
     if total != product.result:
         output = b.unwritten(product.loops, sizes, product.result)
@@ -53,9 +64,8 @@ def product_module(product: Product) -> Operation:
     return b.module("product", [named(result.value, "result")])
 
 
-def _operand(b: FunctionBuilder, name: str, operand: Operand) -> Indexed:
-    rank = len(operand.loops)
-    strides = [1 if dim == operand.unit else ir.DYNAMIC for dim in range(rank)]
-    type = dynamic_tensor(rank, operand.element)
+def _operand(b: FunctionBuilder, name: str, operand: Operand, static: Mapping[str, int]) -> Indexed:
+    strides = [ir.DYNAMIC if stride is None else stride for stride in operand.strides]
+    type = ir.tensor_type([static.get(loop, ir.DYNAMIC) for loop in operand.loops], scalar_type(operand.element))
     view = b.parameter(f"{name}_view", views.memref_type(ir.shape(type), type, strides))
     return Indexed(named(b.value("bufferization.to_tensor", type, view, restrict=UnitAttr()), name), operand.loops)

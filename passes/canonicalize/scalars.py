@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
 from gemmc.dialects.core import ir
@@ -70,8 +70,13 @@ def _comparison(op: Operation) -> bool:
 @FOLDS.on("arith.select")
 def _select(op: Operation) -> bool:
     condition, first, second = op.operands
-    known = 1 if first is second else ir.constant(condition)
+    known = 1 if first is second or _is_full_mask(condition) else ir.constant(condition)
     return known is not None and become(op, first if known else second)
+
+
+def _is_full_mask(value: SSAValue) -> bool:
+    mask = ir.definer(value, "vector.create_mask")
+    return mask is not None and all(map(at_most, ir.shape(value) or (1,), mask.operands))
 
 
 @FOLDS.on("cf.assert")

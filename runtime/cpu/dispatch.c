@@ -10,7 +10,8 @@ typedef struct Object Object;
 typedef struct { const char *name; void *function; int flags; const char *doc; } PyMethodDef;
 enum { METH_KEYWORDS = 0x2, METH_FASTCALL = 0x80 };
 
-extern Object PyFloat_Type, PyLong_Type;
+extern Object PyFloat_Type, PyLong_Type, PyTuple_Type;
+Object *PyBytes_FromStringAndSize(const char *, ptrdiff_t), *PyObject_GetItem(Object *, Object *);
 Object *PyObject_Vectorcall(Object *, Object *const *, size_t, Object *);
 Object *PyCFunction_NewEx(PyMethodDef *, Object *, Object *);
 Object *PyTuple_New(ptrdiff_t), *PyTuple_GetItem(Object *, ptrdiff_t), *PyLong_FromLongLong(long long);
@@ -36,7 +37,7 @@ typedef struct { char *data; int rank; ptrdiff_t *sizes, *strides; Object *base,
 enum { CONTIGUOUS = 0x1, ALIGNED = 0x100, WRITEABLE = 0x400 };
 
 enum { MAX_WORDS = 256, MAX_OPERANDS = 16, BRIEF_BYTES = 32768 };
-enum Kind { ROW_MAJOR, STRIDED, FLOAT, DOUBLE, INTEGER };
+enum Kind { ROW_MAJOR, STRIDED, KNOWN, FLOAT, DOUBLE, INTEGER };
 typedef struct { int64_t kind, word, written, rank, element_bytes, fixed_bytes; Object *dtype; int64_t wanted[]; } Operand;
 typedef struct Table {
   struct Table *next;
@@ -44,7 +45,6 @@ typedef struct Table {
   Object *explain;
   int64_t threads, loops, arguments, results, frame_words, rest[];
 } Table;
-static const int64_t NOT_UNIT = INT64_MIN;
 
 static struct { Object *ndarray, *empty, *out, *none; void *pool; ptrdiff_t head_bytes; } known;
 
@@ -57,13 +57,17 @@ static inline int fits(int64_t wanted, int64_t actual, const int64_t *frame) {
 
 /* Along a dimension of one element, every stride is as good as a unit stride. */
 static inline int stride_fits(int64_t wanted, int64_t stride, int64_t size) {
-  return wanted == NOT_UNIT ? size > 1 && stride != 1 : wanted == -1 || size == 1 || stride == wanted;
+  return wanted == -1 || size == 1 || stride == wanted;
 }
 
 /* Empty arrays are left to Python, which can tell that there is nothing to do however long the other dimensions are. */
 static inline int take_array(const Operand *operand, Object *value, int64_t *frame, char *reach[2]) {
   if (Py_TYPE(value) != known.ndarray) return 0;
   const Array *array = fields(value);
+  if (operand->kind == KNOWN) { /* The frame has all but its address, and `wanted` says how far it reaches. */
+    frame[operand->word + 1] = (int64_t)array->data;
+    return reach[0] = array->data + operand->wanted[0], reach[1] = array->data + operand->wanted[1], 1;
+  }
   const int needed = ALIGNED | (operand->written ? WRITEABLE : 0) | (operand->kind == ROW_MAJOR ? CONTIGUOUS : 0);
   if (array->dtype != operand->dtype || array->rank != operand->rank) return 0;
   if ((array->flags & needed) != needed) return 0;
@@ -103,6 +107,7 @@ static inline int take_number(const Operand *operand, Object *value, int64_t *wo
 }
 
 static Object *allocate(const Operand *result, const int64_t *frame) {
+  if (result->kind == KNOWN) return PyObject_Vectorcall(result->dtype, NULL, 0, NULL); /* It is a function here. */
   Object *shape = PyTuple_New(result->rank);
   if (!shape) return NULL;
   for (int dim = 0; dim < result->rank; dim++) {
@@ -161,9 +166,52 @@ static Object *call(Object *self, Object *const *arguments, ptrdiff_t count, Obj
   return PyObject_Vectorcall(PyTuple_GetItem(self, 0), arguments, count, names);
 }
 
-Object *gemmc_dispatcher(Object *self) {
-  static PyMethodDef method = {"call", call, METH_FASTCALL | METH_KEYWORDS, NULL};
-  return PyCFunction_NewEx(&method, self, NULL);
+/* All of a call but its addresses and numbers, as bytes. None unless each value is a NumPy array or a float. */
+static Object *geometry(Object *const *values, ptrdiff_t count, int has_out) {
+  int64_t words[MAX_WORDS], *end = words;
+  *end++ = has_out;
+  for (int at = 0; at < count; at++) {
+    const Array *array = Py_TYPE(values[at]) == known.ndarray ? fields(values[at]) : NULL;
+    if (count > MAX_OPERANDS - 1 || (array ? end + 2 * array->rank + 2 + count > words + MAX_WORDS : Py_TYPE(values[at]) != &PyFloat_Type))
+      return Py_IncRef(known.none), known.none;
+    *end++ = array ? (int64_t)array->dtype : 0;
+    if (!array) continue;
+    *end++ = (int64_t)array->rank << 32 | (array->flags & (has_out && at == count - 1 ? ALIGNED | WRITEABLE : ALIGNED));
+    for (int dim = 0; dim < array->rank; dim++) *end++ = array->sizes[dim], *end++ = array->strides[dim];
+  }
+  return PyBytes_FromStringAndSize((char *)words, (end - words) * sizeof *words);
+}
+
+/* `self` is a tuple of the general function and a dictionary from geometries to plans. A plan is a function, or a tuple
+   that starts with the address of a table. The general function gets the geometry, and then a tuple of the arguments
+   and `out`, which is the only keyword. */
+static Object *recall(Object *self, Object *const *arguments, ptrdiff_t count, Object *names) {
+  Object *out = names && arguments[count] != known.none ? arguments[count] : NULL, *answer = NULL;
+  Object *key = geometry(arguments, count + !!out, !!out);
+  if (!key) return NULL;
+  Object *plan = key == known.none ? NULL : PyObject_GetItem(PyTuple_GetItem(self, 1), key);
+  if (plan && Py_TYPE(plan) != &PyTuple_Type) {
+    answer = PyObject_Vectorcall(plan, arguments, count, names);
+  } else if (plan && serves(PyLong_AsVoidPtr(PyTuple_GetItem(plan, 0)), arguments, out, &answer)) {
+    if (answer && !out && !fields(answer)->rank) { /* NumPy gives a scalar. */
+      Object *array = answer, *nothing = PyTuple_New(0);
+      answer = PyObject_GetItem(array, nothing), Py_DecRef(array), Py_DecRef(nothing);
+    }
+  } else {
+    PyErr_Clear();
+    Object *given = PyTuple_New(count);
+    for (int at = 0; given && at < count; at++) Py_IncRef(arguments[at]), PyTuple_SetItem(given, at, arguments[at]);
+    Object *passed[] = {plan ? known.none : key, given, out ? out : known.none};
+    answer = given ? PyObject_Vectorcall(PyTuple_GetItem(self, 0), passed, 3, NULL) : NULL;
+    Py_DecRef(given);
+  }
+  return Py_DecRef(plan), Py_DecRef(key), answer;
+}
+
+Object *gemmc_dispatcher(Object *self, int recalls) {
+  static PyMethodDef methods[] = {{"call", call, METH_FASTCALL | METH_KEYWORDS, NULL},
+                                  {"recall", recall, METH_FASTCALL | METH_KEYWORDS, NULL}};
+  return PyCFunction_NewEx(&methods[recalls], self, NULL);
 }
 
 /* Without a GIL, other threads may be walking the list or adding to it. */

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import ctypes
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -27,8 +27,8 @@ from gemmc.runtime.toolchain import Compiler
 
 _MAX_WORDS, _MAX_OPERANDS, _ANY = 256, 16, -1
 _MAX_FILLED_WORDS = 8192
-_NOT_UNIT = -(2**63)
-_NUMBER_KINDS = {"f32": 2, "f64": 3, "index": 4, "i64": 4}
+_KNOWN, _NUMBER_KINDS = 2, {"f32": 3, "f64": 4, "index": 5, "i64": 5}
+_MOST_PLANS = 4096
 _OUT = sys.intern("out")
 
 
@@ -42,10 +42,9 @@ class Dispatcher:
         self.call: Callable[..., Any] = general
         if self._library:
             state = partial(_keeping, self._kept, general), ctypes.addressof(self._first_table)
-            self.call = self._library.gemmc_dispatcher(ctypes.py_object(state))
+            self.call = self._library.gemmc_dispatcher(ctypes.py_object(state), 0)
 
-    def add(self, kernel: Kernel, bound: Mapping[int, Array], not_unit: Collection[tuple[int, int]] = ()) -> None:
-        """`not_unit` lists arguments and dimensions of theirs along which the elements must not be adjacent."""
+    def add(self, kernel: Kernel, bound: Mapping[int, Array]) -> None:
         if not self._library:
             return
         arguments, results = kernel.signature.arguments, kernel.signature.results
@@ -57,22 +56,64 @@ class Dispatcher:
         if kernel.prints or len(results) > 1 or len(specs) - len(bound) > _MAX_OPERANDS or is_long:
             return
         operands = [
-            _operand(spec, starts, at, at >= len(arguments), not_unit)
-            for at, spec in enumerate(specs)
-            if at not in bound
+            _operand(spec, starts, at, at >= len(arguments)) for at, spec in enumerate(specs) if at not in bound
         ]
         if None in operands:
             return
-        explain = partial(partial, kernel.fail)
-        address = ctypes.cast(kernel.entry, ctypes.c_void_p).value
-        head = [address, id(explain), kernel.threads, kernel.signature.loops, len(arguments) - len(bound), len(results)]
         frame = b""
         if is_filled_in:
             frame = kernel.frame([*map(bound.get, range(len(arguments)))], [None] * len(results), prepared[0])
-        tail = [word for operand in operands for word in operand or ()]
-        table = np.array([0, *head, len(frame) // 8, *np.frombuffer(frame, np.int64).tolist(), *tail], np.int64)
+        table, explain = _table(kernel, frame, [operand or () for operand in operands])
         self._kept.append((table, kernel, explain, bound, prepared))
         self._library.gemmc_add(ctypes.byref(self._first_table), ctypes.c_void_p(table.ctypes.data))
+
+
+class Memo:
+    """`call(*arrays, out=out)` does as `general(geometry, arrays, out)` does, which may tell it a plan for next time.
+
+    A geometry stands for the types, shapes and strides of a call, and is None for a call that has other values than
+    NumPy arrays and floats.
+    """
+
+    def __init__(self, general: Callable[[bytes | None, tuple[Any, ...], Any], Any], native: bool) -> None:
+        self._plans: dict[bytes, object] = {}
+        loaded = library() if native else None
+        self.call: Callable[..., Any] = lambda *given, out: general(None, given, out)
+        if loaded:
+            self.call = loaded.gemmc_dispatcher(ctypes.py_object((general, self._plans)), 1)
+
+    def remember(self, geometry: bytes, plan: Callable[..., Any] | tuple[object, ...]) -> None:
+        """The plan must hold on to the types of the call's arrays, whose addresses are in the geometry."""
+        if len(self._plans) >= _MOST_PLANS:
+            self._plans.clear()
+        self._plans[geometry] = plan
+
+
+def plan_of(
+    kernel: Kernel, arrays: Sequence[Array], result: Array, allocate: Callable[[], Array], kept: object
+) -> tuple[object, ...]:
+    """Calls the kernel on such views of a call's arrays, and on its floats. Each view starts where its array does."""
+    specs = (*kernel.signature.arguments, *kernel.signature.results)
+    views = [*arrays, *[None] * (len(specs) - len(arrays) - 1), result]
+    operands = []
+    for spec, view, start in zip(specs, views, accumulate(map(word_count, specs), initial=0), strict=False):
+        if view is None:
+            operands.append([_NUMBER_KINDS[spec.element], start, 0, 0, 0, 0, 0])
+        else:
+            steps = [(size - 1) * stride for size, stride in zip(view.shape, view.strides, strict=True)]
+            reach = sum(step for step in steps if step < 0), sum(step for step in steps if step > 0) + view.itemsize
+            operands.append([_KNOWN, start, view is result, 1, 0, 0, id(allocate), *reach])
+    table, explain = _table(kernel, kernel.frame(views[:-1], views[-1:], b""), operands)
+    return table.ctypes.data, table, kernel, explain, allocate, kept
+
+
+def _table(kernel: Kernel, frame: bytes, operands: Sequence[Sequence[int]]) -> tuple[Array, object]:
+    """And the function that it points at, which raises a failure."""
+    explain, results = partial(partial, kernel.fail), len(kernel.signature.results)
+    address = ctypes.cast(kernel.entry, ctypes.c_void_p).value
+    head = [0, address, id(explain), kernel.threads, kernel.signature.loops, len(operands) - results, results]
+    words = [*head, len(frame) // 8, *np.frombuffer(frame, np.int64).tolist(), *chain(*operands)]
+    return np.array(words, np.int64), explain
 
 
 def _keeping(kept: object, general: Callable[..., Any], /, *arguments: object, **keywords: object) -> Any:
@@ -80,9 +121,7 @@ def _keeping(kept: object, general: Callable[..., Any], /, *arguments: object, *
     return general(*arguments, **keywords)
 
 
-def _operand(
-    spec: Spec, starts: list[int], number: int, is_result: bool, not_unit: Collection[tuple[int, int]]
-) -> list[int] | None:
+def _operand(spec: Spec, starts: list[int], number: int, is_result: bool) -> list[int] | None:
     if not spec.is_array:
         simple = spec.kind == "scalar" and not is_result and spec.element in _NUMBER_KINDS
         return [_NUMBER_KINDS[spec.element], starts[number], 0, 0, 0, 0, 0] if simple else None
@@ -90,7 +129,6 @@ def _operand(
     for dim, like in enumerate(spec.like):
         sizes[dim] = -2 - (starts[like[0]] + 3 + like[1]) if like else sizes[dim]
     strides = [_ANY if stride is None else stride for stride in spec.strides or [None] * len(sizes)]
-    strides = [_NOT_UNIT if (number, dim) in not_unit else stride for dim, stride in enumerate(strides)]
     if spec.offset or any((stride or 0) < 0 for stride in spec.strides or ()):
         return None
     if is_result and (_ANY in sizes or spec.kind != "tensor"):

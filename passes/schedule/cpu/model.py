@@ -79,7 +79,7 @@ def _oriented(p: Problem) -> Problem:
         or window_loops(p.view)
         or transposed.b != p.a
         or p.along(p.a) != transposed.n
-        or not (p.is_static(p.m) and p.is_static(p.n))
+        or not p.is_static(p.n)
     ):
         return p
     transposing = p.size(p.m) * p.size(p.n) * ceil_div(p.depth, 1024)

@@ -131,8 +131,8 @@ def _loads_for_a_vector(p: Problem, packs: bool, aligned: bool) -> float:
     """Of B, in a step."""
     if packs or (p.b is not None and p.is_bound(p.b)):
         return 1
-    if any(p.n in p.loops_of(number) and p.along(number) != p.n for number in range(len(p.view.inputs))):
-        return p.lanes  # It is gathered.
+    if gathered := sum(p.n in p.loops_of(number) and p.along(number) != p.n for number in range(len(p.view.inputs))):
+        return gathered * p.lanes * (1 if p.b is not None else 2)
     if p.dot_terms > 1:
         return p.dot_terms
     return 1 if aligned else p.costs.unaligned_load
@@ -154,7 +154,9 @@ def _along_k(p: Problem) -> Iterator[Tile]:
     """Dot products: for an output with short rows, or inputs that both lie along the reduction."""
     inputs = [number for number in range(len(p.view.inputs)) if p.k in p.loops_of(number)]
     transposed = [number for number in inputs if p.along(number) != p.k]
-    if p.decoded and (transposed or p.whole_loops or p.is_bound(p.b or 0)):
+    gathered = [number for number in transposed if p.b is None or p.along(number) is None]
+    transposed = [number for number in transposed if number not in gathered]
+    if p.decoded and (transposed or gathered or p.whole_loops or p.is_bound(p.b or 0)):
         return
     if not p.reorderable or p.size(p.k) < p.lanes:
         return
@@ -169,6 +171,10 @@ def _along_k(p: Problem) -> Iterator[Tile]:
     def cycles(rows: int, columns: int) -> float:
         shared = 2 * rows + (columns if transposed else 2 * columns)  # A load that may be unaligned counts twice.
         loads = 2 * rows * columns * len(inputs) if p.b is None else shared
+        loads += sum(
+            2 * p.lanes * (rows if number == p.a else columns if number == p.b else rows * columns)
+            for number in gathered
+        )
         streaming = 0 if cached else columns * p.target.vector_bytes / costs.l2_rate
         step = max(slowdown * rows * columns / 2, loads / 2, costs.fma_latency, streaming) + loads / costs.issue_width
         return steps * step + 5 * rows * columns + 20

@@ -156,7 +156,12 @@ class Vectorizer:
                 vector = self.b.arith("arith.select", self._mask(used), vector, self.b.like(0, vector))
             return self.b.spread(vector, used, loops, self.sizes)
         indices, map, inside = self._layout(number, loops)
-        return self.b.read(operand, indices, [self.sizes[loop] for loop in loops], map, inside, padding)
+        shape, b = [self.sizes[loop] for loop in loops], self.b
+        if padding and ir.is_float(padding) and self.ragged & set(loops) & set(self.view.parallels):
+            # Only missing terms must be zero. Missing rows may be anything, and so are read without a test.
+            vector = b.read(operand, indices, shape, map, inside)
+            return b.arith("arith.select", self._mask(loops, self.view.reductions), vector, b.like(0, vector))
+        return b.read(operand, indices, shape, map, inside, padding)
 
     def _accumulator(self, number: int) -> SSAValue:
         vector = self._read(number, self._kept(number))
@@ -231,9 +236,12 @@ class Vectorizer:
         b, mask = self.b, self._mask(self.axes)
         return b.arith("arith.select", mask, vector, self._splat(b.constant(otherwise, ir.element(vector))))
 
-    def _mask(self, loops: Sequence[int]) -> SSAValue:
-        """The lanes that stand for iterations, in a vector over these loops."""
-        extents = [self.b.ssa(extent(self.view, loop)) for loop in loops] or [self.b.constant(1)]
+    def _mask(self, loops: Sequence[int], only: Sequence[int] | None = None) -> SSAValue:
+        """The lanes that stand for iterations, in a vector over these loops, of which `only` some may count."""
+        lengths = (
+            extent(self.view, loop) if only is None or loop in only else Index(self.sizes[loop]) for loop in loops
+        )
+        extents = [self.b.ssa(length) for length in lengths] or [self.b.constant(1)]
         return self.b.value("vector.create_mask", ir.vector_type([self.sizes[loop] for loop in loops], i1), extents)
 
     def _gather(self, op: Operation) -> SSAValue:
