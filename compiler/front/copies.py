@@ -23,6 +23,8 @@ _LEAST_WORK = 4096
 _READS_IF_SCATTERED, _READS = 4, 24
 """How often each element must be read."""
 _FULL_ROW = 8
+_MOST_BYTES = 1 << 16
+"""A larger operand is copied only for a sum over several loops, which the kernel cannot pack as one."""
 
 
 def copied(array: Array, order: Order) -> Array:
@@ -48,12 +50,19 @@ def worth_copying(call: Prepared) -> dict[int, Order]:
     reads = [prod(loop.size for loop in loops.values() if not loop.strides[at]) for at in range(2)]
     if work < _LEAST_WORK:
         return {}
+    summed = summing_order(call, loops)
+    reads = [count if len(inner) > 1 or call.arrays[at].nbytes <= _MOST_BYTES else 0 for at, count in enumerate(reads)]
+    if min(reads) >= _READS and loops[summed[-1]].size < _FULL_ROW:  # Short rows are slow to copy.
+        summed.sort(key=lambda name: loops[name].size)
     orders = {
-        at: order for at in range(2) if reads[at] >= _READS_IF_SCATTERED and (order := _best_order(call, loops, at))
+        at: order
+        for at in range(2)
+        if reads[at] >= _READS_IF_SCATTERED and (order := _best_order(call, loops, summed, at))
     }
     for at in orders:
         steps = [loop.strides[at] for loop in (*outer, *inner)]
-        if any(steps) and call.arrays[at].itemsize not in steps:
+        is_worthwhile = call.arrays[at].size <= call.arrays[1 - at].size or reads[at] >= _READS
+        if any(steps) and call.arrays[at].itemsize not in steps and is_worthwhile:
             return {at: orders[at]}
     reused = [at for at in orders if reads[at] >= _READS]
 
@@ -72,11 +81,11 @@ def _gives_columns(outer: Sequence[Loop], at: int) -> bool:
     return bool(outer) and bool(outer[-1].strides[at]) and outer[-1].size >= _FULL_ROW
 
 
-def _best_order(call: Prepared, loops: Mapping[str, Loop], at: int) -> Sequence[int]:
+def _best_order(call: Prepared, loops: Mapping[str, Loop], summed: Sequence[str], at: int) -> Sequence[int]:
     """That of a matmul's operand: the batch, then rows and terms, or terms and columns. A diagonal has none."""
     own, result = [*call.product.operands.values()][at].loops, call.product.loops
     batch = [name for name in result if all(loops[name].strides[:2])]
-    free, summed = [name for name in result if name not in batch], summing_order(call, loops)
+    free = [name for name in result if name not in batch]
     if _gives_columns(outer := fewest_loops(call, loops)[0], at):
         order = [*summed, *result] if all(outer[-1].strides[:2]) else [*batch, *summed, *free]
     else:

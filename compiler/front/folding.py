@@ -21,8 +21,8 @@ from gemmc.runtime.dtypes import Array
 
 _SMALL_WORK, _SMALL = 1 << 15, 32
 """All products of fewer terms share a kernel, which is planned for loops of this length."""
-_SKINNY, _TINY = 4, 8
-"""In others, a skinny loop has a kernel for its exact length, and so have the tiny matrices of a batch."""
+_SKINNY, _TINY, _NARROW = 4, 8, 16
+"""In others, a skinny loop has a kernel for its exact length. So have narrow rows, and the tiny matrices of a batch."""
 _CLASSES = {24: 12, 256: 96, 1 << 63: 2048}
 """Up to each length, the one that the kernel is planned for."""
 
@@ -38,7 +38,7 @@ def folded(call: Prepared) -> Prepared:
     product, (outer, inner) = call.product, fewest_loops(call, loops_of(call))
     names = [*(f"i{at}" for at in range(len(outer))), *(f"k{at:02}" for at in range(len(inner)))]
     every = [*outer, *inner]
-    lengths = _lengths(every)
+    lengths = _lengths(every, len(outer) - 1)
     operands, views = {}, []
     for at, ((name, operand), array) in enumerate(zip(product.operands.items(), call.arrays, strict=True)):
         own = [dim for dim, loop in enumerate(every) if loop.strides[at] or not (at or any(loop.strides[:2]))]
@@ -83,7 +83,7 @@ def _merged(loops: Sequence[Loop]) -> list[Loop]:
     return merged
 
 
-def _lengths(loops: Sequence[Loop]) -> list[Length]:
+def _lengths(loops: Sequence[Loop], columns: int) -> list[Length]:
     sizes = [loop.size for loop in loops]
     is_small = prod(sizes) < _SMALL_WORK
     exact = _TINY if len(sizes) > 2 and max(sizes[1:]) <= _TINY < sizes[0] else 0 if is_small else _SKINNY
@@ -91,7 +91,10 @@ def _lengths(loops: Sequence[Loop]) -> list[Length]:
     def planned(size: int) -> int:
         return _SMALL if is_small else next(expected for most, expected in _CLASSES.items() if size <= most)
 
-    return [Length(size, True) if size <= exact else Length(planned(size), False) for size in sizes]
+    limits = (_NARROW if at == columns and not is_small else exact for at in range(len(sizes)))
+    return [
+        Length(size if size <= most else planned(size), size <= most) for size, most in zip(sizes, limits, strict=True)
+    ]
 
 
 def _known_strides(view: Array, lengths: Sequence[Length]) -> tuple[int | None, ...]:

@@ -70,15 +70,36 @@ def test_native_matmul_the_first_time_and_again(a, b):
         np.testing.assert_array_equal(gemmc.matmul(a, b), a @ b, strict=True)
 
 
-def test_a_new_shape_or_factor_compiles_nothing(monkeypatch):
-    gemmc.matmul(ints(3, 3), ints(3, 3))
-    gemmc.gemm(ints(3, 3), ints(3, 3), ints(3), activation="relu")
-    monkeypatch.delattr(Compiler, "build")
-    classes = (1, 700, 300), (7, 333, 250), (301, 1, 4200), (37, 3, 150), (50_003, 37, 90), (200, 333, 1100)
-    for m, n, k in [*rng.integers(0, 80, (60, 3)), *classes]:
+@pytest.mark.parametrize(("least", "most"), [(9, 32), (33, 257)])
+def test_shapes_of_one_class_and_new_factors_share_a_kernel(monkeypatch, least, most):
+    for number, (m, n, k) in enumerate(rng.integers(least, most, (20, 3))):
         a, b, c = ints(m, k), ints(k, n), ints(n)
         np.testing.assert_array_equal(gemmc.matmul(a, b), a @ b)
         np.testing.assert_array_equal(gemmc.gemm(a, b, c, m, -2, activation="relu"), np.maximum(m * (a @ b) - 2 * c, 0))
+        if not number:
+            monkeypatch.delattr(Compiler, "build")
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (ints(1, 700), ints(700, 300)),
+        (ints(301, 4200), ints(4200, 9)[:, 3]),
+        (ints(90, 677), ints(1175, 677).T),
+        (ints(5003, 90), ints(90, 7)),
+        (ints(7, 19, 389).swapaxes(1, 2), ints(7, 19, 3)),
+        (ints(16, 9, 2, 70), ints(70, 90)[:, ::3]),
+        (ints(5, 1, 23, 85)[::-1], ints(4, 65, 85).swapaxes(1, 2)),
+        (ints(601, 3, 5), ints(601, 5, 7)),
+        (ints(4001)[::-1], ints(4001)),
+        (np.broadcast_to(ints(70), (40, 70)), np.broadcast_to(ints(50), (70, 50))),
+        (ints(9, 7).astype(np.uint8), ints(7).astype(np.uint8)),
+    ],
+)
+def test_a_second_call_of_any_geometry_runs_no_planning(monkeypatch, a, b):
+    np.testing.assert_array_equal(gemmc.matmul(a, b), a @ b, strict=True)
+    monkeypatch.delattr("gemmc.compiler.front.matmul.prepare_matmul")
+    np.testing.assert_array_equal(gemmc.matmul(a, b), a @ b, strict=True)
 
 
 def test_batches_still_broadcast_and_shapes_are_still_checked_after_a_kernel_is_known():
