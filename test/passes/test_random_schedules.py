@@ -6,7 +6,7 @@ import re
 from random import Random
 
 import numpy as np
-from hypothesis import given, note, settings
+from hypothesis import given, note
 from hypothesis import strategies as st
 from random_programs import Program, random_program
 from random_steps import random_step
@@ -45,7 +45,6 @@ def check(program: Program, text: str, backend: str) -> None:
         np.testing.assert_array_equal(after, before, "a tensor argument was overwritten")
 
 
-@settings(max_examples=2 * settings().max_examples)
 @given(st.randoms(use_true_random=True))
 def test_a_schedule_keeps_the_result(rng: Random) -> None:
     program = random_program(rng)

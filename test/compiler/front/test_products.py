@@ -112,7 +112,7 @@ def test_batches_still_broadcast_and_shapes_are_still_checked_after_a_kernel_is_
 
 def test_views_are_not_copied():
     a, b, out = ints(600, 500).T, ints(700, 600).T[:, 100:], np.empty((500, 600), np.float32)
-    gemmc.matmul(ints(2, 2).T, ints(2, 2).T)
+    gemmc.matmul(a[1:], b)
     tracemalloc.start()
     gemmc.matmul(a, b, out=out)
     peak = tracemalloc.get_traced_memory()[1]
