@@ -81,7 +81,8 @@ def _with_outer_rows(
     if count > 1 or p.size(rows) < threads:
         blocks[p.n] = ceil_div(tiles, ceil_div(count, threads) * threads) * tile.columns
     if threads > 1 and count < 4 * threads:
-        blocks[rows] = ceil_div(p.size(rows), threads if count > 1 else 2 * threads)
+        shares = 1 if count > 1 else 4 if p.size(rows) >= 16 * threads else 2  # More let a thread help a slower one.
+        blocks[rows] = ceil_div(p.size(rows), shares * threads)
     return blocks, threads > 1
 
 
