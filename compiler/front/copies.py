@@ -1,7 +1,7 @@
 """Decides which operands of a call to copy first. Most are read in place, whatever their strides.
 
 One that is read many times over is worth laying out anew if that lets loops merge, if no two of its elements are
-adjacent, or if the kernel would transpose it again for each entry of a batch.
+adjacent, or if the kernel would transpose it in short pieces, or again for each entry of a batch.
 """
 
 from __future__ import annotations
@@ -20,11 +20,11 @@ type Order = Sequence[int] | None
 """The dimensions of a copy, from the farthest apart to the adjacent. None keeps their order."""
 
 _LEAST_WORK = 4096
-_READS_IF_SCATTERED, _READS = 4, 24
+_READS_IF_SCATTERED, _READS, _READS_IF_SHALLOW = 4, 24, 128
 """How often each element must be read."""
-_FULL_ROW = 8
-_MOST_BYTES = 1 << 16
-"""A larger operand is copied only for a sum over several loops, which the kernel cannot pack as one."""
+_FULL_ROW, _SHALLOW = 8, 64
+_MOST_BYTES, _SMALLER = 1 << 16, 4
+"""A larger operand is copied only if it is so many times smaller than the other, or for a sum over several loops."""
 
 
 def copied(array: Array, order: Order) -> Array:
@@ -51,7 +51,8 @@ def worth_copying(call: Prepared) -> dict[int, Order]:
     if work < _LEAST_WORK:
         return {}
     summed = summing_order(call, loops)
-    reads = [count if len(inner) > 1 or call.arrays[at].nbytes <= _MOST_BYTES else 0 for at, count in enumerate(reads)]
+    room = max(_MOST_BYTES, *(array.nbytes // _SMALLER for array in call.arrays))
+    reads = [count if len(inner) > 1 or call.arrays[at].nbytes <= room else 0 for at, count in enumerate(reads)]
     if min(reads) >= _READS and loops[summed[-1]].size < _FULL_ROW:  # Short rows are slow to copy.
         summed.sort(key=lambda name: loops[name].size)
     orders = {
@@ -72,7 +73,8 @@ def worth_copying(call: Prepared) -> dict[int, Order]:
     best = min((chosen for number in range(3) for chosen in combinations(reused, number)), key=count)
     for at in () if best else reused:
         is_across = _gives_columns(outer, at) and outer[-1].strides[at] != call.arrays[at].itemsize
-        if is_across and sum(not loop.strides[at] for loop in outer) > 1:
+        is_shallow = len(inner) == 1 and inner[0].size <= _SHALLOW and reads[at] >= _READS_IF_SHALLOW
+        if is_across and (is_shallow or sum(not loop.strides[at] for loop in outer) > 1):
             return {at: orders[at]}
     return {at: orders[at] for at in best}
 

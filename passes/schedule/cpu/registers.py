@@ -177,7 +177,8 @@ def _along_k(p: Problem) -> Iterator[Tile]:
         )
         streaming = 0 if cached else columns * p.target.vector_bytes / costs.l2_rate
         step = max(slowdown * rows * columns / 2, loads / 2, costs.fma_latency, streaming) + loads / costs.issue_width
-        return steps * step + 5 * rows * columns + 20
+        ending = 5 if p.is_static(p.k) else 12  # A sum of unknown length also ends with a masked step.
+        return steps * step + ending * rows * columns + 20
 
     for columns in range(1, min(8, width) + 1):
         for rows in range(1, min(6, height) + 1):
