@@ -56,6 +56,7 @@ def export(exports: Sequence[Export], text: str, failures: Sequence[Diagnostic],
     messages = "".join(f"\n    {string(failure.message)}," for failure in failures)
     definitions = [
         *([_POOL] if threads > 1 else []),
+        f"#define GEMMC_TAKE(name) {_copy('&frame.name', 'name', 'name').removesuffix(';')}",
         "static void gemmc_require(int failure) {\n"
         f'  static const char *const messages[] = {{"",{messages}}};\n'
         '  if (failure) fprintf(stderr, "%s\\n", messages[failure]), __builtin_abort();\n}',
@@ -132,7 +133,7 @@ def _interface(signature: Signature, stem: str, call: str, declarations: list[st
     parameters, lines, results = [], [], list(_members("result", signature.results))
     for name, spec in _members("argument", signature.arguments):
         parameters.append(f"{_type(spec)} {name}" if spec.kind == "scalar" else f"const {_type(spec)} *{name}")
-        lines.append(_copy(f"&frame.{name}", f"&{name}" if spec.kind == "scalar" else name, name))
+        lines.append(_copy(f"&frame.{name}", f"&{name}", name) if spec.kind == "scalar" else f"GEMMC_TAKE({name});")
     lines.append(f"gemmc_require({call});")
     returned = "void"
     if len(results) > 1:

@@ -151,13 +151,15 @@ def _call(e: Emitter, op: Operation) -> list[Value]:
     if callee not in e.shared.names:
         return call_utility(e, op)
     name, (arguments, results), hint = e.shared.names[callee], _members(callee), e.hint
-    frame = e.variable(f"{name}_frame", "{0}", "frame")
-    for (member, type), operand in zip(arguments.items(), op.operands, strict=True):
-        value = e.values[operand]
-        if isinstance(value, Buffer) and _is_only_an_address(type) and not e.shared.has_serials:
-            e.line(f"{frame}.{member}.aligned = {value.pointer};")
-        else:
-            _put(e, f"{frame}.{member}", type, value)
+    values = {member: e.values[operand] for member, operand in zip(arguments, op.operands, strict=True)}
+    addresses = {
+        member: f".{member}.aligned={value.pointer}"
+        for member, value in values.items()
+        if isinstance(value, Buffer) and _is_only_an_address(arguments[member]) and not e.shared.has_serials
+    }
+    frame = e.variable(f"{name}_frame", f"{{{', '.join(addresses.values()) or 0}}}", "frame")
+    for member in (member for member in values if member not in addresses):
+        _put(e, f"{frame}.{member}", arguments[member], values[member])
     if not is_kernel(callee):
         e.fail_if(f"depth > {MAX_DEPTH}", op, "calls are nested too deeply; use a loop, or end the recursion")
     statement, timed = f"{name}(call, &{frame}, depth);", e.shared.timed
