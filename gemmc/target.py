@@ -8,6 +8,16 @@ from typing import NamedTuple
 
 from gemmc import host
 from gemmc.errors import Error
+from gemmc.instructions import (
+    AVX2_VNNI,
+    AVX2_WORDS,
+    AVX512_BF16,
+    AVX512_VNNI,
+    AVX512_WORDS,
+    NEON_DOT,
+    NEON_I8MM,
+    Instruction,
+)
 
 KIB = 1024
 MAX_THREADS = 256
@@ -74,8 +84,8 @@ class Target:
     l2_bytes: int
     features: tuple[str, ...] = ()
     """The extensions that its code uses, named as `host.features` does."""
-    dots: tuple[str, ...] = ()
-    """Its instructions that add products of narrow integers to 32 bits, by sign and width, the fastest first."""
+    dots: tuple[Instruction, ...] = ()
+    """Its instructions for products of narrow numbers, the fastest first."""
     stride_reach: int = 2 * KIB
     """The longest stride in bytes that its prefetchers follow."""
     pairs_rows: bool = False
@@ -85,7 +95,9 @@ class Target:
 
     @property
     def flags(self) -> list[str]:
-        return [_FLAGS.get(feature, f"-m{feature}") for feature in self.features]
+        if extensions := [_ARM_EXTENSIONS[feature] for feature in self.features if feature in _ARM_EXTENSIONS]:
+            return ["+".join(["-march=armv8.2-a", *extensions])]
+        return [f"-m{feature}" for feature in self.features]
 
     def lanes(self, element_bytes: int) -> int:
         return max(1, self.vector_bytes // element_bytes)
@@ -93,15 +105,20 @@ class Target:
 
 _AVX2 = ("avx2", "fma", "f16c", "bmi2")
 _AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq")
-_FLAGS = {"asimddp": "-march=armv8.2-a+dotprod"}
+_VNNI = (*_AVX512, "avx512vnni")
+_ARM_EXTENSIONS = {"asimddp": "dotprod", "i8mm": "i8mm"}
 CPUS = {
     target.name: target
     for target in (
-        Target("avx512vnni", 64, 32, 32 * KIB, 1024 * KIB, (*_AVX512, "avx512vnni"), ("u8s8", "s16s16")),
-        Target("avx512", 64, 32, 32 * KIB, 1024 * KIB, _AVX512, ("s16s16",)),
-        Target("avx2vnni", 32, 16, 32 * KIB, 1024 * KIB, (*_AVX2, "avxvnni"), ("u8s8", "s16s16")),
-        Target("avx2", 32, 16, 32 * KIB, 512 * KIB, _AVX2, ("s16s16",)),
-        Target("neondot", 16, 32, 64 * KIB, 1024 * KIB, ("asimddp",), ("s8s8",)),
+        Target(
+            "avx512bf16", 64, 32, 32 * KIB, 1024 * KIB, (*_VNNI, "avx512bf16"), (AVX512_VNNI, AVX512_WORDS, AVX512_BF16)
+        ),
+        Target("avx512vnni", 64, 32, 32 * KIB, 1024 * KIB, _VNNI, (AVX512_VNNI, AVX512_WORDS)),
+        Target("avx512", 64, 32, 32 * KIB, 1024 * KIB, _AVX512, (AVX512_WORDS,)),
+        Target("avx2vnni", 32, 16, 32 * KIB, 1024 * KIB, (*_AVX2, "avxvnni"), (AVX2_VNNI, AVX2_WORDS)),
+        Target("avx2", 32, 16, 32 * KIB, 512 * KIB, _AVX2, (AVX2_WORDS,)),
+        Target("neoni8mm", 16, 32, 64 * KIB, 1024 * KIB, ("asimddp", "i8mm"), (NEON_I8MM, NEON_DOT)),
+        Target("neondot", 16, 32, 64 * KIB, 1024 * KIB, ("asimddp",), (NEON_DOT,)),
         Target("neon", 16, 32, 64 * KIB, 1024 * KIB),
         Target("generic", 16, 16, 32 * KIB, 256 * KIB),
     )

@@ -63,7 +63,7 @@ def peak(element: str, threads: int) -> float:
       vector.store %last, %m[%0, %0] : memref<{memory}>, {sums}
       return
     }}""")["spin"]
-    terms = 4 if element == "i8" and {"u8s8", "s8s8"} & {*target.dots} else 1
+    terms = max([1, *(each.terms for each in target.dots if each.right == element.replace("i", "s") != "s16")])
     return threads * terms * 2 * _SUMS * lanes * _ROUNDS / seconds(partial(spin, np.zeros((_SUMS, lanes), dtype(real))))
 
 

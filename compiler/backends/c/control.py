@@ -40,7 +40,7 @@ def _for(e: Emitter, op: Operation) -> list[Value]:
     lower, upper, step = e.integers(op.operands[:3])
     if loop.variables[0].type != ir.INDEX:
         e.fail_if(f"{step} <= 0", op, "scf.for needs a positive step")
-    carried = Variables(e, loop.carried, [e.values[init] for init in loop.inits])
+    carried = Variables(e, loop.carried, [e.values[init] for init in loop.inits], ir.terminator(op).operands)
     header, variable = _header(e, loop.variables[0], lower, upper, step)
     trip = e.variable("int64_t", "0", "trip")
     if lower == 0:

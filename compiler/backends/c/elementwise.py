@@ -246,9 +246,9 @@ def _cast(e: Emitter, op: Operation) -> Lanes:
 @renders("arith.bitcast", "vector.bitcast")
 def _bitcast(e: Emitter, op: Operation) -> Lanes:
     (lanes, source), result, shape = e.typed(op.operands[0]), element_name(op.results[0]), ir.shape(op.results[0])
-    if source == "i32" and result in ("i8", "i16"):
-        return words.split(lanes, result).reshape(shape)
-    if result == "i32" and source in ("i8", "i16"):
+    if source == "i32" and result in words.NARROW:
+        return words.split(e, lanes, result).reshape(shape)
+    if result == "i32" and source in words.NARROW:
         return words.join(e, lanes.reshape(*shape, -1), source)
     if "i1" in (source, result) and source != result:
         raise ir.error(op, "the C back end cannot bitcast to or from i1")

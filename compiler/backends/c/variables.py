@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from xdsl.ir import SSAValue
 
+from gemmc.compiler.backends.c.dots import matrix_registers
 from gemmc.compiler.backends.c.emitter import Emitter, Value
 from gemmc.compiler.backends.c.types import element_name, storage
 from gemmc.compiler.backends.c.values import Buffer, Integer, filled
@@ -16,8 +17,12 @@ from gemmc.errors import Error
 class Variables:
     """Mutable C variables that hold values of these types, such as what a loop carries."""
 
-    def __init__(self, e: Emitter, like: Sequence[SSAValue], start: Sequence[Value] = ()) -> None:
+    def __init__(
+        self, e: Emitter, like: Sequence[SSAValue], start: Sequence[Value] = (), given: Sequence[SSAValue] = ()
+    ) -> None:
+        """They are laid out to suit what they will be `given`."""
         self.e, self.like = e, like
+        self._matrices = {value: matrix_registers(e, new) for value, new in zip(like, given, strict=False)}
         self.names: list[str] = []
         initial = iter(self._parts(start))
         self.values = [self._declare(value, initial) for value in like]
@@ -44,7 +49,11 @@ class Variables:
             numbers: list[Integer] = [variable("int64_t") if n == ir.DYNAMIC else n for n in _static(value)]
             serial = variable("int64_t") if e.shared.has_serials else "0"
             return Buffer(element, base, pointer, numbers[: ir.rank(value)], numbers[ir.rank(value) :], serial)
-        return filled(shape, e.registers(shape, element), lambda held: variable(e.type(element, held.width)))
+        return filled(
+            shape,
+            self._matrices.get(value) or e.registers(shape, element),
+            lambda held: variable(e.type(element, held.width)),
+        )
 
     def _parts(self, values: Sequence[Value]) -> list[str]:
         e, parts = self.e, []
@@ -57,7 +66,7 @@ class Variables:
                     parts.append(value.serial)
             else:
                 element, flat = element_name(e.held(like)), value.ravel()
-                for places, width in e.registers(value.shape, element):
+                for places, width in self._matrices.get(like) or e.registers(value.shape, element):
                     parts.append(e.pack(flat[places], e.type(element, width)))
         return parts
 

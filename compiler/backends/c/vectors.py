@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import batched, product
 from math import prod
 
 import numpy as np
 from xdsl.ir import Operation
 
-from gemmc.compiler.backends.c import words
+from gemmc.compiler.backends.c import dots, words
 from gemmc.compiler.backends.c.arithmetic import binary, convert, multiply_add, select
 from gemmc.compiler.backends.c.emitter import Emitter, renders
 from gemmc.compiler.backends.c.types import element_name, literal, register
@@ -143,16 +143,15 @@ def _contract(e: Emitter, op: Operation) -> Lanes:
         lanes = lanes.transpose(np.argsort([order.index(loop) for loop in loops]).tolist()).reshape(shape)
         return np.broadcast_to(lanes, reduced + shape[len(reduced) :]).reshape(-1, *shape[len(reduced) :])
 
-    if dot := _dot_product(e, op, prod(reduced)):
-        kind, numbers = dot
+    if fit := dots.fit_of(e, op):
         factors = []
-        for number in numbers:
+        for number in fit.operands:
             lanes, narrow = e.typed(op.operands[number].owner.operands[0])  # type: ignore[union-attr]
             steps = by_step(lanes, inputs[number])
-            groups = steps.reshape(-1, 32 // register(narrow).bits, *steps.shape[1:])
+            groups = steps.reshape(-1, fit.instruction.word_terms, *steps.shape[1:])
             factors.append([words.join(e, np.moveaxis(group, 0, -1), narrow) for group in groups])
-        for left, right in zip(*factors, strict=True):
-            total = words.dot(e, kind, total, left, right)
+        for pair in zip(*(batched(each, fit.instruction.side) for each in factors), strict=True):
+            total = dots.dot(e, fit.instruction, total, *pair)
         return total
     lefts, rights = (
         by_step(convert(e, *e.typed(value), element), loops) for value, loops in zip(op.operands, inputs, strict=False)
@@ -160,19 +159,6 @@ def _contract(e: Emitter, op: Operation) -> Lanes:
     for left, right in zip(lefts, rights, strict=True):
         total = _accumulate(e, op, _array(left), _array(right), total)
     return total
-
-
-def _dot_product(e: Emitter, op: Operation, steps: int) -> tuple[str, tuple[int, int]] | None:
-    """The target's instruction for a sum of products of extended integers, and the order of its factors."""
-    extensions = [ir.definer(operand, "arith.extsi", "arith.extui") for operand in op.operands[:2]]
-    if ir.word(op, "kind") != "add" or {element_name(value) for value in op.operands} != {"i32"}:
-        return None
-    kinds = [f"{ext.name[-2]}{ir.bits(ext.operands[0])}" if ext else "" for ext in extensions]
-    for order in ((0, 1), (1, 0)):
-        kind = "".join(kinds[number] for number in order)
-        if kind in e.shared.target.dots and steps * int(kinds[0][1:]) % 32 == 0:
-            return kind, order
-    return None
 
 
 @renders("vector.outerproduct")

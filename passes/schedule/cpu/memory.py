@@ -70,7 +70,7 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
     if window_loops(p.view) or (once and p.outer_rows):
         return tuple(packed)
     last = p.k if interleaved else None
-    if p.dot_terms < 4 and p.is_converted(p.a) and p.size(p.n) > tile.columns:
+    if (p.dot_terms < 4 or p.side > 1) and p.is_converted(p.a) and p.size(p.n) > tile.columns:
         packed.append(Packing(p.a, 1 if packed else 2, last, interleaved))
     elif packed and p.along(p.a) == p.m and p.size(p.n) > 2 * tile.columns and p.size(p.m) > p.costs.few_rows:
         packed.append(Packing(p.a, 2, last, interleaved))

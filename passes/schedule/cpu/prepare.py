@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from math import prod
 
 from gemmc.dialects.core import ir, views
@@ -19,7 +20,7 @@ from gemmc.passes.schedule.cpu.problem import Problem
 from gemmc.passes.schedule.cpu.registers import PAGE
 from gemmc.passes.schedule.script import Rewrite, Script, registered_pass, stem
 from gemmc.passes.schedule.sizes import is_version, times, version
-from gemmc.passes.transforms.fit_dot import can_fit
+from gemmc.passes.transforms.fit_dot import offsets
 from gemmc.passes.transforms.vectorize.structured import is_contraction
 
 
@@ -28,9 +29,11 @@ def fit_to_target(p: Problem) -> Iterator[Rewrite]:
     is_plain = p.b is not None and not p.decoded and not window_loops(p.view)
     worthwhile = is_plain and p.dot_terms == 1 and p.size(p.k) >= 8 and p.size(p.n) >= 4
     streams = p.b is not None and p.size(p.m) == 1 and p.along(p.b) == p.k
-    kinds = [kind for kind in p.target.dots if worthwhile and not streams and can_fit(p.view, kind)]
-    for kind in kinds[:1]:
-        yield registered_pass("fit-dot", kind=kind, unsigned=p.b)
+    for instruction, left in product(p.target.dots, (p.b, p.a)) if worthwhile and not streams else ():
+        added = offsets(p.view, instruction, left or 0)
+        if added and not added[p.a or 0]:  # The sums of A's rows cost less than those of B's columns.
+            yield registered_pass("fit-dot", kind=instruction.kind, unsigned=left)
+            return
 
 
 def share_reduction(p: Problem) -> Iterator[Rewrite]:

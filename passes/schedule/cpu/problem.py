@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.contraction import MatmulLoops
 from gemmc.dialects.core.structured import Structured, plain_dims
+from gemmc.instructions import Instruction
 from gemmc.passes.analysis.factors import Side
 from gemmc.passes.analysis.loops import coefficient
 from gemmc.passes.analysis.strides import strides, unit_dim
@@ -230,10 +231,20 @@ class Problem:
         return ir.element(self.view.operands[number]) != ir.element(self.view.outputs[0])
 
     @cached_property
+    def instruction(self) -> Instruction | None:
+        """The target's best for these factors. Only many rows repay laying out matrices or floats for one."""
+        if self.decoded or window_loops(self.view) or self.b is None or self.size(self.k) < 4:
+            return None
+        kinds, has_rows = sorted(factor_kinds(self.view)), self.size(self.m) > self.costs.few_rows
+        fitting = (each for each in self.target.dots if sorted((each.left, each.right)) == kinds)
+        return next((each for each in fitting if has_rows or (each.side, each.total) == (1, "i32")), None)
+
+    @property
     def dot_terms(self) -> int:
-        """How many terms of a sum one lane of the target's dot-product instruction takes; 1 without one."""
-        if self.decoded or window_loops(self.view):
-            return 1
-        kinds = factor_kinds(self.view)
-        fits = self.b is not None and {"".join(kinds), "".join(kinds[::-1])} & set(self.target.dots)
-        return 32 // int(kinds[0][1:]) if fits and self.size(self.k) >= 4 else 1
+        """How many terms of a sum share a word for that instruction; 1 without one."""
+        return self.instruction.word_terms if self.instruction else 1
+
+    @property
+    def side(self) -> int:
+        """The rows and the columns of the matrix that it computes."""
+        return self.instruction.side if self.instruction else 1

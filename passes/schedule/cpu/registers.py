@@ -100,8 +100,8 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
 
     def registers(rows: int, vectors: int, is_last: bool) -> int:
         for_blends = 4 if is_paired(rows, vectors, is_last) else 0
-        for_b = vectors if rows > 1 else 1
-        for_a = 2 if p.dot_terms == 2 else 1
+        for_b = vectors * p.side if rows > 1 else 1
+        for_a = 2 if p.instruction and "%1" in p.instruction.text else 1
         for_b += 3 if p.decoded and not packs else 0  # Its constants.
         # GCC would rather spill a sum than give up one of its constants.
         for_epilogue = 1 if p.group.epilogue and not (packs and p.finishes_apart) else 0
@@ -118,7 +118,7 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
     for vectors in range(1, min(8, width) + 1):
         inner, last = divmod(width - 1, vectors)
         across = [(vectors, False, inner), (last + 1, True, 1)]  # The width of a tile, whether it is last, its count.
-        for rows in range(1, _most_rows(p, p.a if p.b is not None else 0, p.m) + 1):
+        for rows in range(p.side, max(p.side, _most_rows(p, p.a if p.b is not None else 0, p.m)) + 1, p.side):
             needed = max(registers(rows, n, is_last) for n, is_last, count in across if count)
             if needed > p.target.registers or not (p.is_static(p.n) or vectors <= 4 or rows == 1):
                 continue
@@ -143,7 +143,7 @@ def _steps(p: Problem, packs: bool) -> int:
     if len(p.view.inputs) == 1 and p.m is None and p.size(p.n) <= 4 * p.lanes and p.size(p.k) >= 16 and p.reorderable:
         return 4  # So few totals would wait for each other. Four terms are combined first.
     if p.a is None or p.b is None or p.dot_terms > 1:
-        return p.dot_terms
+        return p.dot_terms * p.side
     if p.is_bound(p.b) and not p.is_converted(p.a):
         return 1
     transposes = packs and (p.along(p.b) == p.k or (p.along(p.a) == p.m and p.is_static(p.m)))

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
@@ -34,7 +35,7 @@ PREFETCH_NEXT = "gemmc.prefetch_next"
 def pack_operand(op: Operation, levels: int, order: Sequence[int] = (), words: bool = False, ahead: int = 0) -> None:
     """Compute the op's vector in front of the `levels` loops around it.
 
-    `order` lists its axes as they are to be stored. With `words`, the last of them is stored as one 32-bit word.
+    `order` lists its axes as they are to be stored. With `words`, the last of them is stored as 32-bit words.
     While the loops read one part of the buffer again and again, they fetch the part `ahead` bytes on.
     """
     loops = [parent for parent in ir.ancestors(op) if parent.regions][:levels]
@@ -48,8 +49,8 @@ def pack_operand(op: Operation, levels: int, order: Sequence[int] = (), words: b
     if sorted(order) != list(range(ir.rank(vector))):
         raise ir.error(op, f"the order {list(order)} is no permutation of the axes of {vector.type}")
     shape = [ir.shape(vector)[axis] for axis in order]
-    if words and not (shape and ir.is_integer(vector) and shape[-1] * ir.bits(vector) == 32):
-        raise ir.error(op, f"the rows of {ir.vector_type(shape, vector)} are not 32 bits of integers; drop 'words'")
+    if words and not (shape and ir.bits(vector) in (8, 16, 32) and shape[-1] * ir.bits(vector) % 32 == 0):
+        raise ir.error(op, f"the rows of {ir.vector_type(shape, vector)} are not whole words of 32 bits; drop 'words'")
     outermost = loops[-1]
     ranges = [counter for loop in reversed(loops) for counter in Range.all(loop)]
     inputs = _inputs(vector, outermost, ranges)
@@ -59,7 +60,11 @@ def pack_operand(op: Operation, levels: int, order: Sequence[int] = (), words: b
     users, b = list(vector.uses), Build.after(op)
     stored = b.transpose(vector, order)
     if words:
-        stored = b.value("vector.bitcast", ir.vector_type([*shape[:-1], 1], i32), stored)
+        terms = 32 // ir.bits(vector)
+        split = [*shape[:-2], prod(shape[-2:]) // terms, terms] if shape[-1] > terms else shape
+        stored = b.value(
+            "vector.bitcast", ir.vector_type([*split[:-1], 1], i32), b.reshape("shape_cast", stored, split)
+        )
     outer = Build.before(outermost)
     packed = outer.empty([*(_most_trips(outer, loop, outermost, ranges) for loop in ranges), *ir.shape(stored)], stored)
     packed.name_hint = "packed"
@@ -68,7 +73,7 @@ def pack_operand(op: Operation, levels: int, order: Sequence[int] = (), words: b
     if ahead and (transfer := ir.definer(read)):
         transfer.attributes[PREFETCH_NEXT] = to_attribute([ahead])
     if words:
-        read = b.value("vector.bitcast", ir.vector_type(shape, vector), read)
+        read = b.reshape("shape_cast", b.value("vector.bitcast", ir.vector_type(split, vector), read), shape)
     read = b.transpose(read, sorted(range(len(order)), key=order.__getitem__))
     for use in users:
         use.operation.operands[use.index] = read
