@@ -23,6 +23,10 @@ def is_arm() -> bool:
     return platform.machine().lower() in ("aarch64", "arm64")
 
 
+def is_intel() -> bool:
+    return _vendor_and_features()[0] == "GenuineIntel"
+
+
 def is_amd() -> bool:
     return _vendor_and_features()[0] == "AuthenticAMD"
 

@@ -26,7 +26,7 @@ BLOCK_THREADS = 1024
 
 
 class CpuCosts(NamedTuple):
-    """The fitted constants of the CPU's scheduler. Every target has those of one AMD Zen 5.
+    """The fitted constants of the CPU's scheduler. The defaults are those of one AMD Zen 5.
 
     They were set by timing kernels there, and not read from a manual. To fit one anew, vary it and run the family of
     `benchmarks/cpu.py` that its description ends with.
@@ -54,6 +54,12 @@ class CpuCosts(NamedTuple):
     """The rows of a cache block, if their number is not known. (large)"""
     few_rows: int = 24
     """Up to so many rows of the output never repay packing B. (skinny)"""
+    patience: int = 6
+    """Unless its rows lie far apart, B is read in place for up to so many times `few_rows`. (large, batched)"""
+    resident_share: float = 1
+    """How much of L1 a B may take and still be read in place by any number of rows. (batched)"""
+    walks_in_l1: bool = False
+    """Whether a long sum of narrow operands is cut into blocks that fit L1. Otherwise they fit L2. (skinny)"""
     few_columns: int = 4
     """Up to so many columns are best computed as dot products. (skinny)"""
     tall_caches: int = 8
@@ -73,6 +79,8 @@ class CpuCosts(NamedTuple):
 
 
 ZEN_5 = CpuCosts()
+SKYLAKE = CpuCosts(patience=2, resident_share=0.5, walks_in_l1=True, streamed_rows=32)
+"""Fitted on one Xeon of that name, whose L2 is slower and whose unaligned loads cost more. Intel's CPUs get these."""
 
 
 @dataclass(frozen=True)
@@ -183,6 +191,7 @@ def select(cpu: str | None = None, threads: int | None = None) -> Target:
         l1_bytes=caches.get(1, target.l1_bytes),
         l2_bytes=caches.get(2, target.l2_bytes),
         stride_reach=16 * KIB - 1 if amd else target.stride_reach,
+        costs=SKYLAKE if host.is_intel() else ZEN_5,
         pairs_rows=amd and target.vector_bytes == 64,
     )
 

@@ -40,14 +40,16 @@ def packs_b(p: Problem) -> bool:
     if p.is_converted(p.b):
         return p.size(p.m) > (6 if p.dot_terms > 1 and p.is_static(p.m) else p.costs.few_rows)
     pitch = p.pitch(p.b, p.k)
-    if b_bytes(p) <= p.target.l1_bytes or pitch is None:
-        return p.size(p.m) > p.costs.few_rows and b_bytes(p) > p.target.l1_bytes
+    if b_bytes(p) <= p.costs.resident_share * p.target.l1_bytes:
+        return False
+    if pitch is None:
+        return p.size(p.m) > p.costs.few_rows
     if _is_far(p):
         patience = 1
     elif pitch % PAGE == 0:  # Such rows compete for the same few lines of each cache.
         patience = 2
     else:
-        patience = 4 if pitch > 1024 else 6
+        patience = min(4, p.costs.patience) if pitch > 1024 else p.costs.patience
     return p.size(p.m) > patience * p.costs.few_rows
 
 
@@ -99,8 +101,9 @@ def streaming(p: Problem, tile: Tile) -> tuple[int, Prefetch | None]:
     if p.b is None or tile.along_k or packs_b(p) or p.along(p.b) != p.n or len(p.view.reductions) > 1 or p.decoded:
         return 0, None
     if p.size(p.n) <= 4 * tile.columns or p.size(p.k) <= 128:
-        depth = p.target.l2_bytes // 2 // p.bytes // (p.size(p.n) + min(p.size(p.m), 4 * p.costs.few_rows)) // 64 * 64
-        return (depth if p.is_static(p.k) and p.size(p.m) > tile.rows else 0), None  # Both stay in L2 meanwhile.
+        room = p.target.l1_bytes if p.costs.walks_in_l1 else p.target.l2_bytes
+        depth = max(1, room // 2 // p.bytes // (p.size(p.n) + min(p.size(p.m), 4 * p.costs.few_rows)) // 64) * 64
+        return (depth if p.is_static(p.k) and p.size(p.m) > tile.rows else 0), None  # Both stay in cache.
     if p.size(p.m) <= 3 and b_bytes(p) > p.target.l2_bytes and not p.is_converted(p.b):
         return p.costs.followed_rows, None  # So few sums cost little to load and store.
     if not _is_far(p):
