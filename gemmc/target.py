@@ -74,6 +74,11 @@ class CpuCosts(NamedTuple):
     """How many rows ahead packing prefetches. (large, with dynamic sizes)"""
     long_sum: int = 512
     """Storing and loading a sum of so many terms once more costs too little to measure. (the programs)"""
+    short_row_step: float = 0.75
+    short_row_store: float = 2
+    """The cycles of a step of a tiny matrix's row that has a register to itself, and of storing it. (batched)"""
+    shuffle_cycles: tuple[tuple[float, float], ...] = ((1, 3), (1, 1))
+    """To pick any lanes out of one register and out of two: on other CPUs, and with AVX-512. (batched)"""
     unrolled_fmas: int = 200
     """A reduction of up to so many multiply-adds is unrolled whole. (small, batched)"""
 

@@ -1,7 +1,7 @@
 """Decides which operands of a call to copy first. Most are read in place, whatever their strides.
 
-One that is read many times over is worth laying out anew if that lets loops merge, if no two of its elements are
-adjacent, or if the kernel would transpose it in short pieces, or again for each entry of a batch.
+One that is read many times over is worth laying out anew if that lets loops merge, if no two elements of one of its
+matrices are adjacent, or if the kernel would transpose it in short pieces, or again for each entry of a batch.
 """
 
 from __future__ import annotations
@@ -61,7 +61,7 @@ def worth_copying(call: Prepared) -> dict[int, Order]:
         if reads[at] >= _READS_IF_SCATTERED and (order := _best_order(call, loops, summed, at))
     }
     for at in orders:
-        steps = [loop.strides[at] for loop in (*outer, *inner)]
+        steps = [loop.strides[at] for loop in (*outer, *inner) if loop not in outer[:-1] or not all(loop.strides[:2])]
         is_worthwhile = call.arrays[at].size <= call.arrays[1 - at].size or reads[at] >= _READS
         if any(steps) and call.arrays[at].itemsize not in steps and is_worthwhile:
             return {at: orders[at]}
@@ -73,7 +73,12 @@ def worth_copying(call: Prepared) -> dict[int, Order]:
     best = min((chosen for number in range(3) for chosen in combinations(reused, number)), key=count)
     for at in () if best else reused:
         is_across = _gives_columns(outer, at) and outer[-1].strides[at] != call.arrays[at].itemsize
-        is_shallow = len(inner) == 1 and inner[0].size <= _SHALLOW and reads[at] >= _READS_IF_SHALLOW
+        is_shallow = (
+            len(inner) == 1
+            and inner[0].size <= _SHALLOW
+            and reads[at] >= _READS_IF_SHALLOW
+            and work >= 16 * _LEAST_WORK
+        )
         if is_across and (is_shallow or sum(not loop.strides[at] for loop in outer) > 1):
             return {at: orders[at]}
     return {at: orders[at] for at in best}

@@ -19,12 +19,13 @@ from gemmc.compiler.front.product import Length, Operand
 from gemmc.compiler.front.products import Prepared
 from gemmc.runtime.dtypes import Array
 
-_SMALL_WORK, _SMALL = 1 << 15, 32
-"""All products of fewer terms share a kernel, which is planned for loops of this length."""
+_SMALL_WORK, _SMALL = 1 << 15, Length(32)
+"""Products of fewer terms share their kernels, whatever their rows and their depth."""
 _SKINNY, _TINY, _NARROW = 4, 8, 16
 """In others, a skinny loop has a kernel for its exact length. So have narrow rows, and the tiny matrices of a batch."""
-_CLASSES = {24: 12, 256: 96, 1 << 63: 2048}
-"""Up to each length, the one that the kernel is planned for."""
+_CLASSES = (Length(12, 1, 24), Length(96, 25, 256), Length(2048))
+_LINE_BYTES, _MOST_LINES = 64, 4
+"""Rows of a few cache lines, which one tile spans, have a kernel for each number of lines."""
 
 
 class Loop(NamedTuple):
@@ -38,7 +39,9 @@ def folded(call: Prepared) -> Prepared:
     product, (outer, inner) = call.product, fewest_loops(call, loops_of(call))
     names = [*(f"i{at}" for at in range(len(outer))), *(f"k{at:02}" for at in range(len(inner)))]
     every = [*outer, *inner]
-    lengths = _lengths(every, len(outer) - 1)
+    lengths = _lengths(
+        [loop.size for loop in every], len(outer) - 1 if outer else None, _LINE_BYTES // max(4, call.type.itemsize)
+    )
     operands, views = {}, []
     for at, ((name, operand), array) in enumerate(zip(product.operands.items(), call.arrays, strict=True)):
         own = [dim for dim, loop in enumerate(every) if loop.strides[at] or not (at or any(loop.strides[:2]))]
@@ -83,18 +86,25 @@ def _merged(loops: Sequence[Loop]) -> list[Loop]:
     return merged
 
 
-def _lengths(loops: Sequence[Loop], columns: int) -> list[Length]:
-    sizes = [loop.size for loop in loops]
+def _lengths(sizes: Sequence[int], columns: int | None, line: int) -> list[Length]:
+    """`columns` is the loop along the result's rows, and `line` the elements in a cache line."""
     is_small = prod(sizes) < _SMALL_WORK
-    exact = _TINY if len(sizes) > 2 and max(sizes[1:]) <= _TINY < sizes[0] else 0 if is_small else _SKINNY
+    exact = (
+        _TINY
+        if len(sizes) > 2 and max(sizes[1:]) <= _TINY < sizes[0]
+        else _SKINNY
+        if prod(sizes) >= _SMALL_WORK // 8
+        else 0
+    )
 
-    def planned(size: int) -> int:
-        return _SMALL if is_small else next(expected for most, expected in _CLASSES.items() if size <= most)
+    def length(at: int, size: int) -> Length:
+        if size <= (_NARROW if at == columns and not is_small else exact):
+            return Length(size, size, size)
+        if at == columns and size <= _MOST_LINES * line:
+            return Length(most := -(-size // line) * line, most - line + 1, most)
+        return _SMALL if is_small else next(each for each in _CLASSES if size <= (each.most or size))
 
-    limits = (_NARROW if at == columns and not is_small else exact for at in range(len(sizes)))
-    return [
-        Length(size if size <= most else planned(size), size <= most) for size, most in zip(sizes, limits, strict=True)
-    ]
+    return [length(at, size) for at, size in enumerate(sizes)]
 
 
 def _known_strides(view: Array, lengths: Sequence[Length]) -> tuple[int | None, ...]:

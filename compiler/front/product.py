@@ -38,8 +38,13 @@ class Length(NamedTuple):
     """What a kernel knows of the length of a loop."""
 
     size: int
-    is_exact: bool
-    """Otherwise it is only planned for this size, and takes any but 0."""
+    """What it is planned for."""
+    least: int = 1
+    most: int | None = None
+
+    @property
+    def is_exact(self) -> bool:
+        return self.least == self.most
 
 
 @cache

@@ -6,7 +6,7 @@ result = generic(sums, c) { activation(alpha * sums + beta * c) }, if there is a
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
@@ -15,20 +15,36 @@ from gemmc.compiler.front.generics import Body, FunctionBuilder, Indexed, named
 from gemmc.compiler.front.product import Operand, Product
 from gemmc.compiler.front.scalars import ACTIVATIONS, add, adder, convert, multiply, scalar_type
 from gemmc.dialects.core import ir, views
+from gemmc.dialects.core.builder import to_attribute
 from gemmc.dialects.core.ir import Mixed
-from gemmc.passes.graph.version import expect_sizes
+from gemmc.passes.analysis.index import Index
+from gemmc.passes.graph.version import EXPECTED
 
 
 def product_module(product: Product) -> Operation:
     """A function @product of the operands as strided memrefs, and then of alpha and beta if there is an epilogue."""
     b, total = FunctionBuilder(Block()), product.accumulator
-    lengths = zip((*product.loops, *product.reductions), product.lengths, strict=False)
-    static = {loop: length.size for loop, length in lengths if length.is_exact}
+    lengths = dict(zip((*product.loops, *product.reductions), product.lengths, strict=False))
+    static = {loop: length.size for loop, length in lengths.items() if length.is_exact}
     tensors = [_operand(b, name, operand, static) for name, operand in product.operands.items()]
-    sizes: list[Mixed] = []
-    for loop in product.loops:
+
+    def size_of(loop: str) -> Mixed:
+        """In a form from which its class can be proved."""
         at, dim = product.origin(loop)
-        sizes.append(static[loop] if loop in static else b.dim(tensors[at].value, dim, loop))
+        if loop not in lengths:
+            return b.dim(tensors[at].value, dim, loop)
+        size, (_, least, most) = Index.size(tensors[at].value, dim), lengths[loop]
+        return b.maximum(least, size if most is None else b.minimum(size, most))
+
+    known: dict[Hashable, Mixed] = {
+        loop: size_of(loop) for loop in (*product.loops, *(product.reductions if lengths else ()))
+    }
+    sizes = [known[loop] for loop in product.loops]
+    if lengths:
+        tensors = [
+            Indexed(b.slice(tensor, [0] * len(loops), [known[loop] for loop in loops]) if loops else tensor, loops)
+            for tensor, loops in tensors
+        ]
 
     def widened(body: Body, at: int) -> SSAValue:
         value, signed = body.element(tensors[at]), list(product.operands.values())[at].signed
@@ -44,7 +60,7 @@ def product_module(product: Product) -> Operation:
     else:
         sums = body.finish(b, output, add(body, term, zero) if product.b else term)  # A sum is never -0.
     if product.lengths and (generic := ir.definer(sums.value)):
-        expect_sizes(generic, [length.size for length in product.lengths])
+        generic.attributes[EXPECTED] = to_attribute([length.size for length in product.lengths])
     named(sums.value, "sums")
     if total != product.result:
         output = b.unwritten(product.loops, sizes, product.result)

@@ -78,12 +78,6 @@ def version(ops: Sequence[Operation], anchor: Operation, when: str, sizes: Seque
     _show_not_empty(view, {name for test in failed for name in test.loops})
 
 
-def expect_sizes(op: Operation, sizes: Sequence[int]) -> None:
-    """Make the op the one version that there is, for a caller that never gives it an empty reduction."""
-    op.attributes[EXPECTED] = to_attribute(sizes)
-    _show_not_empty(view := Structured.of(op), view.loop_names)
-
-
 def _test(view: Structured, text: str, when: str) -> _Test:
     found = re.fullmatch(r"([\w*]+)([<>])=(\d{1,9})", text.replace(" ", ""))
     if not found or not set(names := found[1].split("*")) <= set(view.loop_names):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import zip_longest
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.structured import Structured
@@ -13,7 +14,10 @@ from gemmc.passes.schedule.script import Rewrite, registered_pass
 
 
 def static_bounds(view: Structured) -> list[int | None]:
-    return [highest(extent(view, loop)) for loop in view.loops]
+    """For each loop the most that it runs, unless its version expects less. A plan is then fitted to that length."""
+    bounds = (highest(extent(view, loop)) for loop in view.loops)
+    expected = zip_longest(bounds, ir.ints(view.op, EXPECTED)[: len(view.loops)], fillvalue=0)
+    return [None if bound is None or 0 < size < bound else bound for bound, size in expected]
 
 
 def planned_sizes(view: Structured, guess: int, guesses: Mapping[int, int] = {}) -> list[int]:

@@ -148,8 +148,16 @@ GEMMC_INLINE void gemmc_store_part(const void *vector, size_t size, void *to, in
   if (size == 64) GEMMC_STORE_AS(GEMMC_BYTES(64), __builtin_ia32_storedquqi512_mask(to, part, mask));
 #endif
   if (bytes == (int64_t)size) { __builtin_memcpy(to, vector, size); return; }
+#ifdef __AVX2__
+  const GEMMC_INTS(32) lanes = (GEMMC_INTS(32)){0, 4, 8, 12, 16, 20, 24, 28} < (int)bytes;
+  const GEMMC_INTS(16) low = {lanes[0], lanes[1], lanes[2], lanes[3]};
+  if (element >= 4 && !__builtin_constant_p(bytes)) { /* Pieces of known sizes are faster than a mask. */
+    if (size == 16) GEMMC_STORE_AS(GEMMC_INTS(16), __builtin_ia32_maskstored(to, low, part));
+    if (size == 32) GEMMC_STORE_AS(GEMMC_INTS(32), __builtin_ia32_maskstored256(to, lanes, part));
+  }
+#endif
   char part[64];
   __builtin_memcpy(part, vector, size);
-  for (int64_t piece = 32, at = 0; piece >= element; piece /= 2)
+  _Pragma("GCC unroll 6") for (int64_t piece = 32, at = 0; piece >= element; piece /= 2)
     if (piece < (int64_t)size && bytes & piece) { __builtin_memcpy((char *)to + at, part + at, piece); at += piece; }
 }

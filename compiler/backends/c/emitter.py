@@ -188,9 +188,22 @@ class Emitter(Writer):
                 return self._shuffle(type, sources[0], sources[-1], picks)
             if len(set(indices)) == 1 and first.width <= type.width:
                 return self._column([lane.variable for lane in lanes], first, type)
+            if first.width == type.width and 2 * len(sources) <= len(lanes):
+                return self._merge(lanes, sources, type)
         if len(sources) == 2 and self.shared.target.pairs_rows and all(lane.width == 1 for lane in lanes):
             return self._blend(lanes, sources, type)
         return self.let(type, f"({type}){{{', '.join(map(str, lanes))}}}")
+
+    def _merge(self, lanes: Lanes, sources: Sequence[str], type: Type) -> str:
+        """Lanes of several registers, which each shuffle takes one more of."""
+        merged, places = sources[0], [lane.index if lane.variable == sources[0] else 0 for lane in lanes]
+        for source in sources[1:]:
+            picks = [
+                type.width + lane.index if lane.variable == source else at
+                for lane, at in zip(lanes, places, strict=True)
+            ]
+            merged, places = self._shuffle(type, merged, source, picks), list(range(len(lanes)))
+        return merged
 
     def _blend(self, lanes: Lanes, scalars: Sequence[str], type: Type) -> str:
         """By a mask, as GCC would rebuild a shuffle of two broadcasts lane by lane."""

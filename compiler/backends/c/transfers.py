@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -31,9 +32,10 @@ from gemmc.dialects.core.views import Transfer
 from gemmc.passes.analysis.bounds import Range, highest, lowest
 from gemmc.passes.analysis.boxes import is_poison, mask_limits, spans
 from gemmc.passes.analysis.index import Index, Number
-from gemmc.passes.schedule.cpu.plan import PREFETCH
+from gemmc.passes.schedule.cpu.plan import FLAT, PREFETCH
 from gemmc.passes.transforms.layout.pack_operand import PREFETCH_NEXT
 
+_LONG_ROW = 8
 _LINE_BYTES = 64
 
 
@@ -71,6 +73,8 @@ class Access:
         strides = [0 if dim is None else whole.strides[dim] for dim in view.dims]
         self.axes = sorted(range(len(sizes)), key=lambda axis: strides[axis] == 1 and sizes[axis] >= 4)
         """The vector's axes in the order in which they are moved: last the one that is contiguous in memory."""
+        if is_flat := ir.has(op, FLAT) and all(isinstance(stride, int) for stride in strides):
+            self.axes.sort(key=lambda axis: -int(strides[axis]))
         self.shape, self.strides = [sizes[axis] for axis in self.axes], [strides[axis] for axis in self.axes]
         start = whole.address(self.indices)
         pointer = start if start.isidentifier() else e.let(f"{storage(whole.element)} *", start, "at")
@@ -79,6 +83,24 @@ class Access:
         self.mask = None if masked is not None or view.mask is None else e.lanes(view.mask)
         ends = (self._end(axis, (masked or {}).get(axis)) for axis in self.axes)
         self.ends = {at: end for at, end in enumerate(ends) if end}
+        self.moved_shape = self.shape
+        if is_flat and self.mask is None:
+            self._join_rows()
+
+    def _join_rows(self) -> None:
+        """See it as one row, if it has no gaps and can end only between entries of its first axis."""
+        long = [at for at, size in enumerate(self.shape) if size > 1]
+        if (
+            not long
+            or set(self.ends) - set(long[:1])
+            or any(self.strides[at] != prod(self.shape[at + 1 :]) for at in long)
+        ):
+            return
+        entry = prod(self.shape[long[0] + 1 :])
+        if end := self.ends.get(long[0]):
+            self.ends = {0: _End(multiply(end.limit, entry), end.least * entry, end.most * entry, repeats=False)}
+        self.shape, self.strides = [prod(self.shape)], [1]
+        self.window = replace(self.window, sizes=self.shape, strides=self.strides)
 
     def _end(self, axis: int, masked: ir.Mixed | None) -> _End | None:
         e, view, dim = self.e, self.view, self.view.dims[axis]
@@ -95,9 +117,21 @@ class Access:
         limit = limits[0][0] if len(limits) == 1 else e.index(f"gemmc_min({limits[0][0]}, {limits[1][0]})", "left")
         return _End(limit, least, most, repeats=masked is None and least > 0 and is_poison(view.padding))
 
-    def parts(self, scalar: bool) -> Iterator[_Part]:
+    @property
+    def row_stride(self) -> Integer:
+        return self.strides[row_axis(self.shape) or 0] if self.shape else 1
+
+    @property
+    def gathers_rows(self) -> bool:
+        """Whether its rows are long, strided and may end anywhere, so that a test for each lane would be slow."""
         row = row_axis(self.shape)
-        scalar = scalar or row is None or self.strides[row] != 1 or self.mask is not None
+        is_ragged = row in self.ends and self.ends[row].least < self.ends[row].most
+        return row is not None and is_ragged and self.shape[row] >= _LONG_ROW and self.row_stride not in (0, 1)
+
+    def parts(self, scalar: bool, strided: bool = False) -> Iterator[_Part]:
+        """A chunk's elements are adjacent, unless `strided` allows otherwise."""
+        row = row_axis(self.shape)
+        scalar = scalar or row is None or (self.strides[row] != 1 and not strided) or self.mask is not None
         scalar = scalar or (self.shape[row or 0] < 4 and storage(self.element).bits < 32)
         for chunk in chunks(self.shape, 1, 1) if scalar else self.e.chunks(self.shape, self.element):
             point = [int(at) for at in np.unravel_index(chunk.start, self.shape)] if self.shape else []
@@ -138,7 +172,9 @@ def _read(e: Emitter, op: Operation) -> Lanes:
     _prefetch_next(e, op, access)
     padding = e.lanes(view.padding).item()
     zeros = str(padding) == literal(0, element)
-    for part in access.parts(scalar=is_spread(view.vector) or (bool(access.ends) and not zeros)):
+    for part in access.parts(
+        scalar=(is_spread(view.vector) and not ir.has(op, FLAT)) or (bool(access.ends) and not zeros), strided=access.gathers_rows
+    ):
         chunk, math = part.chunk, Arithmetic(e, element, part.chunk.width)
         if part.count == 0:
             made += [padding] * chunk.length
@@ -147,6 +183,8 @@ def _read(e: Emitter, op: Operation) -> Lanes:
         if chunk.width == 1:
             value = math.load(access.window.at(part.indices))
             value = f"{' && '.join(part.conditions)} ? {value} : {padding}" if part.conditions else value
+        elif access.gathers_rows:
+            value = math.load(f"{_gather(e, type)}({address}, {bare(access.row_stride)}, {part.guarded_count})")
         elif part.count == chunk.width and not part.conditions:
             body = f"{type} v; __builtin_memcpy(&v, from, sizeof v); return v;"
             value = math.load(f"{e.shared.helper(f'load_{type}', type, f'const {type.lane} *from', body)}({address})")
@@ -155,8 +193,18 @@ def _read(e: Emitter, op: Operation) -> Lanes:
             name = e.shared.helper(f"load_part_{type}", type, f"const {type.lane} *from, int64_t count", body)
             value = math.load(f"{name}({address}, {part.guarded_count})")
         made += chunk.lanes(e.load(math.type, value))
-    in_order = lanes_of(made, access.shape).transpose(np.argsort(access.axes).tolist())
+    in_order = lanes_of(made, access.moved_shape).transpose(np.argsort(access.axes).tolist())
     return np.broadcast_to(in_order, ir.shape(view.vector))
+
+
+def _gather(e: Emitter, type: Type) -> str:
+    """A helper that loads the first `count` lanes at a stride, and zeros after them."""
+    whole = ", ".join(f"from[{at} * stride]" for at in range(type.width))
+    body = (
+        f"if (count >= {type.width}) return ({type}){{{whole}}};\n"
+        f"{type} v = {{0}};\nfor (int at = 0; at < count; at++) v[at] = from[at * stride];\nreturn v;"
+    )
+    return e.shared.helper(f"gather_{type}", type, f"const {type.lane} *from, int64_t stride, int64_t count", body)
 
 
 def _prefetch(e: Emitter, op: Operation, access: Access) -> None:

@@ -19,6 +19,7 @@ from gemmc.dialects.core import ir
 from gemmc.dialects.core.structured import projected_dims
 from gemmc.dialects.vector.rules import iteration_shape, strided_box
 from gemmc.limits import MAX_LANES
+from gemmc.passes.schedule.cpu.plan import FLAT
 
 
 def _array(lanes: object) -> Lanes:
@@ -157,7 +158,11 @@ def _contract(e: Emitter, op: Operation) -> Lanes:
         by_step(convert(e, *e.typed(value), element), loops) for value, loops in zip(op.operands, inputs, strict=False)
     )
     for left, right in zip(lefts, rights, strict=True):
-        total = _accumulate(e, op, _array(left), _array(right), total)
+        if ir.has(op, FLAT):
+            left, right = (np.broadcast_to(factor, total.shape).ravel() for factor in (left, right))
+            total = _accumulate(e, op, left, right, total.ravel()).reshape(total.shape)
+        else:
+            total = _accumulate(e, op, _array(left), _array(right), total)
     return total
 
 

@@ -50,7 +50,7 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
             return blocks | {loop: ceil_div(p.size(loop), 4 * threads)}, True
         blocks |= dict.fromkeys(p.batch, 1) | {loop: 1 if p.is_static(loop) else 2}
 
-    tallest = p.size(p.m)
+    tallest = p.size(p.m) * (1 if p.is_static(p.m) else 3)  # A length may well exceed what is expected.
     if a_packed:
         tallest = min(tallest, p.target.l2_bytes // p.bytes // min(p.depth, depth))
     elif p.deep in blocks and p.group.epilogue:  # The sums of a block may need a buffer.

@@ -35,8 +35,10 @@ def packs_b(p: Problem) -> bool:
         return p.packs
     if p.decoded and p.is_bound(p.b):
         return p.size(p.m) * prod(map(p.size, p.outer_rows)) > p.costs.few_rows
-    if p.is_bound(p.b) or (p.along(p.b) != p.n and p.size(p.m) > 1):
+    if p.is_bound(p.b):
         return True
+    if p.along(p.b) != p.n:  # One tile of rows may as well gather a B that has no adjacent elements.
+        return p.size(p.m) > (4 if p.along(p.b) is None else 1)
     if p.is_converted(p.b):
         return p.size(p.m) > (6 if p.dot_terms > 1 and p.is_static(p.m) else p.costs.few_rows)
     pitch = p.pitch(p.b, p.k)
@@ -103,7 +105,10 @@ def streaming(p: Problem, tile: Tile) -> tuple[int, Prefetch | None]:
     if p.size(p.n) <= 4 * tile.columns or p.size(p.k) <= 128:
         room = p.target.l1_bytes if p.costs.walks_in_l1 else p.target.l2_bytes
         depth = max(1, room // 2 // p.bytes // (p.size(p.n) + min(p.size(p.m), 4 * p.costs.few_rows)) // 64) * 64
-        return (depth if p.is_static(p.k) and p.size(p.m) > tile.rows else 0), None  # Both stay in cache.
+        is_revisited = p.size(p.m) > tile.rows or p.size(p.n) > tile.columns
+        return (
+            depth if is_revisited and (p.is_static(p.k) or p.size(p.k) > 4 * depth) else 0
+        ), None  # Both stay in cache.
     if p.size(p.m) <= 3 and b_bytes(p) > p.target.l2_bytes and not p.is_converted(p.b):
         return p.costs.followed_rows, None  # So few sums cost little to load and store.
     if not _is_far(p):

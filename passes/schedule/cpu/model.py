@@ -12,10 +12,13 @@ from gemmc.passes.schedule.cpu.memory import b_bytes, next_rows, packings, packs
 from gemmc.passes.schedule.cpu.plan import CpuPlan, Packing
 from gemmc.passes.schedule.cpu.problem import Problem
 from gemmc.passes.schedule.cpu.registers import Tile, best_tile
+from gemmc.passes.schedule.cpu.tiny import flat_plan
 from gemmc.passes.schedule.sizes import ceil_div
 
 
 def choose_plan(p: Problem) -> CpuPlan:
+    if plan := flat_plan(p):
+        return plan
     p = _oriented(p)
     tile = best_tile(p, packs_b(p))
     return plan_around(p, tile, packings(p, tile))

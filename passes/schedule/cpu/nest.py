@@ -13,7 +13,7 @@ from gemmc.limits import SUM_BLOCK
 from gemmc.passes.analysis.bounds import at_most, highest
 from gemmc.passes.analysis.loops import extent
 from gemmc.passes.graph.groups import Group
-from gemmc.passes.schedule.cpu.plan import PREFETCH, CpuPlan, Packing
+from gemmc.passes.schedule.cpu.plan import FLAT, PREFETCH, CpuPlan, Packing
 from gemmc.passes.schedule.script import Script, registered_pass
 from gemmc.passes.transforms.tile import LONGER, TASKS
 from gemmc.passes.transforms.vectorize.structured import ALONG, decoded_factors, used_loops
@@ -39,12 +39,17 @@ class _Nest:
         self.script, self.group, self.plan, self.anchor = script, group, plan, group.anchor
         members = (*group.prologue, group.anchor, *group.epilogue)
         self.handles = {view.op: handles[view.op] for view in members}
-        self.blocks = {loop: size for loop, size in enumerate(plan.blocks) if size}
+        blocks = {loop: size for loop, size in enumerate(plan.blocks) if size}
+        self.blocks = {loop: size for loop, size in blocks.items() if self._is_needed(loop, size)}
         self.tiles = {loop: plan.tile[loop] for loop in plan.order if self._exceeds(loop, plan.tile[loop])}
         self.tile_loops: dict[int, str] = {}
         self.step_loops: dict[int, str] = {}
         self.block_levels = 0
         self.sides = decoded_factors(self.anchor)
+
+    def _is_needed(self, loop: int, block: int) -> bool:
+        """A reduction that one block holds needs no loop over blocks, nor sums that go on from one to the next."""
+        return loop in self.anchor.parallels or not at_most(extent(self.anchor, loop), block)
 
     def _exceeds(self, loop: int, size: int) -> bool:
         return self.blocks.get(loop, size + 1) > size and not at_most(extent(self.anchor, loop), size)
@@ -118,6 +123,10 @@ class _Nest:
             if plan.along is not None:
                 script.annotate(self.handles[view.op], ALONG, [self.group.loops_of(view).index(plan.along)])
             script.step(f"structured.vectorize {self.handles[view.op]} vector_sizes {sizes}")
+        if plan.flat and self.tile_loops:
+            names = '"vector.transfer_read", "vector.transfer_write", "vector.contract"'
+            (ops,) = script.step(f"structured.match ops{{[{names}]}} in {self.tile_loops[plan.order[0]]}", "vector_ops")
+            script.step(f'annotate {ops} "{FLAT}"')
         if not self.step_loops:
             return
         outermost, *_ = self.step_loops.values()

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 PREFETCH = "gemmc.prefetch"
 """On a vector.transfer_read: also fetch into L2 what it would read if its last indices were greater by these."""
+FLAT = "gemmc.flat"
+"""On a transfer or a vector.contract: its registers run on from row to row, if its memory does."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class CpuPlan:
     packed: tuple[Packing, ...] = ()
     along_k: bool = False
     """Whether registers run along the reduction, not along the output."""
+    flat: bool = False
+    """Whether a tile is several whole matrices, whose rows lie end to end in registers."""
     along: int | None = None
     """The loop of the output that registers run along, if it is not the last."""
     innermost: int | None = None

@@ -27,6 +27,8 @@ from gemmc.target import CpuCosts, Target
 ASSUMED_SIZE = 2048
 """What a loop without a static bound is taken to be."""
 _LARGEST_STENCIL = 49
+_TILE_ROWS = 4
+"""A loop that is shorter fills no tile."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ class Problem:
         rows = [loop for loop in self._long_loops[:-1] if self.b is None or loop not in self.loops_of(self.b)]
         if self.view.reductions:
             unshared = [loop for loop in rows if loop not in self._groups.batch]
-            return next(reversed(unshared or rows), None)
+            return max(reversed(unshared or rows), key=lambda loop: min(self.size(loop), _TILE_ROWS), default=None)
         across = [self.along(number) for number in range(len(self.view.inputs))]
         is_short = self.is_static(self.n) and self.size(self.n) <= 2 * self.lanes
         return next((loop for loop in rows if loop in across), rows[-1] if rows and is_short else None)

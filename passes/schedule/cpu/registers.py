@@ -132,7 +132,9 @@ def _loads_for_a_vector(p: Problem, packs: bool, aligned: bool) -> float:
     if packs or (p.b is not None and p.is_bound(p.b)):
         return 1
     if gathered := sum(p.n in p.loops_of(number) and p.along(number) != p.n for number in range(len(p.view.inputs))):
-        return gathered * p.lanes * (1 if p.b is not None else 2)
+        return (
+            gathered * p.lanes * (6 if p.b is not None and p.along(p.b) == p.k else 3)
+        )  # Each lane is loaded and inserted.
     if p.dot_terms > 1:
         return p.dot_terms
     return 1 if aligned else p.costs.unaligned_load
@@ -154,13 +156,15 @@ def _along_k(p: Problem) -> Iterator[Tile]:
     """Dot products: for an output with short rows, or inputs that both lie along the reduction."""
     inputs = [number for number in range(len(p.view.inputs)) if p.k in p.loops_of(number)]
     transposed = [number for number in inputs if p.along(number) != p.k]
-    gathered = [number for number in transposed if p.b is None or p.along(number) is None]
+    gathered = [number for number in transposed if number != p.b or p.along(number) is None]
     transposed = [number for number in transposed if number not in gathered]
+    if any(p.along(number) is None and p.loops_of(number)[-1] != p.k for number in gathered):
+        return  # Its last dimension is the one whose elements lie closest.
     if p.decoded and (transposed or gathered or p.whole_loops or p.is_bound(p.b or 0)):
         return
-    if not p.reorderable or p.size(p.k) < p.lanes:
+    if not p.reorderable or p.size(p.k) < (p.lanes if p.is_static(p.k) else p.lanes // 2):
         return
-    if transposed and (transposed != [p.b] or _length(p, p.n) > p.size(p.n)):  # Only a narrow B is packed for this.
+    if transposed and _length(p, p.n) > p.size(p.n):  # Only a narrow B is packed for this.
         return
     height, width, costs = _length(p, p.m), _length(p, p.n), p.costs
     steps = p.depth / p.size(p.k) * ceil_div(p.size(p.k), p.lanes)
