@@ -12,3 +12,5 @@ MAX_SIZE = 1 << 56
 """Of a dimension that indices are computed from: more than any memory holds, and small enough to add to."""
 SUM_BLOCK = 1024
 """A longer sum of floats is added in blocks of so many terms, each of which starts from zero."""
+FEW_SUMS, LONG_SUM = 4096, 8192
+"""Threads share the terms of a product of unknown size if it has at most so many sums, each at least so long."""

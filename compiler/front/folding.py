@@ -17,6 +17,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from gemmc.compiler.front.product import Length, Operand
 from gemmc.compiler.front.products import Prepared
+from gemmc.limits import FEW_SUMS, LONG_SUM
 from gemmc.runtime.dtypes import Array
 
 _SMALL_WORK, _SMALL = 1 << 15, Length(32)
@@ -24,6 +25,8 @@ _SMALL_WORK, _SMALL = 1 << 15, Length(32)
 _SKINNY, _TINY, _NARROW = 4, 8, 16
 """In others, a skinny loop has a kernel for its exact length. So have narrow rows, and the tiny matrices of a batch."""
 _CLASSES = (Length(12, 1, 24), Length(96, 25, 256), Length(2048))
+_DEEP = 1 << 17
+"""The terms with which a product of few long sums is planned for threads to share each sum."""
 _LINE_BYTES, _MOST_LINES = 64, 4
 """Rows of a few cache lines, which one tile spans, have a kernel for each number of lines."""
 
@@ -42,6 +45,8 @@ def folded(call: Prepared) -> Prepared:
     lengths = _lengths(
         [loop.size for loop in every], len(outer) - 1 if outer else None, _LINE_BYTES // max(4, call.type.itemsize)
     )
+    if len(inner) == 1 and inner[0].size >= LONG_SUM and (sums := prod(loop.size for loop in outer)) <= FEW_SUMS:
+        lengths[-1] = Length(_DEEP) if sums * inner[0].size >= _DEEP else lengths[-1]
     operands, views = {}, []
     for at, ((name, operand), array) in enumerate(zip(product.operands.items(), call.arrays, strict=True)):
         own = [dim for dim, loop in enumerate(every) if loop.strides[at] or not (at or any(loop.strides[:2]))]

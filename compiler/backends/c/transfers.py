@@ -173,7 +173,8 @@ def _read(e: Emitter, op: Operation) -> Lanes:
     padding = e.lanes(view.padding).item()
     zeros = str(padding) == literal(0, element)
     for part in access.parts(
-        scalar=(is_spread(view.vector) and not ir.has(op, FLAT)) or (bool(access.ends) and not zeros), strided=access.gathers_rows
+        scalar=(is_spread(view.vector) and not ir.has(op, FLAT)) or (bool(access.ends) and not zeros),
+        strided=access.gathers_rows,
     ):
         chunk, math = part.chunk, Arithmetic(e, element, part.chunk.width)
         if part.count == 0:

@@ -25,6 +25,7 @@ from gemmc.passes.schedule.cpu.plan import CpuPlan
 from gemmc.passes.schedule.cpu.prepare import fit_to_target, share_reduction, versions
 from gemmc.passes.schedule.cpu.problem import Problem
 from gemmc.passes.schedule.script import Rewrite, Script, append_schedule, rewrite_anchors, run_script
+from gemmc.passes.schedule.sizes import is_version
 from gemmc.passes.transform_dialect import apply_own_schedule
 from gemmc.target import Target
 
@@ -57,6 +58,8 @@ def _write(root: Operation, target: Target, planner: Callable[[Problem], CpuPlan
     prepare(share_reduction)
     prepare(fit_to_target)
     prepare(versions)
+    if target.threads > 1:
+        prepare(lambda p: share_reduction(p) if is_version(p.view) else ())
     if plans := {group: planner(problem(group)) for group in _groups(root)}:
         write_nests(script, plans, script.match(root))
     return script

@@ -103,7 +103,8 @@ def streaming(p: Problem, tile: Tile) -> tuple[int, Prefetch | None]:
     if p.b is None or tile.along_k or packs_b(p) or p.along(p.b) != p.n or len(p.view.reductions) > 1 or p.decoded:
         return 0, None
     if p.size(p.n) <= 4 * tile.columns or p.size(p.k) <= 128:
-        room = p.target.l1_bytes if p.costs.walks_in_l1 else p.target.l2_bytes
+        stores_rows = p.along(len(p.view.inputs)) == p.n  # Scattered sums are slow to store after each block.
+        room = p.target.l1_bytes if p.costs.walks_in_l1 and stores_rows else p.target.l2_bytes
         depth = max(1, room // 2 // p.bytes // (p.size(p.n) + min(p.size(p.m), 4 * p.costs.few_rows)) // 64) * 64
         is_revisited = p.size(p.m) > tile.rows or p.size(p.n) > tile.columns
         return (

@@ -11,12 +11,13 @@ from itertools import product
 from math import prod
 
 from gemmc.dialects.core import ir, views
+from gemmc.limits import FEW_SUMS, LONG_SUM
 from gemmc.passes.analysis.strides import strides
 from gemmc.passes.graph.bind import KERNEL
 from gemmc.passes.graph.generics import window_loops
 from gemmc.passes.schedule.cpu.blocks import threads_for
 from gemmc.passes.schedule.cpu.memory import packs_b
-from gemmc.passes.schedule.cpu.problem import Problem
+from gemmc.passes.schedule.cpu.problem import ASSUMED_SIZE, Problem
 from gemmc.passes.schedule.cpu.registers import PAGE
 from gemmc.passes.schedule.script import Rewrite, Script, registered_pass, stem
 from gemmc.passes.schedule.sizes import is_version, times, version
@@ -43,7 +44,11 @@ def share_reduction(p: Problem) -> Iterator[Rewrite]:
     share of each cache's sets.
     """
     view, threads = p.view, threads_for(p)
-    if threads == 1 or None in p.bounds or len(view.reductions) != 1 or not (view.on_tensors and is_contraction(view)):
+    if threads == 1 or len(view.reductions) != 1 or not (view.on_tensors and is_contraction(view)):
+        return
+    if None in p.bounds:
+        if p.depth > ASSUMED_SIZE and prod(p.sizes) // p.depth <= p.depth and not any(map(p.is_bound, (0, 1))):
+            yield partial(_tile_reduction, [threads if loop == p.k else 0 for loop in view.loops])
         return
     plain = not window_loops(view) and all(
         strides(value) == views.row_major(ir.shape(value)) and ir.DYNAMIC not in ir.shape(value)
@@ -63,6 +68,11 @@ def _split_reduction(factor: int, script: Script, handle: str) -> str:
     return script.step(step, stem(handle), "fill", "parts", "merge")[0]
 
 
+def _tile_reduction(counts: list[int], script: Script, handle: str) -> str:
+    step = f"structured.tile_reduction_using_forall {handle} by num_threads = {counts}"
+    return script.step(step, "fill", "parts", "merge", "threads")[1]
+
+
 def versions(p: Problem) -> Iterator[Rewrite]:
     """A contraction of unknown size that would pack B gets versions for few columns or rows, a tall A and a small B."""
     is_tile = any(ir.has(parent, KERNEL) for parent in [*ir.ancestors(p.view.op)][1:])
@@ -70,6 +80,9 @@ def versions(p: Problem) -> Iterator[Rewrite]:
         return
     if p.b is None or is_tile or is_version(p.view) or p.is_bound(p.b) or not packs_b(p):
         return
+    if p.target.threads > 1 and not p.is_static(p.k) and p.view.on_tensors and len(p.view.reductions) == 1:
+        when = f"{times(p.view, *p.view.parallels)} <= {FEW_SUMS} and {times(p.view, p.k)} >= {LONG_SUM}"
+        yield version(p.view, when, dict.fromkeys(p.view.parallels, 1) | {p.m: 32, p.n: 32, p.k: 2 * LONG_SUM})
     if p.along(p.a or 0) == p.k:
         yield from _for_few_columns(p)
     if not p.is_converted(p.b):
