@@ -24,7 +24,7 @@ _SMALL_WORK, _SMALL = 1 << 15, Length(32)
 """Products of fewer terms share their kernels, whatever their rows and their depth."""
 _SKINNY, _TINY, _NARROW = 4, 8, 16
 """In others, a skinny loop has a kernel for its exact length. So have narrow rows, and the tiny matrices of a batch."""
-_CLASSES = (Length(12, 1, 24), Length(96, 25, 256), Length(2048))
+_CLASSES = (Length(12, 1, 24), Length(96, 25, 256), Length(2048, 257))
 _DEEP = 1 << 17
 """The terms with which a product of few long sums is planned for threads to share each sum."""
 _LINE_BYTES, _MOST_LINES = 64, 4

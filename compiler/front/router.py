@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from math import prod
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -13,14 +15,19 @@ from gemmc.compiler.front.copies import Order, copied, worth_copying
 from gemmc.compiler.front.folding import folded
 from gemmc.compiler.front.outs import deliver
 from gemmc.compiler.front.products import Prepared, compiled, signless
-from gemmc.runtime.cpu.dispatch import Memo, plan_of
+from gemmc.forks import delaying_forks
+from gemmc.runtime.cpu.dispatch import Memo, library, plan_of
 from gemmc.runtime.cpu.native import Kernel
 from gemmc.runtime.dtypes import Array
+
+_PATIENCE = 0.03
 
 
 class Router(Memo):
     def __init__(self, general: Callable[[bytes | None, tuple[Any, ...], Any], Any], backend: str | None) -> None:
         self.backend = "c" if backend is None else backend
+        if self.backend == "c":
+            _load_dispatcher()
         super().__init__(general, native=self.backend == "c")
 
     def run(
@@ -53,6 +60,17 @@ class Router(Memo):
         if axes is None:
             return result
         return out if out is not None else result.transpose(axes) if call.shape else result
+
+
+@cache
+@delaying_forks()
+def _load_dispatcher() -> None:
+    """If that takes a while, the cache is empty, and a kernel must be compiled too. Its imports fill the wait."""
+    (building := Thread(target=library)).start()
+    building.join(_PATIENCE)
+    if building.is_alive():
+        import_module("gemmc.compiler.pipeline")
+    building.join()
 
 
 def _on_copies(router: Router, orders: Mapping[int, Order], kept: object, *given: Any, out: Any) -> Any:

@@ -174,7 +174,7 @@ def ints(op: Operation, name: str) -> tuple[int, ...]:
     """A list of integers in any spelling, `array<i64: 1, 2>`, `dense<[1, 2]>` or `[1, 2]`; empty if it is absent."""
     found: Any = op.get_attr_or_prop(name)
     if isinstance(found, DenseArrayBase | builtin.DenseIntOrFPElementsAttr):
-        return tuple(int(cast(int, number)) for number in found.iter_values())
+        return tuple(map(int, cast(Iterable[int], found.get_values())))
     members = array(op, name)
     if not all(isinstance(member, IntegerAttr) for member in members):
         raise error(op, f"'{name}' of {op.name} must list integers, not {found}")

@@ -74,6 +74,8 @@ def highest(value: Number) -> int | None:
 
 
 def at_most(small: Number, large: Number) -> bool:
+    if isinstance(small, int) and isinstance(large, int):
+        return small <= large
     return _Prover().lowest(Index.of(large) - Index.of(small), 0) >= 0
 
 

@@ -7,7 +7,7 @@ from functools import reduce
 from itertools import islice
 from typing import NamedTuple
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr, AffineSymExpr
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 
@@ -59,7 +59,7 @@ class Index:
             return value
         if isinstance(value, int):
             return Index(value)
-        number = ir.constant_int(value) if isinstance(value, SSAValue) else None
+        number = ir.constant_int(value) if type(value) is OpResult else None
         return Index(0, {value: 1}) if number is None else Index(number)
 
     @staticmethod
@@ -120,6 +120,8 @@ class Index:
 
     def __add__(self, value: Number) -> Index:
         other = Index.leaf(value)
+        if not other.terms:
+            return Index(self.constant + other.constant, self.terms) if other.constant else self
         sums = {atom: self.terms.get(atom, 0) + factor for atom, factor in other.terms.items()}
         return Index(self.constant + other.constant, self.terms | sums)
 
@@ -131,6 +133,8 @@ class Index:
 
     def __mul__(self, value: Number) -> Index:
         other = Index.leaf(value)
+        if other.constant == 1 and not other.terms:
+            return self
         if other.terms:
             return Index.leaf(Term(Kind.Mul, self, other)) if self.terms else other * self
         return Index(self.constant * other.constant, {atom: n * other.constant for atom, n in self.terms.items()})
@@ -176,7 +180,7 @@ class _Reader:
         self.budget = _LOOK_THROUGH
 
     def number(self, value: Number) -> Index:
-        if isinstance(value, SSAValue):
+        if not isinstance(value, (int, Index)):
             return self._value(value)
         form = Index.leaf(value)
         return sum((self._atom(atom) * factor for atom, factor in form.terms.items()), Index(form.constant))

@@ -6,6 +6,8 @@ from dataclasses import replace
 from math import prod
 
 from gemmc.limits import SUM_BLOCK
+from gemmc.passes.analysis.bounds import at_most
+from gemmc.passes.analysis.loops import extent
 from gemmc.passes.graph.generics import window_loops
 from gemmc.passes.schedule.cpu.blocks import choose_blocks
 from gemmc.passes.schedule.cpu.memory import b_bytes, next_rows, packings, packs_b, streaming
@@ -82,7 +84,7 @@ def _oriented(p: Problem) -> Problem:
         or window_loops(p.view)
         or transposed.b != p.a
         or p.along(p.a) != transposed.n
-        or not p.is_static(p.n)
+        or not (p.is_static(p.n) and (p.is_static(p.m) or p.size(p.n) <= 2 * p.costs.few_columns))
     ):
         return p
     transposing = p.size(p.m) * p.size(p.n) * ceil_div(p.depth, 1024)
@@ -117,12 +119,15 @@ def _branches(p: Problem, tile: Tile) -> tuple[tuple[int, tuple[int, ...]], ...]
     few_rows = not packs_b(p) or p.size(p.m) <= p.costs.few_rows or p.is_bound(p.b)
     widths: tuple[int, ...]
     heights: tuple[int, ...]
+    is_wide = p.n is not None and at_most(4 * tile.columns, extent(p.view, p.n))  # Its last tile counts for little.
     if long:
-        widths, heights = (2 * p.lanes,), (2,) if few_rows else ()
+        widths, heights = () if is_wide else (2 * p.lanes,), (2,) if few_rows and p.is_converted(p.b) else ()
+    elif p.transposed:
+        widths, heights = (), ()
     elif few_rows:
-        widths, heights = (p.lanes, 2 * p.lanes), (2, 4)
+        widths, heights = (2 * p.lanes,) if is_wide else (p.lanes, 2 * p.lanes), (2, 4)
     else:
-        widths, heights = (p.lanes, 2 * p.lanes, 3 * p.lanes), ()
+        widths, heights = (2 * p.lanes,) if is_wide else (p.lanes, 2 * p.lanes, 3 * p.lanes), ()
     # The hardware fetches nothing ahead of a masked load, so an operand that streams by needs whole tiles without one.
     if tile.along_k:
         widths, heights = (), (tile.rows - 1,)

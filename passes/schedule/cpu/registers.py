@@ -115,12 +115,13 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
         step = max(computing, loading, costs.fma_latency, streaming) + (rows + 2 * vectors) / costs.issue_width
         return steps * step + rows * (vectors + 1) + 8
 
+    most_vectors = 2 if p.transposed else 4  # Of a tile that may be cut short, which has a test for each store.
     for vectors in range(1, min(8, width) + 1):
         inner, last = divmod(width - 1, vectors)
         across = [(vectors, False, inner), (last + 1, True, 1)]  # The width of a tile, whether it is last, its count.
         for rows in range(p.side, max(p.side, _most_rows(p, p.a if p.b is not None else 0, p.m)) + 1, p.side):
             needed = max(registers(rows, n, is_last) for n, is_last, count in across if count)
-            if needed > p.target.registers or not (p.is_static(p.n) or vectors <= 4 or rows == 1):
+            if needed > p.target.registers or not (p.is_static(p.n) or vectors <= most_vectors or rows == 1):
                 continue
             total = sum(i * j * cycles(m, n, is_last) for m, i in parts(height, rows) for n, is_last, j in across)
             columns = min(_length(p, p.n), vectors * p.lanes)
