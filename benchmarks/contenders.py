@@ -5,10 +5,14 @@ Run as a program, this times one contender on the cases of some families and pri
 
 from __future__ import annotations
 
+import ctypes
 import json
+import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -63,6 +67,24 @@ def torch(case: Case, operands: list[np.ndarray], out: np.ndarray, threads: int)
     if case.element in halves:
         return lambda: a.float() @ b.float()
     return partial(torch._int_mm if case.element == "i8" else torch.matmul, a, b, out=torch.from_numpy(out))
+
+
+@cache
+def _xsmm() -> ctypes.CDLL:
+    """Debian has it as a static library."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, built = Path(__file__).with_name("xsmm.c"), Path(folder, "xsmm.so")
+        libraries = ["-lxsmm", "-lxsmmnoblas", "-lm"]
+        subprocess.run(["cc", "-O2", "-fopenmp", "-fPIC", "-shared", source, "-o", built, *libraries], check=True)
+        return ctypes.CDLL(built)
+
+
+def libxsmm(case: Case, operands: list[np.ndarray], out: np.ndarray, threads: int) -> Call:
+    if case.family != "batched":
+        return None
+    pointers, (count, *sizes) = [ctypes.c_void_p(array.ctypes.data) for array in (*operands, out)], case.sizes
+    call = partial(_xsmm()[case.element], *pointers, ctypes.c_long(count), *sizes, threads)
+    return (lambda: call() and out) if call() else None
 
 
 def onnxruntime(case: Case, operands: list[np.ndarray], out: np.ndarray, threads: int) -> Call:

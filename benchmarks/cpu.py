@@ -22,7 +22,8 @@ from gemmc.target import select
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs" / "performance.md"
-LIBRARIES = {"numpy": "NumPy", "torch": "PyTorch", "onnxruntime": "ONNX Runtime"}
+LIBRARIES = {"numpy": "NumPy", "torch": "PyTorch", "onnxruntime": "ONNX Runtime", "libxsmm": "libxsmm"}
+XSMM_HEADER = Path("/usr/include/libxsmm_config.h")
 AVX2 = {
     **{"GEMMC_CPU": "avx2", "OPENBLAS_CORETYPE": "Haswell", "ATEN_CPU_CAPABILITY": "avx2"},
     **{"MKL_ENABLE_INSTRUCTIONS": "AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2"},
@@ -40,10 +41,13 @@ def interpreter(contender: str) -> list[str]:
 
 
 def libraries() -> list[str]:
-    return [name for name in LIBRARIES if name == "onnxruntime" or find_spec(name)]
+    others = {"onnxruntime": True, "libxsmm": XSMM_HEADER.exists()}
+    return [name for name in LIBRARIES if others.get(name) or find_spec(name)]
 
 
 def version(library: str) -> str:
+    if library == "libxsmm":
+        return re.findall(r'CONFIG_VERSION "(.*)"', XSMM_HEADER.with_name("libxsmm_version.h").read_text())[0]
     return python("-c", f"import {library}; print({library}.__version__)", contender=library).strip()
 
 
@@ -59,7 +63,7 @@ def measure(families: Sequence[str], threads: int, rounds: int, avx2: bool = Fal
     """Each contender has the machine to itself, in a process of its own; they take turns, and the best turn counts."""
     times: Times = {case: {} for case in CASES if case.family in families}
     names = ["compiled", "dynamic", "limit", *libraries()]
-    held = [name for name in names if name not in ("limit", "onnxruntime")]
+    held = [name for name in names if name not in ("limit", "onnxruntime", "libxsmm")]
     for name in held * rounds if avx2 else [*names * rounds, *filter(find_spec, ["iree"])]:
         print(f"{name}, {threads} thread(s)", file=sys.stderr)
         # NumPy checks each result, after which its idle threads would spin against the contender's.

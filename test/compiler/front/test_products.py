@@ -70,7 +70,7 @@ def test_native_matmul_the_first_time_and_again(a, b):
         np.testing.assert_array_equal(gemmc.matmul(a, b), a @ b, strict=True)
 
 
-@pytest.mark.parametrize(("least", "most"), [(9, 32), (33, 257)])
+@pytest.mark.parametrize(("least", "most"), [(17, 32), (65, 257)])
 def test_shapes_of_one_class_and_new_factors_share_a_kernel(monkeypatch, least, most):
     for number, (m, n, k) in enumerate(rng.integers(least, most, (20, 3))):
         a, b, c = ints(m, k), ints(k, n), ints(n)
@@ -92,6 +92,9 @@ def test_shapes_of_one_class_and_new_factors_share_a_kernel(monkeypatch, least, 
         (ints(5, 1, 23, 85)[::-1], ints(4, 65, 85).swapaxes(1, 2)),
         (ints(601, 3, 5), ints(601, 5, 7)),
         (ints(4001)[::-1], ints(4001)),
+        (ints(1001, 3, 3).swapaxes(1, 2), ints(1001, 3, 2)),
+        (ints(3, 70_001), ints(70_001, 21)),
+        (ints(2, 50), ints(12, 50, 3 * 157)[..., ::3]),
         (np.broadcast_to(ints(70), (40, 70)), np.broadcast_to(ints(50), (70, 50))),
         (ints(9, 7).astype(np.uint8), ints(7).astype(np.uint8)),
     ],

@@ -186,3 +186,41 @@ def test_scratch_is_a_few_cache_blocks_however_large_the_matrices(form, types):
     ]
     result, *scratch = sorted(sizes, reverse=True)
     assert result == 4 * 30_000**2 and 0 < sum(scratch) <= 4 * cpu.l2_bytes
+
+
+def batch_text(entries, m, n, k, element):
+    a, b, c = (f"tensor<{entries}x{rows}x{columns}x{element}>" for rows, columns in ((m, k), (k, n), (m, n)))
+    return f"""func.func @f(%a: {a}, %b: {b}, %c: {c}) -> {c} {{
+      %r = linalg.batch_matmul ins(%a, %b : {a}, {b}) outs(%c : {c}) -> {c}
+      return %r : {c}
+    }}"""
+
+
+@pytest.mark.parametrize(("side", "is_flat"), [(3, True), (8, False)])
+def test_only_tiny_matrices_share_registers(cli, side, is_flat):
+    printed = cli("opt", "--print-schedule=cpu=avx512", stdin=batch_text(1001, side, side, side, "f32")).out
+    assert ("gemmc.flat" in printed) == is_flat
+
+
+@pytest.mark.parametrize("entries", [1001, "?"])
+@pytest.mark.parametrize(("m", "n", "k", "element"), [(2, 2, 2, "f64"), (3, 3, 3, "f32"), (4, 1, 3, "i32")])
+def test_tiny_matrices_in_a_batch_that_no_tile_divides(entries, m, n, k, element):
+    function = gemmc.compile(batch_text(entries, m, n, k, element), threads=2)["f"]
+    for count in (1001, 0, 1, 50_003) if entries == "?" else (entries,):
+        shapes = (count, m, k), (count, k, n), (count, m, n)
+        a, b, c = (
+            np.random.default_rng(at).integers(-9, 9, shape).astype(dtype(element)) for at, shape in enumerate(shapes)
+        )
+        np.testing.assert_array_equal(function(a, b, c), a @ b + c)
+
+
+def test_threads_share_a_long_sum_of_unknown_length(cli):
+    text = batch_text("?", "?", "?", "?", "f32")
+    for threads in (1, 3):
+        printed = cli("opt", f"--print-schedule=threads={threads}", stdin=text).out
+        assert ("tile_reduction_using_forall" in printed) == (threads > 1)
+    a, b, c = (
+        np.random.default_rng(0).integers(-3, 4, shape).astype("f4")
+        for shape in ((2, 5, 20_003), (2, 20_003, 7), (2, 5, 7))
+    )
+    np.testing.assert_array_equal(gemmc.compile(text, threads=3)["f"](a, b, c), a @ b + c)
