@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gemmc.compiler.front.folding import folded
+from gemmc.compiler.front.folding import can_fold, folded
 from gemmc.compiler.front.gemm import number_as_c, prepare_gemm
 from gemmc.compiler.front.matmul import prepare_matmul
 from gemmc.compiler.front.product import Epilogue
@@ -90,8 +90,7 @@ def _sums(a: Any, b: Any, whole: Prepared, backend: str) -> Any:
 def _multiply(prepare: Prepare, scalars: Sequence[float], backend: str, in_parts: bool, *blocks: Any) -> Array:
     """An operand with an index that the result lacks comes as a list of its one block."""
     call = prepare(*(view(x[0] if isinstance(x, list) else x, "a block") for x in blocks))
-    is_plain = all(array.size and array.flags.aligned and array.dtype.isnative for array in call.arrays)
-    product, arrays, _, type = folded(call) if is_plain else call
+    product, arrays, _, type = folded(call) if can_fold(call) else call
     function = compiled(product, backend, threads=1)
     result = np.asarray(function(*map(signless, arrays), *scalars)).view(type).reshape(call.shape)
     return result[..., None] if in_parts else result

@@ -37,8 +37,12 @@ class Loop(NamedTuple):
     """The bytes of a step in each array, and 0 in one that lacks the loop."""
 
 
+def can_fold(call: Prepared) -> bool:
+    return all(array.size and array.flags.aligned and array.dtype.isnative for array in call.arrays)
+
+
 def folded(call: Prepared) -> Prepared:
-    """The same product over the fewest loops. Its arrays must be aligned, native and not empty."""
+    """The same product over the fewest loops."""
     product, (outer, inner) = call.product, fewest_loops(call, loops_of(call))
     names = [*(f"i{at}" for at in range(len(outer))), *(f"k{at:02}" for at in range(len(inner)))]
     every = [*outer, *inner]

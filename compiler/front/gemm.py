@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gemmc.compiler.front.folding import can_fold, folded
 from gemmc.compiler.front.product import Epilogue, Operand, Product, element
 from gemmc.compiler.front.products import Prepared, compiled, is_lazy, products_on, promote, signless
 from gemmc.compiler.front.router import Router
@@ -66,10 +67,11 @@ def bound_gemm(
     """As `gemm`, with the operands that `constants` names fixed by `bind`."""
     a, b = view(a, "a").T if a_transpose else a, view(b, "b").T if b_transpose else b
     alpha, beta = _factor(alpha, "alpha"), _factor(beta, "beta")
-    product, arrays, *_ = prepare_gemm(Epilogue(reads_c=beta != 0), a, b, c)
+    call = prepare_gemm(Epilogue(reads_c=beta != 0), a, b, c)
+    product, arrays, *_ = folded(call) if backend == "c" and can_fold(call) else call
     bound = {at: array for at, array in enumerate(arrays) if "abc"[at] in constants}
     rest = (array for at, array in enumerate(arrays) if at not in bound)
-    return compiled(product, backend).bind(bound)(*rest, alpha, beta)
+    return compiled(product, backend).bind(bound)(*rest, alpha, beta).reshape(call.shape)
 
 
 def _transposed(matrix: Any, name: str) -> Any:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from importlib import import_module
 from math import prod
-from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -15,19 +14,16 @@ from gemmc.compiler.front.copies import Order, copied, worth_copying
 from gemmc.compiler.front.folding import folded
 from gemmc.compiler.front.outs import deliver
 from gemmc.compiler.front.products import Prepared, compiled, signless
-from gemmc.forks import delaying_forks
-from gemmc.runtime.cpu.dispatch import Memo, library, plan_of
+from gemmc.runtime.cpu.dispatch import Memo, build_library, plan_of
 from gemmc.runtime.cpu.native import Kernel
 from gemmc.runtime.dtypes import Array
-
-_PATIENCE = 0.03
 
 
 class Router(Memo):
     def __init__(self, general: Callable[[bytes | None, tuple[Any, ...], Any], Any], backend: str | None) -> None:
         self.backend = "c" if backend is None else backend
         if self.backend == "c":
-            _load_dispatcher()
+            _build_dispatcher()
         super().__init__(general, native=self.backend == "c")
 
     def run(
@@ -63,14 +59,9 @@ class Router(Memo):
 
 
 @cache
-@delaying_forks()
-def _load_dispatcher() -> None:
-    """If that takes a while, the cache is empty, and a kernel must be compiled too. Its imports fill the wait."""
-    (building := Thread(target=library)).start()
-    building.join(_PATIENCE)
-    if building.is_alive():
-        import_module("gemmc.compiler.pipeline")
-    building.join()
+def _build_dispatcher() -> None:
+    """If the cache lacks that, it lacks the kernel too, so the compiler's imports fill the wait."""
+    build_library(partial(import_module, "gemmc.compiler.pipeline"))
 
 
 def _on_copies(router: Router, orders: Mapping[int, Order], kept: object, *given: Any, out: Any) -> Any:

@@ -13,6 +13,7 @@ from functools import cache, partial
 from itertools import accumulate, chain
 from math import prod
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -139,21 +140,37 @@ def _operand(spec: Spec, starts: list[int], number: int, is_result: bool) -> lis
     return [*head, fixed_bytes, id(type), *sizes, *strides]
 
 
-@cache
 @delaying_forks()
-def library() -> ctypes.PyDLL | None:
-    """None without a C compiler, which arrays on a GPU may not need, or on a NumPy that dispatch.c does not know."""
+def _load(meanwhile: Callable[[], object]) -> ctypes.CDLL | None:
     flags = [
         f"-DPY_VERSION_HEX={sys.hexversion}",
         *(["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []),
     ]
+
+    def build() -> tuple[bytes, kernel_cache.Description]:
+        (other := Thread(target=meanwhile)).start()
+        try:
+            return compiler.build(Path(__file__).with_suffix(".c").read_text(), flags), {}
+        finally:
+            other.join()
+
     try:
         compiler = Compiler.find()
-        text = Path(__file__).with_suffix(".c").read_text
-        loaded, _ = kernel_cache.load(
-            ("dispatch", compiler.identity, flags), lambda: (compiler.build(text(), flags), {})
-        )
+        return kernel_cache.load(("dispatch", compiler.identity, flags), build)[0]
     except Error:
+        return None
+
+
+def build_library(meanwhile: Callable[[], object]) -> None:
+    """Have the cache hold it. If it must be compiled first, call `meanwhile` during that."""
+    _load(meanwhile)
+
+
+@cache
+@delaying_forks()
+def library() -> ctypes.PyDLL | None:
+    """None without a C compiler, which arrays on a GPU may not need, or on a NumPy that dispatch.c does not know."""
+    if (loaded := _load(lambda: None)) is None:
         return None
     api = ctypes.PyDLL(loaded._name, handle=loaded._handle)
     api.gemmc_dispatcher.restype = ctypes.py_object

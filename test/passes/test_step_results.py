@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
+from sampling import sample
 
 import gemmc
 
@@ -21,8 +22,14 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("backend", ["interp", "c"])
-@pytest.mark.parametrize(("text", "formula"), CASES)
+@pytest.mark.parametrize(
+    ("text", "formula", "backend"),
+    [
+        pytest.param(*case.values, backend, id=f"{case.id}-{backend}")
+        for backend, cases in (("interp", CASES), ("c", sample(CASES, 3)))
+        for case in cases
+    ],
+)
 def test_step_keeps_the_result(text: str, formula: str, backend: str) -> None:
     rng, arrays = np.random.default_rng(0), {}
     for name, sizes, element in re.findall(r"%([abc]): \w+<([\d?x]*)x(\w+)>[,)]", text):

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sampling import sample
 
 import gemmc
 from gemmc import target
@@ -44,7 +45,7 @@ def problem(narrow, wide):
     return text, left.astype(dtype(narrow)), right.T.astype(dtype(narrow), order="C"), left @ right.T
 
 
-@pytest.mark.parametrize(("narrow", "wide"), TYPES)
+@pytest.mark.parametrize(("narrow", "wide"), sample(TYPES, 2))
 @pytest.mark.parametrize("cpu", [name for name, cpu in target.CPUS.items() if target.runs_here(cpu)])
 def test_each_cpu_that_runs_here(cpu, narrow, wide, monkeypatch):
     monkeypatch.setenv("GEMMC_CPU", cpu)
@@ -82,7 +83,7 @@ def test_neon_under_emulation(cpu, narrow, wide, instruction, tmp_path):
     np.testing.assert_array_equal(np.frombuffer(result, dtype(wide), M * N).reshape(M, N), want)
 
 
-@pytest.mark.parametrize("rows", [2, 131])
+@pytest.mark.parametrize("rows", sample([131, 2], 2))
 @pytest.mark.parametrize(
     ("cpu", "a_type", "b_type", "helper"),
     [

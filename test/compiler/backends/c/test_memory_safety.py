@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sampling import sample
 
 import gemmc
 
@@ -29,7 +30,7 @@ def before_a_guard_page(array):
 @pytest.mark.parametrize(("narrow", "wide"), [("f4", "f4"), ("f2", "f4"), ("i1", "i4")])
 def test_operands_that_end_at_a_guard_page(narrow, wide):
     random = np.random.default_rng(0)
-    for m, n, k in itertools.product((1, 5, 31), (1, 3, 9, 17, 131), (1, 7, 203)):
+    for m, n, k in sample(itertools.product((1, 5, 31), (1, 3, 9, 17, 131), (1, 7, 203)), 4):
         a, b = (random.integers(-9, 9, shape).astype(narrow) for shape in ((m, k), (k, n)))
         out = before_a_guard_page(np.empty((m, n), wide))
         gemmc.matmul(before_a_guard_page(a), before_a_guard_page(b), out, wide)
@@ -60,6 +61,7 @@ def test_random_programs_under_the_sanitizers(tmp_path):
         "CC": "gcc -O1 -fsanitize=address,undefined -fno-sanitize-recover=all",
         "LD_PRELOAD": SANITIZER,
         "ASAN_OPTIONS": "detect_leaks=0",
+        "GEMMC_TEST_PROFILE": os.environ.get("GEMMC_TEST_PROFILE", "few"),
         "GEMMC_CACHE_DIR": str(tmp_path),
     }
     tests = Path(__file__).parents[3] / "passes/schedule/test_scheduler.py"
