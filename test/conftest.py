@@ -4,6 +4,7 @@
 default is quick and the same each time.
 """
 
+import gc
 import os
 from collections.abc import Iterator
 
@@ -17,6 +18,7 @@ settings.register_profile(
 settings.register_profile("few", settings.get_profile("quick"), max_examples=4)
 settings.register_profile("long", settings.get_profile("quick"), max_examples=500, derandomize=False, print_blob=True)
 settings.load_profile(os.environ.get("GEMMC_TEST_PROFILE", "quick"))
+gc.set_threshold(200_000)  # As in the command: IR is long-lived, and scanning it often only costs time.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -111,9 +111,18 @@ def _lengths(sizes: Sequence[int], columns: int | None, line: int) -> list[Lengt
             return Length(size, size, size)
         if at == columns and size <= _MOST_LINES * line:
             return Length(most := -(-size // line) * line, most - line + 1, most)
-        return _SMALL if is_small else next(each for each in _CLASSES if size <= (each.most or size))
+        return _SMALL if is_small else class_of(size)
 
     return [length(at, size) for at, size in enumerate(sizes)]
+
+
+def class_of(size: int) -> Length:
+    return next(each for each in _CLASSES if size <= (each.most or size))
+
+
+def expected_size(size: int) -> int:
+    """What a kernel that takes any length is planned for."""
+    return 1 if size <= 1 else _SKINNY if size <= _SKINNY else class_of(size).size
 
 
 def _known_strides(view: Array, lengths: Sequence[Length]) -> tuple[int | None, ...]:

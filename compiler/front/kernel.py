@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gemmc.compiler.front.folding import expected_size
 from gemmc.compiler.front.generated import Generated
 from gemmc.compiler.front.notation import Access, Program
 from gemmc.compiler.front.notation_ir import kernel_module
@@ -22,6 +23,8 @@ from gemmc.runtime.cuda.arrays import is_on_gpu, on_gpu, stand_in
 from gemmc.runtime.cuda.card import card
 from gemmc.runtime.dtypes import ELEMENTS, Array, element_of
 from gemmc.runtime.tensors import like_inputs, mark_written
+
+_MOST_CALLS = 4096
 
 
 def kernel(text: str, backend: str | None = None) -> Notation:
@@ -41,7 +44,8 @@ class _Compiled(NamedTuple):
 class Notation:
     """Takes its `inputs` by keyword, and gives its `results`: one array, or a tuple of several.
 
-    It compiles once for each mix of element types. `out=` receives the result, or as a tuple the results.
+    It compiles once for each mix of element types and each class of its products' sizes.
+    `out=` receives the result, or as a tuple the results.
     """
 
     def __init__(self, text: str, backend: str | None, bound: Mapping[str, Any] = {}) -> None:
@@ -51,12 +55,17 @@ class Notation:
         self.inputs = tuple(name for name in self._program.inputs if name not in bound)
         self.results = tuple(self._program.results)
         self._compiled: dict[tuple[object, ...], _Compiled] = {}
+        self._calls: dict[tuple[object, ...], _Compiled] = {}
+        """By the names, types and shapes of the inputs."""
 
     def __call__(self, /, *positional: object, out: object = None, **given: Any) -> Any:
         if positional:
             raise Error(f"a kernel takes its inputs by keyword: {', '.join(f'{name}=' for name in self.inputs)}")
-        key = (*given, *[value.dtype if type(value) is np.ndarray else type(value) for value in given.values()])
-        if found := self._compiled.get(key):
+        key = (
+            *given,
+            *[(each.dtype, each.shape) if type(each) is np.ndarray else type(each) for each in given.values()],
+        )
+        if found := self._calls.get(key):
             values = given
         elif self._backend in (None, "cuda") and any(map(is_on_gpu, given.values())):
             values, found = given, self._for_gpu(given)
@@ -64,7 +73,9 @@ class Notation:
             values = self._admit(given)
             if any(values[name] is not value for name, value in given.items()):
                 return like_inputs(self(out=out, **{name: values[name] for name in given}), given.values(), out)
-            found = self._compiled[key] = self._compile(values, "c" if self._backend is None else self._backend)
+            if len(self._calls) >= _MOST_CALLS:
+                self._calls.clear()
+            found = self._calls[key] = self._compile(values, "c" if self._backend is None else self._backend)
         try:
             for (name, _, place), element in found.narrowed:
                 check_range(values[name] if name in values else self._bound[name], element, name, place)
@@ -95,13 +106,21 @@ class Notation:
 
     def _for_gpu(self, given: Mapping[str, object]) -> _Compiled:
         values = self._admit(_stand_ins(given))
-        if (key := (None, *(getattr(value, "dtype", type(value)) for value in values.values()))) not in self._compiled:
-            with card(next(array.card for array in map(on_gpu, given.values()) if array)):
-                self._compiled[key] = self._compile(values, "cuda")
-        return self._compiled[key]
+        with card(next(array.card for array in map(on_gpu, given.values()) if array)):
+            return self._compile(values, "cuda")
 
     def _compile(self, values: Mapping[str, Any], backend: str) -> _Compiled:
-        types, names = self._types(values), list(self._program.inputs)
+        expected = tuple(
+            tuple(expected_size(self._program.size(index, _Shapes(values))) for index in (*each.indices, *each.reduced))
+            for each in (self._program.products if backend == "c" else ())
+        )
+        key = (backend, expected, *(getattr(value, "dtype", type(value)) for value in values.values()))
+        if key not in self._compiled:
+            self._compiled[key] = self._build(self._types(values), expected, backend)
+        return self._compiled[key]
+
+    def _build(self, types: Types, expected: Sequence[Sequence[int]], backend: str) -> _Compiled:
+        source, names = self._generated(types, expected), list(self._program.inputs)
         bound = {at: _signless(self._bound[name]) for at, name in enumerate(names) if name in self._bound}
         if backend == "c" and bound:
             numbers = {
@@ -109,9 +128,9 @@ class Notation:
                 for at, value in bound.items()
                 if types.arrays[names[at]].weak
             }
-            function = compile_bound(self._generated(types), "kernel", bound | numbers)
+            function = compile_bound(source, "kernel", bound | numbers)
         else:
-            function = compile(self._generated(types), backend)["kernel"]
+            function = compile(source, backend)["kernel"]
             function = function.bind(bound) if bound else function
         unsigned = [types.arrays[name].dtype if types.arrays[name].element[0] == "u" else None for name in self.results]
         has_unsigned = any(types.arrays[name].element[0] == "u" for name in (*self.inputs, *self.results))
@@ -119,12 +138,12 @@ class Notation:
             raise Error("the back end cuda takes no unsigned arrays; cast them to a signed type")
         return _Compiled(function, types.narrowed, unsigned if has_unsigned else ())
 
-    def _generated(self, types: Types) -> Source:
+    def _generated(self, types: Types, expected: Sequence[Sequence[int]] = ()) -> Source:
         def build() -> Any:
             with self._refusing():
-                return kernel_module(self._program, types)
+                return kernel_module(self._program, types, expected)
 
-        return Generated((self._source.text, types.arrays), build)
+        return Generated((self._source.text, types.arrays, expected), build)
 
     def _types(self, values: Mapping[str, Any]) -> Types:
         types = {

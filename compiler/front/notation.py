@@ -121,6 +121,8 @@ class Program:
         self.results: list[str] = []
         self.indices: list[Index] = []
         self.windows: list[Use] = []
+        self.products: list[Reduce] = []
+        """The sums of products."""
         self._first: dict[str, tuple[int, Place]] = {}
         """The rank of each array, and where it is first named."""
         for tree in self._parse():
@@ -228,7 +230,11 @@ class Program:
             raise Error(f"{name} needs the indices to reduce, as in {name}[k](...)", place)
         operand = self._expression(tree, {**scope, **loops})
         _require_sizes(reduced := tuple(loops.values()), f"in this {name}")
-        return Reduce(name, reduced, tuple(index for index in counts if index.mentions > counts[index]), operand, place)
+        kept = tuple(index for index in counts if index.mentions > counts[index])
+        reduction = Reduce(name, reduced, kept, operand, place)
+        if name == "sum" and isinstance(operand, Apply) and operand.function == "*":
+            self.products.append(reduction)
+        return reduction
 
     def _access(self, array: str, trees: Sequence[Any], scope: Mapping[str, Index], place: Place) -> Access:
         access = Access(array, tuple(self._subscript(tree, scope) for tree in trees), place)

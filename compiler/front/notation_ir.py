@@ -6,7 +6,7 @@ y[m] = relu(sum[k](a[m, k] * x[k]))    =>    s = generic(a, x) { s + a * x } ove
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Block, Operation, SSAValue
@@ -26,9 +26,10 @@ from gemmc.compiler.front.notation import (
 from gemmc.compiler.front.notation_types import COMPARISONS, Types
 from gemmc.compiler.front.scalars import ACTIVATIONS, convert, scalar_type
 from gemmc.dialects.core import ir
-from gemmc.dialects.core.builder import Builder
+from gemmc.dialects.core.builder import Builder, to_attribute
 from gemmc.dialects.core.registry import RECORDS
 from gemmc.passes.analysis.index import Index as Form
+from gemmc.passes.graph.version import EXPECTED
 
 _OPS: dict[str, tuple[str, ...]] = {
     "+": ("arith.addf", "arith.addi"),
@@ -51,9 +52,12 @@ _OPS: dict[str, tuple[str, ...]] = {
 """For each function, its op on floats, its op on integers, and that on unsigned ones if it differs."""
 
 
-def kernel_module(program: Program, types: Types) -> Operation:
-    """A function @kernel of the program's inputs, in order. A weakly typed one is a scalar."""
-    lowering = _Lowering(program, types)
+def kernel_module(program: Program, types: Types, expected: Sequence[Sequence[int]] = ()) -> Operation:
+    """A function @kernel of the program's inputs, in order. A weakly typed one is a scalar.
+
+    `expected` has the lengths of loops that each of its products is planned for. Otherwise it gets versions for all.
+    """
+    lowering = _Lowering(program, types, dict(zip(program.products, expected, strict=False)))
     for name, (indices, value) in program.statements.items():
         lowering.arrays[name] = named(lowering.statement(indices, value).value, name)
     return lowering.top.module("kernel", [lowering.arrays[name] for name in program.results])
@@ -81,8 +85,8 @@ def _compare(b: Builder, relation: str, element: str, left: SSAValue, right: SSA
 
 
 class _Lowering:
-    def __init__(self, program: Program, types: Types) -> None:
-        self.program, self.types, self.top = program, types, FunctionBuilder(Block())
+    def __init__(self, program: Program, types: Types, expected: Mapping[Reduce, Sequence[int]]) -> None:
+        self.program, self.types, self.expected, self.top = program, types, expected, FunctionBuilder(Block())
         self.arrays: dict[str, SSAValue] = {}
         self._sizes: dict[tuple[str, int], SSAValue] = {}
         for name, access in program.inputs.items():
@@ -107,7 +111,10 @@ class _Lowering:
         for index in (index for index in node.reduced if not index.uses):  # An input must give a loop its size.
             size = self._size(index)
             body.element(self.top.filled(self.top.unwritten((index,), [size], "i1"), self.top.constant(0, i1)))
-        return body.finish(self.top, start, term, node.reduced, combine)
+        result = body.finish(self.top, start, term, node.reduced, combine)
+        if node in self.expected and (generic := ir.definer(result.value)):
+            generic.attributes[EXPECTED] = to_attribute(self.expected[node])
+        return result
 
     def _empty(self, indices: Sequence[Index], element: str) -> Indexed:
         return self.top.unwritten(tuple(indices), [self._size(index) for index in indices], element)

@@ -27,6 +27,7 @@ from gemmc.passes.build import Build
 from gemmc.passes.graph.generics import is_node, supersede, uniform_like
 from gemmc.passes.graph.masks import find_mask, narrow_tests
 from gemmc.passes.graph.rows import RowLoops, can_share, group_behind
+from gemmc.passes.graph.version import EXPECTED
 from gemmc.passes.rewriting import move
 from gemmc.passes.transforms.basic_ops import filled
 from gemmc.passes.transforms.cut import Window, box, shift_indices
@@ -55,6 +56,8 @@ def tile_group(
     mask = find_mask(members, lanes[0]) if skips and lanes else None
     if skips and mask is None:
         raise ir.error(op, "no mask of this group rules out the columns beyond a tile of rows; drop 'skips'")
+    for member in members:  # A tile has sizes of its own.
+        member.attributes.pop(EXPECTED, None)
     is_safe = mask.check(b) if mask else None
     output = b.empty_like(last.outputs[0])
     if parallel:

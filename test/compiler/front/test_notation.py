@@ -79,11 +79,11 @@ def test_random_statements_agree_with_numpy(backend: str, program: tuple[str, di
     same(gemmc.kernel(text, backend)(**inputs), want)
 
 
-def test_a_new_shape_compiles_nothing(monkeypatch: pytest.MonkeyPatch) -> None:
+def test_a_new_shape_of_the_same_class_compiles_nothing(monkeypatch: pytest.MonkeyPatch) -> None:
     layer = gemmc.kernel(LAYER)
-    layer(x=ints(2, 2), w=ints(2, 2), b=ints(2))
+    layer(x=ints(30, 1), w=ints(1, 9), b=ints(9))
     monkeypatch.delattr("gemmc.compiler.front.kernel.compile")
-    for m, n, k in [(1, 1, 1), (37, 70, 19), (0, 3, 2), (3, 2, 0)]:
+    for m, n, k in [(25, 5, 1), (256, 24, 1), (37, 19, 0)]:
         x, w, b = ints(k, m).T, ints(k, 2 * n)[:, ::2], ints(n)
         same(layer(x=x, w=w, b=b), np.maximum(x @ w + b, 0))
 

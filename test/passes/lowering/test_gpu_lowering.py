@@ -10,6 +10,7 @@ from differential import assert_same, numbers, outcome
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_graphs import Graph
+from sampling import sample
 
 import gemmc
 from gemmc.dialects import parse, to_text
@@ -113,7 +114,7 @@ def test_a_plan_is_right_at_any_size(loops: str, element: str, result: str, plan
         check_layer(function, loops, element, result, sizes)
 
     check()
-    for m, n, k in ((528, 272, 336), (3, 5, 0), (65, 129, 67)):
+    for m, n, k in ((272, 144, 208), (3, 5, 0), (65, 129, 67), *sample([(1, 1, 1), (528, 272, 336)], 2)):
         check_layer(function, loops, element, result, {"b": 2, "m": m, "n": n, "k": k})
 
 
