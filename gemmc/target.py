@@ -60,6 +60,8 @@ class CpuCosts(NamedTuple):
     """How much of L1 a B may take and still be read in place by any number of rows. (batched)"""
     walks_in_l1: bool = False
     """Whether a long sum of narrow operands is cut into blocks that fit L1. Otherwise they fit L2. (skinny)"""
+    spare_slots: bool = True
+    """Whether a full tile's loop has room for prefetching an A that may not need it. (large, with dynamic sizes)"""
     few_columns: int = 4
     """Up to so many columns are best computed as dot products. (skinny)"""
     tall_caches: int = 8
@@ -84,7 +86,7 @@ class CpuCosts(NamedTuple):
 
 
 ZEN_5 = CpuCosts()
-SKYLAKE = CpuCosts(patience=2, resident_share=0.5, walks_in_l1=True, streamed_rows=32)
+SKYLAKE = CpuCosts(patience=2, resident_share=0.5, walks_in_l1=True, streamed_rows=32, spare_slots=False)
 """Fitted on one Xeon of that name, whose L2 is slower and whose unaligned loads cost more. Intel's CPUs get these."""
 
 

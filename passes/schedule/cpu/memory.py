@@ -89,7 +89,8 @@ def next_rows(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Prefetch |
         return None
     size = p.size(p.m) * p.depth * ir.element_bytes(p.view.inputs[p.a])
     is_tall = p.size(p.n) <= p.costs.tall_vectors * p.lanes and size >= p.costs.tall_caches * p.target.l2_bytes
-    is_far = bool(packed) and (size > p.costs.l3_bytes if p.is_static(p.m) else size >= p.costs.l3_bytes)
+    may_be_far = size > p.costs.l3_bytes if p.is_static(p.m) else p.costs.spare_slots and size >= p.costs.l3_bytes
+    is_far = bool(packed) and may_be_far
     if not (is_tall or is_far) or any(packing.operand == p.a for packing in packed):
         return None
     return Prefetch(p.a, _ahead(p, p.a, p.m, tile.rows))
