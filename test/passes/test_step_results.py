@@ -26,7 +26,7 @@ CASES = [
     ("text", "formula", "backend"),
     [
         pytest.param(*case.values, backend, id=f"{case.id}-{backend}")
-        for backend, cases in (("interp", CASES), ("c", sample(CASES, 3)))
+        for backend, cases in (("interp", CASES), ("c", sample(CASES, 8)))
         for case in cases
     ],
 )

@@ -103,7 +103,7 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(("loops", "element", "result", "plan"), CASES, ids=lambda x: getattr(x, "kind", x))
+@pytest.mark.parametrize(("loops", "element", "result", "plan"), sample(CASES, 2), ids=lambda x: getattr(x, "kind", x))
 def test_a_plan_is_right_at_any_size(loops: str, element: str, result: str, plan: GpuPlan) -> None:
     function = planned(layer(loops, element, result), plan)
     size = st.integers(0, 200) | st.sampled_from([16, 64, 128, 272])

@@ -151,7 +151,7 @@ def cast_cases(source: str) -> Iterator[Case]:
             yield Case(f"arith.{name} %x0 : X0 to R0", [source], [result])
 
 
-@pytest.mark.parametrize("element", sample(["f32", "f64", "bf16", "f16", "i8", "i16", "i1", "i32", "i64", "index"], 2))
+@pytest.mark.parametrize("element", sample(["f32", "f64", "f16", "bf16", "i16", "i32", "i8", "i1", "i64", "index"], 3))
 def test_every_op(element: str) -> None:
     cases = [*(float_cases if element in FLOATS else integer_cases)(element), *cast_cases(element)]
     cases.append(Case("arith.select %x0, %x1, %x2 : X0, X1", ["i1", element, element], [element]))

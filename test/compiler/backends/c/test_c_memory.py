@@ -451,7 +451,7 @@ def test_what_c_cannot_run_is_refused_in_place(signature: str, line: str, messag
         native(f"func.func @f({signature}) {{\n{line}\nreturn }}")
 
 
-@pytest.mark.parametrize("cpu", sample(["avx512", "avx2", "neon", "generic"], 2))
+@pytest.mark.parametrize("cpu", sample(["avx512", "avx2", "neon", "generic"], 4))
 def test_emitted_code_has_no_warnings(cpu: str, tmp_path: Path) -> None:
     target, on_arm = select(cpu, threads=2), select("native").name == "neon"
     names = ["aarch64-linux-gnu-gcc"] if cpu == "neon" and not on_arm else ["gcc", "clang"]
