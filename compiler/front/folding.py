@@ -21,7 +21,7 @@ from gemmc.limits import FEW_SUMS, LONG_SUM
 from gemmc.runtime.dtypes import Array
 
 _SMALL_WORK, _SMALL = 1 << 15, Length(32)
-"""Products of fewer terms share their kernels, whatever their rows and their depth."""
+"""In a product of fewer terms, each loop without a class of its own is planned for this length."""
 _SKINNY, _TINY, _NARROW = 4, 8, 16
 """In others, a skinny loop has a kernel for its exact length. So have narrow rows, and the tiny matrices of a batch."""
 _CLASSES = (Length(12, 1, 24), Length(96, 25, 256), Length(2048, 257))

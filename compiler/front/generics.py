@@ -16,6 +16,7 @@ from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import to_attribute
 from gemmc.dialects.core.ir import Mixed
 from gemmc.passes.build import Build
+from gemmc.passes.graph.version import EXPECTED
 
 
 class Indexed(NamedTuple):
@@ -40,6 +41,13 @@ def named(value: SSAValue, name: str) -> SSAValue:
     if SSAValue.is_valid_name_spelling(name):
         value.name_hint = name
     return value
+
+
+def expect_sizes(result: Indexed, sizes: Sequence[int]) -> None:
+    """Have the generic that gives it planned for loops of these lengths, in place of versions for all."""
+    generic = ir.definer(result.value)
+    assert generic is not None
+    generic.attributes[EXPECTED] = to_attribute(sizes)
 
 
 class FunctionBuilder(Build):

@@ -5,7 +5,7 @@ from __future__ import annotations
 __lazy_modules__ = ["gemmc.compiler.front.notation_ir", "gemmc.runtime.cuda.card"]
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,17 +106,17 @@ class Notation:
 
     def _for_gpu(self, given: Mapping[str, object]) -> _Compiled:
         values = self._admit(_stand_ins(given))
-        with card(next(array.card for array in map(on_gpu, given.values()) if array)):
-            return self._compile(values, "cuda")
+        return self._compile(values, "cuda", next(array.card for array in map(on_gpu, given.values()) if array))
 
-    def _compile(self, values: Mapping[str, Any], backend: str) -> _Compiled:
+    def _compile(self, values: Mapping[str, Any], backend: str, on_card: int | None = None) -> _Compiled:
         expected = tuple(
             tuple(expected_size(self._program.size(index, _Shapes(values))) for index in (*each.indices, *each.reduced))
             for each in (self._program.products if backend == "c" else ())
         )
         key = (backend, expected, *(getattr(value, "dtype", type(value)) for value in values.values()))
         if key not in self._compiled:
-            self._compiled[key] = self._build(self._types(values), expected, backend)
+            with nullcontext() if on_card is None else card(on_card):
+                self._compiled[key] = self._build(self._types(values), expected, backend)
         return self._compiled[key]
 
     def _build(self, types: Types, expected: Sequence[Sequence[int]], backend: str) -> _Compiled:

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Block, Operation, SSAValue
 
-from gemmc.compiler.front.generics import Body, FunctionBuilder, Indexed, Window, dynamic_tensor, named
+from gemmc.compiler.front.generics import Body, FunctionBuilder, Indexed, Window, dynamic_tensor, expect_sizes, named
 from gemmc.compiler.front.notation import (
     CASTS,
     FLOAT_FUNCTIONS,
@@ -26,10 +26,9 @@ from gemmc.compiler.front.notation import (
 from gemmc.compiler.front.notation_types import COMPARISONS, Types
 from gemmc.compiler.front.scalars import ACTIVATIONS, convert, scalar_type
 from gemmc.dialects.core import ir
-from gemmc.dialects.core.builder import Builder, to_attribute
+from gemmc.dialects.core.builder import Builder
 from gemmc.dialects.core.registry import RECORDS
 from gemmc.passes.analysis.index import Index as Form
-from gemmc.passes.graph.version import EXPECTED
 
 _OPS: dict[str, tuple[str, ...]] = {
     "+": ("arith.addf", "arith.addi"),
@@ -112,8 +111,8 @@ class _Lowering:
             size = self._size(index)
             body.element(self.top.filled(self.top.unwritten((index,), [size], "i1"), self.top.constant(0, i1)))
         result = body.finish(self.top, start, term, node.reduced, combine)
-        if node in self.expected and (generic := ir.definer(result.value)):
-            generic.attributes[EXPECTED] = to_attribute(self.expected[node])
+        if node in self.expected:
+            expect_sizes(result, self.expected[node])
         return result
 
     def _empty(self, indices: Sequence[Index], element: str) -> Indexed:

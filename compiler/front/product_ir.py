@@ -11,14 +11,12 @@ from collections.abc import Hashable, Mapping
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from gemmc.compiler.front.generics import Body, FunctionBuilder, Indexed, named
+from gemmc.compiler.front.generics import Body, FunctionBuilder, Indexed, expect_sizes, named
 from gemmc.compiler.front.product import Operand, Product
 from gemmc.compiler.front.scalars import ACTIVATIONS, add, adder, convert, multiply, scalar_type
 from gemmc.dialects.core import ir, views
-from gemmc.dialects.core.builder import to_attribute
 from gemmc.dialects.core.ir import Mixed
 from gemmc.passes.analysis.index import Index
-from gemmc.passes.graph.version import EXPECTED
 
 
 def product_module(product: Product) -> Operation:
@@ -59,8 +57,8 @@ def product_module(product: Product) -> Operation:
         sums = body.finish(b, b.filled(output, zero), term, product.reductions, adder(term))
     else:
         sums = body.finish(b, output, add(body, term, zero) if product.b else term)  # A sum is never -0.
-    if product.lengths and (generic := ir.definer(sums.value)):
-        generic.attributes[EXPECTED] = to_attribute([length.size for length in product.lengths])
+    if product.lengths:
+        expect_sizes(sums, [length.size for length in product.lengths])
     named(sums.value, "sums")
     if total != product.result:
         output = b.unwritten(product.loops, sizes, product.result)

@@ -108,9 +108,8 @@ def streaming(p: Problem, tile: Tile) -> tuple[int, Prefetch | None]:
         room = p.target.l1_bytes if p.costs.walks_in_l1 and stores_rows else p.target.l2_bytes
         depth = max(1, room // 2 // p.bytes // (p.size(p.n) + min(p.size(p.m), 4 * p.costs.few_rows)) // 64) * 64
         is_revisited = p.size(p.m) > tile.rows or p.size(p.n) > tile.columns
-        return (
-            depth if is_revisited and (p.is_static(p.k) or p.size(p.k) > 4 * depth) else 0
-        ), None  # Both stay in cache.
+        is_long = p.is_static(p.k) or p.size(p.k) > 4 * depth
+        return (depth if is_revisited and is_long else 0), None  # Both stay in cache meanwhile.
     if p.size(p.m) <= 3 and b_bytes(p) > p.target.l2_bytes and not p.is_converted(p.b):
         return p.costs.followed_rows, None  # So few sums cost little to load and store.
     if not _is_far(p):

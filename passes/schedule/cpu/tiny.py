@@ -60,7 +60,8 @@ def _is_dense(p: Problem, number: int, batch: int) -> bool:
     operand, loops, expected = p.view.operands[number], p.loops_of(number), 1
     dims = sorted(zip(strides(operand), ir.shape(operand), loops, strict=True), key=lambda dim: dim[:1])
     for stride, size, loop in dims:
-        if loop is None or (size != 1 and (stride != expected or (loop == batch) < (size == ir.DYNAMIC))):
+        is_ragged = size == ir.DYNAMIC and loop != batch
+        if loop is None or is_ragged or (size != 1 and stride != expected):
             return False
         expected *= size if loop != batch else 0
     return True
