@@ -16,33 +16,47 @@ from gemmc.compiler.front.folding import Loop, fewest_loops, loops_of, summing_o
 from gemmc.compiler.front.products import Prepared
 from gemmc.runtime.dtypes import Array
 
-type Order = Sequence[int] | None
-"""The dimensions of a copy, from the farthest apart to the adjacent. None keeps their order."""
-
 _LEAST_WORK = 4096
 _READS_IF_SCATTERED, _READS, _READS_IF_SHALLOW = 4, 24, 128
 """How often each element must be read."""
-_FULL_ROW, _SHALLOW = 8, 64
+_FULL_ROW, _MANY_ROWS, _SHALLOW = 8, 48, 64
 _MOST_BYTES, _SMALLER = 1 << 16, 4
 """A larger operand is copied only if it is so many times smaller than the other, or for a sum over several loops."""
+_OFTEN, _MOST_BYTES_IF_OFTEN = 64, 1 << 22
 
 
-def copied(array: Array, order: Order) -> Array:
-    if order is None:
-        return array.astype(array.dtype.newbyteorder("="))
-    if 0 in array.strides:  # What is broadcast stays so.
-        stored = array[tuple(slice(None if stride else 1) for stride in array.strides)]
-        return np.broadcast_to(_in_order(stored, order), array.shape)
-    return _in_order(array, order)
+def with_copies(call: Prepared) -> Prepared:
+    """The call on copies of the operands that are worth one."""
+    for _ in range(2):
+        orders = _worth_copying(call)
+        call = call._replace(
+            arrays=[_copy(array, orders[at]) if at in orders else array for at, array in enumerate(call.arrays)]
+        )
+        if not orders:
+            break
+    return call
 
 
-def _in_order(array: Array, order: Sequence[int]) -> Array:
-    return array.transpose(order).copy().transpose(sorted(range(array.ndim), key=order.__getitem__))
+def _copy(array: Array, order: Sequence[int]) -> Array:
+    """A dimension that is broadcast stays so."""
+    strides, size = _strides(array, order)
+    made = np.ndarray(array.shape, array.dtype, np.empty(size, np.uint8), 0, strides)
+    stored = tuple(slice(None if stride else 1) for stride in strides)
+    made[stored] = array[stored]
+    return made
 
 
-def worth_copying(call: Prepared) -> dict[int, Order]:
-    if unreadable := [at for at, array in enumerate(call.arrays) if not (array.flags.aligned and array.dtype.isnative)]:
-        return dict.fromkeys(unreadable)
+def _strides(array: Array, order: Sequence[int]) -> tuple[tuple[int, ...], int]:
+    """Those of a copy, and its bytes."""
+    strides, size = [0] * array.ndim, array.itemsize
+    for dim in reversed(order):
+        if array.strides[dim]:
+            strides[dim], size = size, size * array.shape[dim]
+    return tuple(strides), size
+
+
+def _worth_copying(call: Prepared) -> dict[int, Sequence[int]]:
+    """For each, the dimensions of its copy, from the farthest apart to the adjacent."""
     if not (call.product.b and call.product.reductions and all(array.size for array in call.arrays)):
         return {}
     loops = loops_of(call)
@@ -52,7 +66,8 @@ def worth_copying(call: Prepared) -> dict[int, Order]:
         return {}
     summed = summing_order(call, loops)
     room = max(_MOST_BYTES, *(array.nbytes // _SMALLER for array in call.arrays))
-    reads = [count if len(inner) > 1 or call.arrays[at].nbytes <= room else 0 for at, count in enumerate(reads)]
+    rooms = [max(room, _MOST_BYTES_IF_OFTEN) if count >= _OFTEN else room for count in reads]
+    reads = [count if len(inner) > 1 or call.arrays[at].nbytes <= rooms[at] else 0 for at, count in enumerate(reads)]
     if min(reads) >= _READS and loops[summed[-1]].size < _FULL_ROW:  # Short rows are slow to copy.
         summed.sort(key=lambda name: loops[name].size)
     orders = {
@@ -68,7 +83,10 @@ def worth_copying(call: Prepared) -> dict[int, Order]:
     reused = [at for at in orders if reads[at] >= _READS]
 
     def count(chosen: Sequence[int]) -> int:
-        return sum(map(len, fewest_loops(call, _after(call, loops, {at: orders[at] for at in chosen}))))
+        """The loops that are left. Rows that are many already gain nothing by merging."""
+        outer, inner = fewest_loops(call, _after(call, loops, {at: orders[at] for at in chosen}))
+        has_many_rows = len(outer) > 2 and min(loop.size for loop in outer[-2:]) >= _MANY_ROWS
+        return len(inner) + (2 if has_many_rows and _are_rows(outer) else len(outer))
 
     best = min((chosen for number in range(3) for chosen in combinations(reused, number)), key=count)
     for at in () if best else reused:
@@ -79,9 +97,14 @@ def worth_copying(call: Prepared) -> dict[int, Order]:
             and reads[at] >= _READS_IF_SHALLOW
             and work >= 16 * _LEAST_WORK
         )
-        if is_across and (is_shallow or sum(not loop.strides[at] for loop in outer) > 1):
+        if is_across and (is_shallow or (sum(not loop.strides[at] for loop in outer) > 1 and not _are_rows(outer))):
             return {at: orders[at]}
     return {at: orders[at] for at in best}
+
+
+def _are_rows(outer: Sequence[Loop]) -> bool:
+    """Whether one operand has the last loop alone, and the other has all the rest."""
+    return any(all(not loop.strides[at] for loop in outer[:-1]) and outer[-1].strides[at] for at in range(2))
 
 
 def _gives_columns(outer: Sequence[Loop], at: int) -> bool:
@@ -106,7 +129,6 @@ def _after(call: Prepared, loops: Mapping[str, Loop], orders: Mapping[int, Seque
     strides = {name: list(loop.strides) for name, loop in loops.items()}
     for at, order in orders.items():
         names, array = [*call.product.operands.values()][at].loops, call.arrays[at]
-        for place, dim in enumerate(order):
-            inside = (array.shape[inner] for inner in order[place + 1 :] if array.strides[inner])
-            strides[names[dim]][at] = array.itemsize * prod(inside) if loops[names[dim]].strides[at] else 0
+        for name, stride in zip(names, _strides(array, order)[0], strict=True):
+            strides[name][at] = stride if loops[name].strides[at] else 0
     return {name: Loop(loop.size, tuple(strides[name])) for name, loop in loops.items()}

@@ -156,6 +156,7 @@ def _layout(call: Prepared) -> Loops:
     operand that costs less to transpose.
     """
     loops, arrays = loops_of(call), call.arrays
+    depth = prod(loops[name].size for name in call.product.reductions)
     groups: dict[tuple[bool, ...], list[str]] = {}
     for name in call.product.loops:
         groups.setdefault(tuple(map(bool, loops[name].strides)), []).append(name)
@@ -168,6 +169,7 @@ def _layout(call: Prepared) -> Loops:
         is_in_order = len(adjacent) == sum(owners) > 0
         length = prod(loops[name].size for name in groups[owners])
         is_full = length >= _FULL_ROW
-        return is_in_order and is_full, sum(owners) == 1, (min(length, 32) if is_in_order else 0), -length
+        filled = min(length, 32) if is_in_order or depth < _FULL_ROW else 0
+        return is_in_order and is_full, sum(owners) == 1, filled, -length
 
     return tuple(name for owners in sorted(groups, key=rank) for name in groups[owners])

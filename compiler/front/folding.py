@@ -22,6 +22,8 @@ from gemmc.runtime.dtypes import Array
 
 _SMALL_WORK, _SMALL = 1 << 15, Length(32)
 """In a product of fewer terms, each loop without a class of its own is planned for this length."""
+_LEAST_WORK = 1 << 9
+"""The call takes longer than a product of fewer terms, so no loop of that needs a class."""
 _SKINNY, _TINY, _NARROW = 4, 8, 16
 """In others, a skinny loop has a kernel for its exact length. So have narrow rows, and the tiny matrices of a batch."""
 _CLASSES = (Length(12, 1, 24), Length(96, 25, 256), Length(2048, 257))
@@ -98,13 +100,9 @@ def _merged(loops: Sequence[Loop]) -> list[Loop]:
 def _lengths(sizes: Sequence[int], columns: int | None, line: int) -> list[Length]:
     """`columns` is the loop along the result's rows, and `line` the elements in a cache line."""
     is_small = prod(sizes) < _SMALL_WORK
-    exact = (
-        _TINY
-        if len(sizes) > 2 and max(sizes[1:]) <= _TINY < sizes[0]
-        else _SKINNY
-        if prod(sizes) >= _SMALL_WORK // 8
-        else 0
-    )
+    exact = _SKINNY if prod(sizes) >= _LEAST_WORK else 0
+    if len(sizes) > 2 and max(sizes[1:]) <= _TINY < sizes[0]:
+        exact = _TINY
 
     def length(at: int, size: int) -> Length:
         if size <= (_NARROW if at == columns and not is_small else exact):

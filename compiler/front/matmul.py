@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
+from gemmc.compiler.front.einsum import einsum
+from gemmc.compiler.front.folding import loops_of
 from gemmc.compiler.front.product import Operand, Product, element
 from gemmc.compiler.front.products import Prepared, is_lazy, products_on, promote
 from gemmc.compiler.front.router import Router
@@ -18,6 +22,7 @@ from gemmc.runtime.tensors import like_inputs
 
 _CALLS: dict[str | None, dict[Any, Callable[..., Any]]] = {}
 """By back end and dtype."""
+_NARROW = 8
 
 
 def matmul(a: Any, b: Any, out: Any = None, dtype: Any = None, *, backend: str | None = None) -> Any:
@@ -42,7 +47,13 @@ def _route(dtype: Any, backend: str | None) -> Callable[..., Any]:
     def general(geometry: bytes | None, given: tuple[Any, ...], out: Any) -> Any:
         a, b = given
         if type(a) is np.ndarray and type(b) is np.ndarray:
-            return router.run(geometry, given, prepare_matmul(wanted, a, b), out)
+            call = prepare_matmul(wanted, a, b)
+            if out is not None or not _has_scattered_columns(call):
+                return router.run(geometry, given, call, out)
+            plan = partial(_in_any_layout, call.type, backend, (a.dtype, b.dtype))
+            if geometry:
+                router.remember(geometry, plan)
+            return plan(a, b, out=None)
         if backend in (None, "cuda") and (is_on_gpu(a) or is_on_gpu(b)):
             return products_on("gpu").multiply(prepare_matmul, wanted, given, (), out)
         if is_lazy(a) or is_lazy(b):
@@ -51,6 +62,21 @@ def _route(dtype: Any, backend: str | None) -> Callable[..., Any]:
 
     router = Router(general, backend)
     return _CALLS.setdefault(backend, {}).setdefault(dtype, router.call)
+
+
+def _has_scattered_columns(call: Prepared) -> bool:
+    """Whether a batch of narrow Bs meets the same many rows of A, in sums so long that they repay a copy of the result.
+
+    Side by side, those Bs are one wide matrix, but then the result's rows are not where `matmul` must put them.
+    """
+    loops = loops_of(call)
+    rows, columns = (prod(each.size for each in loops.values() if not each.strides[at]) for at in (1, 0))
+    width = loops["n"].size if {"m", "n"} <= loops.keys() else 1
+    return width < _NARROW <= min(rows, columns // width, loops["k"].size // width) and width > 1
+
+
+def _in_any_layout(type: np.dtype[Any], backend: str | None, kept: object, a: Array, b: Array, out: None) -> Any:
+    return np.ascontiguousarray(einsum("...mk,...kn->...mn", a, b, dtype=type, backend=backend))
 
 
 def prepare_matmul(wanted: np.dtype[Any] | None, a: Array, b: Array) -> Prepared:

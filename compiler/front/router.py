@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from importlib import import_module
 from math import prod
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gemmc.compiler.front.copies import Order, copied, worth_copying
+from gemmc.compiler.front.copies import with_copies
 from gemmc.compiler.front.folding import folded
 from gemmc.compiler.front.outs import deliver
 from gemmc.compiler.front.products import Prepared, compiled, signless
@@ -32,8 +32,8 @@ class Router(Memo):
         """`call` has views of the first of `given`; the rest are numbers. The result is transposed by `axes`."""
         arrays, numbers = given[: len(call.arrays)], given[len(call.arrays) :]
         types = [getattr(array, "dtype", None) for array in (*arrays, out)]
-        if copies := worth_copying(call):
-            plan = partial(_on_copies, self, copies, types)
+        if not all(map(_is_readable, call.arrays)):
+            plan = partial(_on_readable, self.call, types)
             if geometry:
                 self.remember(geometry, plan)
             return plan(*given, out=out)
@@ -41,13 +41,17 @@ class Router(Memo):
 
         def compute(to: Array | None) -> Array:
             is_empty = not all(array.size for array in call.arrays)
-            simplest = _without_terms(call) if is_empty else folded(call)
+            staged = with_copies(call)
+            simplest = _without_terms(call) if is_empty else folded(staged)
             function, views = compiled(simplest.product, self.backend), [*map(signless, simplest.arrays)]
             offer = to.reshape(simplest.shape) if to is not None and to.flags.c_contiguous else None
             result: Array = function(*views, *numbers, out=offer)
             is_direct = out is None or (offer is not None and type(out) is np.ndarray and out.flags.aligned)
             if geometry and is_direct and not is_empty and isinstance(function.backend, Kernel):
-                self.remember(geometry, plan_of(function.backend, views, result, _allocator(call, axes), types))
+                pairs = enumerate(zip(call.arrays, staged.arrays, strict=True))
+                copies = {at: pair for at, pair in pairs if pair[0] is not pair[1]}
+                plan = plan_of(function.backend, views, result, _allocator(call, axes), copies, types)
+                self.remember(geometry, plan)
             if to is not None and offer is None:
                 to[...] = result.reshape(call.shape)
             return result.reshape(call.shape)
@@ -64,10 +68,12 @@ def _build_dispatcher() -> None:
     build_library(partial(import_module, "gemmc.compiler.pipeline"))
 
 
-def _on_copies(router: Router, orders: Mapping[int, Order], kept: object, *given: Any, out: Any) -> Any:
-    return router.call(
-        *[copied(value, orders[at]) if at in orders else value for at, value in enumerate(given)], out=out
-    )
+def _is_readable(value: object) -> bool:
+    return not isinstance(value, np.ndarray) or (value.flags.aligned and value.dtype.isnative)
+
+
+def _on_readable(call: Callable[..., Any], kept: object, *given: Any, out: Any) -> Any:
+    return call(*(each if _is_readable(each) else each.astype(each.dtype.newbyteorder("=")) for each in given), out=out)
 
 
 def _without_terms(call: Prepared) -> Prepared:

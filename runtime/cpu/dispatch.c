@@ -37,13 +37,13 @@ typedef struct { char *data; int rank; ptrdiff_t *sizes, *strides; Object *base,
 enum { CONTIGUOUS = 0x1, ALIGNED = 0x100, WRITEABLE = 0x400 };
 
 enum { MAX_WORDS = 256, MAX_OPERANDS = 16, BRIEF_BYTES = 32768 };
-enum Kind { ROW_MAJOR, STRIDED, KNOWN, FLOAT, DOUBLE, INTEGER };
+enum Kind { ROW_MAJOR, STRIDED, KNOWN, STAGED, FLOAT, DOUBLE, INTEGER };
 typedef struct { int64_t kind, word, written, rank, element_bytes, fixed_bytes; Object *dtype; int64_t wanted[]; } Operand;
 typedef struct Table {
   struct Table *next;
   int (*entry)(int64_t *, int, void *);
   Object *explain;
-  int64_t threads, loops, arguments, results, frame_words, rest[];
+  int64_t threads, loops, staged_bytes, arguments, results, frame_words, rest[];
 } Table;
 
 static struct { Object *ndarray, *empty, *out, *none; void *pool; ptrdiff_t head_bytes; } known;
@@ -64,7 +64,7 @@ static inline int stride_fits(int64_t wanted, int64_t stride, int64_t size) {
 static inline int take_array(const Operand *operand, Object *value, int64_t *frame, char *reach[2]) {
   if (Py_TYPE(value) != known.ndarray) return 0;
   const Array *array = fields(value);
-  if (operand->kind == KNOWN) { /* The frame has all but its address, and `wanted` says how far it reaches. */
+  if (operand->kind >= KNOWN) { /* The frame has all but its address, and `wanted` says how far it reaches. */
     frame[operand->word + 1] = (int64_t)array->data;
     return reach[0] = array->data + operand->wanted[0], reach[1] = array->data + operand->wanted[1], 1;
   }
@@ -119,6 +119,31 @@ static Object *allocate(const Operand *result, const int64_t *frame) {
   return array;
 }
 
+/* Copies a box. Each of its dimensions is a size and the bytes of a step on either side, the outermost first. */
+static void copy_box(char *to, const char *from, const int64_t *box, int rank, int element_bytes) {
+  const int64_t size = box[0], to_step = box[1], from_step = box[2];
+#define COPY_ROW(bytes) for (int64_t at = 0; at < size; at++) __builtin_memcpy(to + at * to_step, from + at * from_step, bytes)
+  if (rank > 1)
+    for (int64_t at = 0; at < size; at++) copy_box(to + at * to_step, from + at * from_step, box + 3, rank - 1, element_bytes);
+  else if (to_step == element_bytes && from_step == element_bytes) __builtin_memcpy(to, from, size * element_bytes);
+  else if (element_bytes == 8) COPY_ROW(8);
+  else if (element_bytes == 4) COPY_ROW(4);
+  else if (element_bytes == 2) COPY_ROW(2);
+  else COPY_ROW(1);
+}
+
+/* Has the kernel read a copy of each STAGED operand, in `room`. `wanted` ends with the rank and the address of a box. */
+static void stage(const Table *table, int64_t *frame, char *room) {
+  const Operand *operand = (const Operand *)(table->rest + table->frame_words);
+  for (int at = 0; at < table->arguments; at++, operand = (const Operand *)(operand->wanted + 2 * operand->rank)) {
+    if (operand->kind != STAGED) continue;
+    int64_t *address = frame + operand->word + 1;
+    room += -(uintptr_t)room % 64;
+    copy_box(room, (char *)*address, (int64_t *)operand->wanted[3], operand->wanted[2], operand->element_bytes);
+    *address = (int64_t)room, room += operand->fixed_bytes;
+  }
+}
+
 /* Whether the table serves the call. If so, `answer` is its result, or NULL with an exception set. */
 static inline int serves(const Table *table, Object *const *arguments, Object *out, Object **answer) {
   int64_t frame[MAX_WORDS + table->frame_words], bytes = 0, written = 0, *last = frame;
@@ -138,8 +163,12 @@ static inline int serves(const Table *table, Object *const *arguments, Object *o
       if ((written >> at | written >> other) & 1 && reach[at][0] < reach[other][1] && reach[other][0] < reach[at][1])
         return Py_DecRef(fresh), 0;
   }
+  char *room = NULL;
+  if (table->staged_bytes && !(room = __builtin_malloc(table->staged_bytes))) return Py_DecRef(fresh), 0;
   void *state = table->loops || bytes > BRIEF_BYTES ? PyEval_SaveThread() : NULL;
+  if (room) stage(table, frame, room);
   const int failure = table->entry(frame, table->threads, known.pool);
+  if (room) __builtin_free(room);
   if (state) PyEval_RestoreThread(state);
   if (failure) {
     Object *number = PyLong_FromLongLong(failure), *raise = PyObject_Vectorcall(table->explain, &number, 1, NULL);

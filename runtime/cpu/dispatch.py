@@ -17,6 +17,7 @@ from threading import Thread
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from gemmc.errors import Error
 from gemmc.forks import delaying_forks
@@ -28,7 +29,8 @@ from gemmc.runtime.toolchain import Compiler
 
 _MAX_WORDS, _MAX_OPERANDS, _ANY = 256, 16, -1
 _MAX_FILLED_WORDS = 8192
-_KNOWN, _NUMBER_KINDS = 2, {"f32": 3, "f64": 4, "index": 5, "i64": 5}
+_KNOWN, _STAGED, _NUMBER_KINDS = 2, 3, {"f32": 4, "f64": 5, "index": 6, "i64": 6}
+_LINE_BYTES = 64
 _MOST_PLANS = 4096
 _OUT = sys.intern("out")
 
@@ -91,28 +93,56 @@ class Memo:
 
 
 def plan_of(
-    kernel: Kernel, arrays: Sequence[Array], result: Array, allocate: Callable[[], Array], kept: object
+    kernel: Kernel,
+    arrays: Sequence[Array],
+    result: Array,
+    allocate: Callable[[], Array],
+    copies: Mapping[int, tuple[Array, Array]],
+    kept: object,
 ) -> tuple[object, ...]:
-    """Calls the kernel on such views of a call's arrays, and on its floats. Each view starts where its array does."""
+    """Calls the kernel on such views of a call's arrays, and on its floats. Each view starts where its array does.
+
+    `copies` has, by position, each array that is first copied, and such a copy. The view is then one of the copy.
+    """
     specs = (*kernel.signature.arguments, *kernel.signature.results)
     views = [*arrays, *[None] * (len(specs) - len(arrays) - 1), result]
-    operands = []
-    for spec, view, start in zip(specs, views, accumulate(map(word_count, specs), initial=0), strict=False):
+    starts, boxes = accumulate(map(word_count, specs), initial=0), {at: _box(*copies[at]) for at in copies}
+    operands, room = [], 0
+    for at, (spec, view, start) in enumerate(zip(specs, views, starts, strict=False)):
         if view is None:
             operands.append([_NUMBER_KINDS[spec.element], start, 0, 0, 0, 0, 0])
+        elif at in copies:
+            size, box = _reach(view)[1], boxes[at]
+            operands.append(
+                [_STAGED, start, 0, 2, view.itemsize, size, 0, *_reach(copies[at][0]), len(box), box.ctypes.data]
+            )
+            room += size + _LINE_BYTES
         else:
-            steps = [(size - 1) * stride for size, stride in zip(view.shape, view.strides, strict=True)]
-            reach = sum(step for step in steps if step < 0), sum(step for step in steps if step > 0) + view.itemsize
-            operands.append([_KNOWN, start, view is result, 1, 0, 0, id(allocate), *reach])
-    table, explain = _table(kernel, kernel.frame(views[:-1], views[-1:], b""), operands)
-    return table.ctypes.data, table, kernel, explain, allocate, kept
+            operands.append([_KNOWN, start, view is result, 1, 0, 0, id(allocate), *_reach(view)])
+    table, explain = _table(kernel, kernel.frame(views[:-1], views[-1:], b""), operands, room)
+    return table.ctypes.data, table, kernel, explain, allocate, boxes, kept
 
 
-def _table(kernel: Kernel, frame: bytes, operands: Sequence[Sequence[int]]) -> tuple[Array, object]:
+def _reach(array: Array) -> tuple[int, int]:
+    """Its lowest byte and the one after its highest, counted from its first element."""
+    low, high = byte_bounds(array)
+    return low - array.ctypes.data, high - array.ctypes.data
+
+
+def _box(source: Array, copy: Array) -> Array:
+    """The loops of `copy_box`, in the copy's order. A short last one changes places with the one before."""
+    loops = [loop for loop in zip(copy.shape, copy.strides, source.strides, strict=True) if loop[0] > 1 and loop[1]]
+    loops.sort(key=lambda loop: -loop[1])
+    if loops and loops[-1][0] < 8:
+        loops[-2:] = sorted(loops[-2:])
+    return np.array(loops or [(1, 0, 0)], np.int64)
+
+
+def _table(kernel: Kernel, frame: bytes, operands: Sequence[Sequence[int]], room: int = 0) -> tuple[Array, object]:
     """And the function that it points at, which raises a failure."""
     explain, results = partial(partial, kernel.fail), len(kernel.signature.results)
     address = ctypes.cast(kernel.entry, ctypes.c_void_p).value
-    head = [0, address, id(explain), kernel.threads, kernel.signature.loops, len(operands) - results, results]
+    head = [0, address, id(explain), kernel.threads, kernel.signature.loops, room, len(operands) - results, results]
     words = [*head, len(frame) // 8, *np.frombuffer(frame, np.int64).tolist(), *chain(*operands)]
     return np.array(words, np.int64), explain
 

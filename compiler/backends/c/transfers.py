@@ -32,7 +32,7 @@ from gemmc.dialects.core.views import Transfer
 from gemmc.passes.analysis.bounds import Range, highest, lowest
 from gemmc.passes.analysis.boxes import is_poison, mask_limits, spans
 from gemmc.passes.analysis.index import Index, Number
-from gemmc.passes.schedule.cpu.plan import FLAT, PREFETCH
+from gemmc.passes.schedule.cpu.plan import FLAT, PREFETCH, PREFETCH_NEAR
 from gemmc.passes.transforms.layout.pack_operand import PREFETCH_NEXT
 
 _LONG_ROW = 8
@@ -209,12 +209,13 @@ def _gather(e: Emitter, type: Type) -> str:
 
 
 def _prefetch(e: Emitter, op: Operation, access: Access) -> None:
-    if not ((ahead := ir.ints(op, PREFETCH)) and access.view.indices):
+    if not ((ahead := ir.ints(op, PREFETCH) or ir.ints(op, PREFETCH_NEAR)) and access.view.indices):
         return
+    locality = 2 if ir.has(op, PREFETCH) else 3
     size, offset = storage(access.element).bits // 8, add(*map(multiply, ahead[::-1], access.whole.strides[::-1]))
     row, parts = spans(access.view)[-1], (part for part in access.parts(scalar=False) if part.count != 0)
     places = [access.window.address(part.indices) for part in parts if part.chunk.start % row * size % _LINE_BYTES == 0]
-    fetches = " ".join(f"__builtin_prefetch({place} + {offset}, 0, 2);" for place in places)
+    fetches = " ".join(f"__builtin_prefetch({place} + {offset}, 0, {locality});" for place in places)
     if places and row * size * 4 <= _LINE_BYTES:  # Many such reads share a line.
         fetches = f"if ((uintptr_t)({places[0]}) % {_LINE_BYTES} < {row * size}) {{ {fetches} }}"
     e.line(fetches)

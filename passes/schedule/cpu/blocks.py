@@ -42,8 +42,11 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
         blocks[p.deep] = depth
     if packed:
         blocks |= {loop: 1 for loop in p.batch if loop not in p.outer_rows}
-        if p.outer_rows and p.is_static(p.m) and p.is_static(p.n):
+        if p.outer_rows and all(map(p.is_static, (p.m, p.n, *p.outer_rows))):
             return _with_outer_rows(p, tile, blocks, widest, threads)
+        for loop in p.outer_rows if threads > 1 else ():
+            if not p.is_static(loop):
+                blocks[loop] = max(1, min(p.costs.block_rows // p.size(p.m), p.size(loop) // (2 * threads)))
     elif threads > 1 and p.batch:
         loop = max(p.batch, key=p.size)
         if p.is_static(loop) and p.size(loop) >= 2 * threads:
@@ -96,7 +99,7 @@ def _packed_block(p: Problem, tile: Tile, deepest: int) -> tuple[int, int]:
     most = min(room // tile.columns, deepest // size if p.size(p.n) > tile.columns else narrow) // others
     steps = tile.steps if p.deep == p.k else 1
     depth = _even(p.size(p.deep), most, 4 * steps) if p.is_static(p.deep) else max(1, most // steps) * steps
-    return depth, max(tile.columns, room // (min(depth, p.bounds[p.deep or 0] or depth) * others))
+    return depth, max(tile.columns, room // (min(depth, p.longest(p.deep) or depth) * others))
 
 
 def _even(size: int, most: int, unit: int = 1) -> int:

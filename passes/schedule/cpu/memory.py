@@ -66,7 +66,8 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
         crowded = [Packing(p.a, loops)] if tile.rows > 6 and p.pitch(p.a, p.m) in range(0, 1 << 30, PAGE // 2) else []
         return () if tile.along_k else (*stored, *([Packing(p.b, loops)] if packs_b(p) else crowded))
     if tile.along_k:
-        return (Packing(p.b, loops, p.k, once=once),) if p.along(p.b) != p.k else ()
+        is_reused = once or prod(map(p.size, (p.m, *p.outer_rows))) > 1
+        return (Packing(p.b, loops, p.k, once=once),) if p.along(p.b) != p.k and is_reused else ()
     # A block's rows are short pieces of B's, read through masks if n is dynamic, and the hardware fetches none ahead.
     is_far = not (once or p.is_static(p.n)) and p.along(p.b) == p.n and b_bytes(p) > p.target.l2_bytes
     ahead = _ahead(p, p.b, p.k, p.costs.packing_lookahead) if is_far else ()
@@ -76,7 +77,7 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
     last = p.k if interleaved else None
     if (p.dot_terms < 4 or p.side > 1) and p.is_converted(p.a) and p.size(p.n) > tile.columns:
         packed.append(Packing(p.a, 1 if packed else 2, last, interleaved))
-    elif packed and p.along(p.a) == p.m and p.size(p.n) > 2 * tile.columns and p.size(p.m) > p.costs.few_rows:
+    elif packed and p.along(p.a) == p.m and p.size(p.n) > 2 * tile.columns and p.size(p.m) > 4 * p.costs.few_rows:
         packed.append(Packing(p.a, 2, last, interleaved))
     return tuple(packed)
 
@@ -94,6 +95,15 @@ def next_rows(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Prefetch |
     if not (is_tall or is_far) or any(packing.operand == p.a for packing in packed):
         return None
     return Prefetch(p.a, _ahead(p, p.a, p.m, tile.rows))
+
+
+def near_rows(p: Problem, tile: Tile) -> Prefetch | None:
+    """Fetches into L1 the next steps' rows of a B that is read in place."""
+    if not p.costs.near_rows or p.b is None or tile.along_k or p.decoded or window_loops(p.view):
+        return None
+    is_walked = not packs_b(p) and p.along(p.b) == p.n and p.size(p.n) > tile.columns and p.size(p.m) > 1
+    is_far = b_bytes(p) > p.target.l1_bytes and p.size(p.k) > 2 * p.costs.near_rows
+    return Prefetch(p.b, _ahead(p, p.b, p.k, p.costs.near_rows), near=True) if is_walked and is_far else None
 
 
 def streaming(p: Problem, tile: Tile) -> tuple[int, Prefetch | None]:

@@ -13,7 +13,7 @@ from gemmc.limits import SUM_BLOCK
 from gemmc.passes.analysis.bounds import at_most, highest
 from gemmc.passes.analysis.loops import extent
 from gemmc.passes.graph.groups import Group
-from gemmc.passes.schedule.cpu.plan import FLAT, PREFETCH, CpuPlan, Packing
+from gemmc.passes.schedule.cpu.plan import FLAT, PREFETCH, PREFETCH_NEAR, CpuPlan, Packing, Prefetch
 from gemmc.passes.schedule.script import Script, registered_pass
 from gemmc.passes.transforms.tile import LONGER, TASKS
 from gemmc.passes.transforms.vectorize.structured import ALONG, decoded_factors, used_loops
@@ -132,7 +132,7 @@ class _Nest:
         outermost, *_ = self.step_loops.values()
         script.step(f"loop.hoist_loop_invariant_subsets {outermost}")
         for packing in (packing for packing in plan.packed if packing.ahead):
-            self._prefetch(outermost, packing.operand, packing.ahead)
+            self._prefetch(outermost, Prefetch(packing.operand, packing.ahead))
         if stored := [packing for packing in plan.packed if packing.stored]:
             reads = self._reads(outermost)
             for packing in stored:
@@ -142,7 +142,7 @@ class _Nest:
             for packing in computed:
                 self._pack(contract, packing)
         if plan.prefetch:
-            self._prefetch(outermost, plan.prefetch.operand, plan.prefetch.ahead)
+            self._prefetch(outermost, plan.prefetch)
         if plan.along_k:
             loop, handle = self.step_loops.popitem()
             self.step_loops[loop] = script.run_pass(handle, "widen-sum")
@@ -159,9 +159,10 @@ class _Nest:
             handle = self.script.run_pass(handle, "block-sum", size=SUM_BLOCK)
         return handle
 
-    def _prefetch(self, loop: str, operand: int, ahead: Sequence[int]) -> None:
+    def _prefetch(self, loop: str, prefetch: Prefetch) -> None:
         if None not in map(projected_dims, self.anchor.maps):  # A window may be read in several pieces.
-            self.script.annotate(self._reads(loop)[operand], PREFETCH, ahead)
+            name = PREFETCH_NEAR if prefetch.near else PREFETCH
+            self.script.annotate(self._reads(loop)[prefetch.operand], name, prefetch.ahead)
 
     def _reads(self, loop: str) -> dict[int, str]:
         """The read of each input that is an array."""

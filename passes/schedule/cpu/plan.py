@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 PREFETCH = "gemmc.prefetch"
 """On a vector.transfer_read: also fetch into L2 what it would read if its last indices were greater by these."""
+PREFETCH_NEAR = "gemmc.prefetch_near"
+"""The same, into L1."""
 FLAT = "gemmc.flat"
 """On a transfer or a vector.contract: its registers run on from row to row, if its memory does."""
 
@@ -32,6 +34,8 @@ class Prefetch:
     operand: int
     ahead: tuple[int, ...]
     """How far ahead of each read, in the last dimensions of the operand, or of its buffer if it is packed."""
+    near: bool = False
+    """Whether into L1, and not L2."""
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from gemmc.dialects.core import ir
 from gemmc.dialects.core.contraction import MatmulLoops
 from gemmc.dialects.core.structured import Structured, plain_dims
 from gemmc.instructions import Instruction
+from gemmc.passes.analysis.bounds import highest
 from gemmc.passes.analysis.factors import Side
-from gemmc.passes.analysis.loops import coefficient
+from gemmc.passes.analysis.loops import coefficient, extent
 from gemmc.passes.analysis.strides import strides, unit_dim
 from gemmc.passes.graph.bind import fixed_values
 from gemmc.passes.graph.generics import counted_loops, window_loops
@@ -63,6 +64,10 @@ class Problem:
 
     def size(self, loop: int | None) -> int:
         return 1 if loop is None else self.sizes[loop]
+
+    def longest(self, loop: int | None) -> int | None:
+        """The most that it runs, whatever is expected of it."""
+        return 1 if loop is None else highest(extent(self.view, loop))
 
     def is_static(self, loop: int | None) -> bool:
         return loop is None or self.bounds[loop] is not None
@@ -159,9 +164,9 @@ class Problem:
 
     @cached_property
     def outer_rows(self) -> list[int]:
-        """The static loops of the batch along which B stays the same, such as the rows of an image."""
+        """The loops of the batch along which B stays the same, such as the rows of an image."""
         rows = self._groups.m if self.n in self._groups.n else self._groups.n
-        return [loop for loop in self.batch if self.b is not None and loop in rows and self.is_static(loop)]
+        return [loop for loop in self.batch if self.b is not None and loop in rows]
 
     @cached_property
     def deep(self) -> int | None:

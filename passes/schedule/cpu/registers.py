@@ -115,8 +115,9 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
         step = max(computing, loading, costs.fma_latency, streaming) + (rows + 2 * vectors) / costs.issue_width
         return steps * step + rows * (vectors + 1) + 8
 
-    most_vectors = 2 if p.transposed else 4  # Of a tile that may be cut short, which has a test for each store.
-    for vectors in range(1, min(8, width) + 1):
+    # Of a tile that may be cut short, which has a test for each store.
+    most_vectors = 2 if p.transposed and p.size(p.m) > 2 else 4
+    for vectors in range(1, min(8, width, ceil_div(p.size(p.n), p.lanes) if p.transposed else 8) + 1):
         inner, last = divmod(width - 1, vectors)
         across = [(vectors, False, inner), (last + 1, True, 1)]  # The width of a tile, whether it is last, its count.
         for rows in range(p.side, max(p.side, _most_rows(p, p.a if p.b is not None else 0, p.m)) + 1, p.side):
@@ -125,7 +126,8 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
                 continue
             total = sum(i * j * cycles(m, n, is_last) for m, i in parts(height, rows) for n, is_last, j in across)
             columns = min(_length(p, p.n), vectors * p.lanes)
-            yield Tile(rows, columns, _steps(p, packs), False, total + packing)
+            filled = min(1, p.size(p.n) / columns) if p.transposed else 1
+            yield Tile(rows, columns, _steps(p, packs), False, total / filled + packing)
 
 
 def _loads_for_a_vector(p: Problem, packs: bool, aligned: bool) -> float:
@@ -172,6 +174,7 @@ def _along_k(p: Problem) -> Iterator[Tile]:
     slowdown = 1 if ir.is_float(p.view.outputs[0]) else 2
     packing = p.depth * width / 2 * height / p.size(p.m) if transposed else 0
     cached = p.depth * p.size(p.n) * p.bytes <= p.target.l1_bytes
+    rows_stay = 6 * p.depth * p.bytes <= p.target.l1_bytes  # Those of one tile, while the other factor passes by.
 
     def cycles(rows: int, columns: int) -> float:
         shared = 2 * rows + (columns if transposed else 2 * columns)  # A load that may be unaligned counts twice.
@@ -180,7 +183,8 @@ def _along_k(p: Problem) -> Iterator[Tile]:
             2 * p.lanes * (rows if number == p.a else columns if number == p.b else rows * columns)
             for number in gathered
         )
-        streaming = 0 if cached else columns * p.target.vector_bytes / costs.l2_rate
+        streams = 0 if cached else columns if rows_stay or p.size(p.m) <= rows else rows + columns
+        streaming = streams * p.target.vector_bytes / costs.l2_rate
         step = max(slowdown * rows * columns / 2, loads / 2, costs.fma_latency, streaming) + loads / costs.issue_width
         ending = 5 if p.is_static(p.k) else 12  # A sum of unknown length also ends with a masked step.
         return steps * step + ending * rows * columns + 20
