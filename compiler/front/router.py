@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from math import prod
 from typing import Any
@@ -14,16 +14,17 @@ from gemmc.compiler.front.copies import with_copies
 from gemmc.compiler.front.folding import folded
 from gemmc.compiler.front.outs import deliver
 from gemmc.compiler.front.products import Prepared, compiled, signless
-from gemmc.runtime.cpu.dispatch import Memo, build_library, plan_of
+from gemmc.runtime.cpu.dispatch import WHILE_BUILDING, Memo, plan_of
 from gemmc.runtime.cpu.native import Kernel
 from gemmc.runtime.dtypes import Array
+
+# A cache that lacks the dispatcher lacks the kernel too.
+WHILE_BUILDING.append(partial(import_module, "gemmc.compiler.pipeline"))
 
 
 class Router(Memo):
     def __init__(self, general: Callable[[bytes | None, tuple[Any, ...], Any], Any], backend: str | None) -> None:
         self.backend = "c" if backend is None else backend
-        if self.backend == "c":
-            _build_dispatcher()
         super().__init__(general, native=self.backend == "c")
 
     def run(
@@ -60,12 +61,6 @@ class Router(Memo):
         if axes is None:
             return result
         return out if out is not None else result.transpose(axes) if call.shape else result
-
-
-@cache
-def _build_dispatcher() -> None:
-    """If the cache lacks that, it lacks the kernel too, so the compiler's imports fill the wait."""
-    build_library(partial(import_module, "gemmc.compiler.pipeline"))
 
 
 def _is_readable(value: object) -> bool:

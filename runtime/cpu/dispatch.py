@@ -33,6 +33,8 @@ _KNOWN, _STAGED, _NUMBER_KINDS = 2, 3, {"f32": 4, "f64": 5, "index": 6, "i64": 6
 _LINE_BYTES = 64
 _MOST_PLANS = 4096
 _OUT = sys.intern("out")
+WHILE_BUILDING: list[Callable[[], object]] = []
+"""Work that fills the wait if dispatch.c has to be compiled."""
 
 
 class Dispatcher:
@@ -170,15 +172,17 @@ def _operand(spec: Spec, starts: list[int], number: int, is_result: bool) -> lis
     return [*head, fixed_bytes, id(type), *sizes, *strides]
 
 
+@cache
 @delaying_forks()
-def _load(meanwhile: Callable[[], object]) -> ctypes.CDLL | None:
+def library() -> ctypes.PyDLL | None:
+    """None without a C compiler, which arrays on a GPU may not need, or on a NumPy that dispatch.c does not know."""
     flags = [
         f"-DPY_VERSION_HEX={sys.hexversion}",
         *(["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []),
     ]
 
     def build() -> tuple[bytes, kernel_cache.Description]:
-        (other := Thread(target=meanwhile)).start()
+        (other := Thread(target=lambda: [work() for work in WHILE_BUILDING])).start()
         try:
             return compiler.build(Path(__file__).with_suffix(".c").read_text(), flags), {}
         finally:
@@ -186,21 +190,8 @@ def _load(meanwhile: Callable[[], object]) -> ctypes.CDLL | None:
 
     try:
         compiler = Compiler.find()
-        return kernel_cache.load(("dispatch", compiler.identity, flags), build)[0]
+        loaded, _ = kernel_cache.load(("dispatch", compiler.identity, flags), build)
     except Error:
-        return None
-
-
-def build_library(meanwhile: Callable[[], object]) -> None:
-    """Have the cache hold it. If it must be compiled first, call `meanwhile` during that."""
-    _load(meanwhile)
-
-
-@cache
-@delaying_forks()
-def library() -> ctypes.PyDLL | None:
-    """None without a C compiler, which arrays on a GPU may not need, or on a NumPy that dispatch.c does not know."""
-    if (loaded := _load(lambda: None)) is None:
         return None
     api = ctypes.PyDLL(loaded._name, handle=loaded._handle)
     api.gemmc_dispatcher.restype = ctypes.py_object

@@ -116,6 +116,9 @@ GEMMC_INLINE int gemmc_finish(gemmc_call *call) {
 #define GEMMC_SHORTS(size) short __attribute__((vector_size(size)))
 #define GEMMC_INTS(size) int __attribute__((vector_size(size)))
 #define GEMMC_LONGS(size) long long __attribute__((vector_size(size)))
+#define GEMMC_WORD_MASKS(lanes, low, bytes) \
+  const GEMMC_INTS(32) lanes = (GEMMC_INTS(32)){0, 4, 8, 12, 16, 20, 24, 28} < (int)bytes; \
+  const GEMMC_INTS(16) low = {lanes[0], lanes[1], lanes[2], lanes[3]}
 #define GEMMC_LOAD_AS(type, value) do { type part = value; __builtin_memcpy(vector, &part, size); return; } while (0)
 #define GEMMC_STORE_AS(type, store) do { type part = {0}; __builtin_memcpy(&part, vector, size); store; return; } while (0)
 
@@ -129,8 +132,7 @@ GEMMC_INLINE void gemmc_load_part(void *vector, size_t size, const void *from, i
 #endif
   if (bytes == (int64_t)size) { __builtin_memcpy(vector, from, size); return; }
 #ifdef __AVX2__
-  const GEMMC_INTS(32) lanes = (GEMMC_INTS(32)){0, 4, 8, 12, 16, 20, 24, 28} < (int)bytes;
-  const GEMMC_INTS(16) low = {lanes[0], lanes[1], lanes[2], lanes[3]};
+  GEMMC_WORD_MASKS(lanes, low, bytes);
   if (element >= 4 && size == 16) GEMMC_LOAD_AS(GEMMC_INTS(16), __builtin_ia32_maskloadd(from, low));
   if (element >= 4 && size == 32) GEMMC_LOAD_AS(GEMMC_INTS(32), __builtin_ia32_maskloadd256(from, lanes));
 #endif
@@ -145,12 +147,12 @@ GEMMC_INLINE void gemmc_store_part(const void *vector, size_t size, void *to, in
   const uint64_t mask = bytes == 64 ? ~0ull : (1ull << bytes) - 1;
   if (size <= 16) GEMMC_STORE_AS(GEMMC_BYTES(16), __builtin_ia32_storedquqi128_mask(to, part, mask));
   if (size == 32) GEMMC_STORE_AS(GEMMC_BYTES(32), __builtin_ia32_storedquqi256_mask(to, part, mask));
+  if (size == 64 && element >= 4) GEMMC_STORE_AS(GEMMC_INTS(64), __builtin_ia32_storedqusi512_mask(to, part, (1 << bytes / 4) - 1));
   if (size == 64) GEMMC_STORE_AS(GEMMC_BYTES(64), __builtin_ia32_storedquqi512_mask(to, part, mask));
 #endif
   if (bytes == (int64_t)size) { __builtin_memcpy(to, vector, size); return; }
 #ifdef __AVX2__
-  const GEMMC_INTS(32) lanes = (GEMMC_INTS(32)){0, 4, 8, 12, 16, 20, 24, 28} < (int)bytes;
-  const GEMMC_INTS(16) low = {lanes[0], lanes[1], lanes[2], lanes[3]};
+  GEMMC_WORD_MASKS(lanes, low, bytes);
   if (element >= 4 && !__builtin_constant_p(bytes)) { /* Pieces of known sizes are faster than a mask. */
     if (size == 16) GEMMC_STORE_AS(GEMMC_INTS(16), __builtin_ia32_maskstored(to, low, part));
     if (size == 32) GEMMC_STORE_AS(GEMMC_INTS(32), __builtin_ia32_maskstored256(to, lanes, part));
@@ -158,6 +160,6 @@ GEMMC_INLINE void gemmc_store_part(const void *vector, size_t size, void *to, in
 #endif
   char part[64];
   __builtin_memcpy(part, vector, size);
-  _Pragma("GCC unroll 6") for (int64_t piece = 32, at = 0; piece >= element; piece /= 2)
+  GEMMC_PRAGMA(GCC unroll 6) for (int64_t piece = 32, at = 0; piece >= element; piece /= 2)
     if (piece < (int64_t)size && bytes & piece) { __builtin_memcpy((char *)to + at, part + at, piece); at += piece; }
 }

@@ -17,6 +17,8 @@ from gemmc.passes.schedule.cpu.registers import Tile, best_tile
 from gemmc.passes.schedule.cpu.tiny import flat_plan
 from gemmc.passes.schedule.sizes import ceil_div
 
+_SHALLOW = 24
+
 
 def choose_plan(p: Problem) -> CpuPlan:
     if plan := flat_plan(p):
@@ -133,6 +135,10 @@ def _branches(p: Problem, tile: Tile) -> tuple[tuple[int, tuple[int, ...]], ...]
         widths, heights = (), (tile.rows - 1,)
     elif not packs_b(p) and b_bytes(p) > p.target.l1_bytes:
         widths = (2 * p.lanes, tile.columns - 1)
+    elif p.depth <= _SHALLOW and not p.transposed:  # Masked stores would take much of such a tile's time.
+        widths = (p.lanes, *widths[1:2], tile.columns - 1)
+    if p.size(p.m) > p.costs.few_rows and not tile.along_k and not p.is_bound(p.b):  # The last tile counts for little.
+        heights = heights[:1] if p.size(p.m) <= 4 * p.costs.few_rows else ()
     branches = []
     for loop, sizes, whole in ((p.n, widths, tile.columns), (p.m, heights, tile.rows)):
         short = tuple(size for size in sizes if 0 < size < whole)

@@ -124,6 +124,23 @@ def test_views_are_not_copied():
     np.testing.assert_array_equal(out, a @ b)
 
 
+@pytest.mark.parametrize("type", ["i1", "f2", "f4", "f8"])
+def test_a_repeated_call_copies_a_scattered_operand_anew(type):
+    a = ints(26, 181, dtype=type) % 2
+    for _ in range(3):
+        b = ints(181, 6, dtype=type)[::-1, ::3]
+        np.testing.assert_array_equal(gemmc.matmul(a, b), a @ b)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [((2, 1, 13, 70), (11, 70, 3)), ((5, 2, 70), (70, 150))])
+def test_batches_that_share_an_operand(rows, columns):
+    for _ in range(2):
+        a, b = ints(*rows)[::-1], ints(*columns)
+        result = gemmc.matmul(a, b)
+        assert result.flags.c_contiguous
+        np.testing.assert_array_equal(result, a @ b)
+
+
 def test_bytes_widen_exactly_at_their_extremes():
     a, b = (rng.choice(np.int8([-128, 127, -1]), shape) for shape in ((37, 131), (131, 70)))
     for rows in (1, 37):
