@@ -20,9 +20,9 @@ from typing import Any, NamedTuple
 import gemmc
 from gemmc.dialects import parse, to_text
 from gemmc.errors import Source
-from gemmc.passes.lowering.gpu.plan import GpuPlan
 from gemmc.passes.schedule.gpu import print_gpu_schedule
 from gemmc.passes.schedule.gpu.model import with_full_ring
+from gemmc.passes.schedule.gpu.plan import GpuPlan
 
 ROOT = Path(__file__).parent.parent
 BACKEND = "GEMMC_TEST_BACKEND"

@@ -5,10 +5,10 @@ from __future__ import annotations
 from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import Operation
 
-from gemmc.dialects.core import ir
+from gemmc.dialects.core import ir, views
 from gemmc.dialects.core.classes import FLAG, I1, I64, Optional
 from gemmc.dialects.core.declare import Declarations
-from gemmc.dialects.core.record import ACTS, Trait
+from gemmc.dialects.core.record import ACTS, PURE, Aliasing, Trait, acts_on
 from gemmc.dialects.core.rules import require, same_types, within
 from gemmc.dialects.gpu.rules import on_host, require_shared
 from gemmc.dialects.gpu.types import is_shared
@@ -37,6 +37,15 @@ def _wgmma(op: Operation) -> None:
         within(key, range(0, 1 << 18, 16))(op)
 
 
+def _swizzled(op: Operation) -> None:
+    (panels,), (matrix,) = op.operands, op.results
+    require_shared(op, panels)
+    require(op, ir.rank(panels) == 3 and ir.DYNAMIC not in ir.shape(panels), f"needs static panels, not {panels.type}")
+    count, rows, width = ir.shape(panels)
+    require(op, width * ir.element_bytes(panels) == 128 and rows % 8 == 0, "needs rows of 128 bytes, in eights")
+    same_types(op, "matrix", [matrix.type], [views.memref_type([rows, count * width], panels)])
+
+
 _ON_HOPPER = ACTS.but(Trait.NEEDS_HOPPER)
 _LAYOUT = {
     **dict.fromkeys((*OFFSETS, "swizzle"), I64),
@@ -48,10 +57,14 @@ DIALECT.declare("assert_live", ACTS, signature="memref:any_memref", properties={
 DIALECT.declare("multiprocessors", ACTS.but(Trait.COUNT), on_host, signature="-> count:index")
 DIALECT.declare("follow", _ON_HOPPER)
 DIALECT.declare(
-    "wgmma", _ON_HOPPER, _wgmma, signature="sums:memref a:memref b:memref accumulate:i1?", properties=_LAYOUT
+    "wgmma",
+    _ON_HOPPER.but(effects=acts_on(0)),
+    _wgmma,
+    signature="sums:memref a:memref b:memref accumulate:i1?",
+    properties=_LAYOUT,
 )
 DIALECT.declare("mbarrier_arrive_remote", _ON_HOPPER, signature="barriers:barriers id:index rank:index")
-DIALECT.declare("tma_prefetch", _ON_HOPPER, rules.verify_coordinates, signature="map:map coordinates:index*")
+DIALECT.declare("swizzled", PURE.but(aliasing=Aliasing.VIEW), _swizzled, signature="panels:memref -> matrix:memref")
 DIALECT.declare(
     "stmatrix",
     _ON_HOPPER,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -158,11 +159,17 @@ class TileCosts(NamedTuple):
 
 
 class Gpu(NamedTuple):
-    """Both architectures have the costs of one H100 SXM, fitted to the times of `benchmarks/gpu.py` for each plan."""
+    """The limits are each architecture's own. The costs are one H100 SXM's, fitted to `benchmarks/gpu.py --plans`."""
 
     shared_bytes: int
     """The most that a block may have."""
-    multiprocessors: int = 132
+    multiprocessors: int
+    """Of a typical card, which plans are made for. Resident blocks ask the card at hand."""
+    mma_shapes: Mapping[str, tuple[int, int, int]]
+    """For each element type, the largest m, n and k of its mma.sync."""
+    has_async_copies: bool = True
+    is_hopper: bool = False
+    """Whether gemmc uses its TMA, wgmma and clusters."""
     l2_rate: float = 48
     """The bytes that one multiprocessor reads from L2 in a cycle."""
     memory_rate: float = 1700
@@ -178,7 +185,19 @@ class Gpu(NamedTuple):
     fma: TileCosts = TileCosts(1 / 4, 3.8, 700, 100, 1 / 16)
 
 
-GPUS = {"sm_90a": Gpu(shared_bytes=232_448), "sm_80": Gpu(shared_bytes=166_912)}
+_TURING = {"f16": (16, 8, 8), "i8": (8, 8, 16)}
+_AMPERE = {"f16": (16, 8, 16), "bf16": (16, 8, 16), "i8": (16, 8, 32), "f64": (8, 8, 4)}
+_HOPPER = _AMPERE | {"f64": (16, 8, 4)}
+GPUS = {
+    "sm_90a": Gpu(232_448, 132, _HOPPER, is_hopper=True),
+    "sm_75": Gpu(65_536, 40, _TURING, has_async_copies=False),
+    "sm_80": Gpu(166_912, 108, _AMPERE),
+    "sm_86": Gpu(101_376, 82, _AMPERE),
+    "sm_89": Gpu(101_376, 128, _AMPERE),
+    "sm_100": Gpu(232_448, 148, _HOPPER),
+    "sm_120": Gpu(101_376, 170, _HOPPER),
+}
+"""The default first."""
 ARCHITECTURES = tuple(GPUS)
 
 
@@ -214,8 +233,19 @@ def architecture(name: str | None = None) -> str:
     """The named GPU architecture, or else the one that GEMMC_ARCH names, or else Hopper."""
     name = name or os.environ.get("GEMMC_ARCH") or ARCHITECTURES[0]
     if name not in ARCHITECTURES:
-        raise Error(f"unknown GPU architecture '{name}'; choose {' or '.join(ARCHITECTURES)}")
+        raise Error(f"unknown GPU architecture '{name}'; choose {', '.join(ARCHITECTURES)}")
     return name
+
+
+def capability(arch: str) -> int:
+    """86 for sm_86."""
+    return int(arch.removeprefix("sm_").removesuffix("a"))
+
+
+def nearest_architecture(machine: str) -> str:
+    """The row for a real card: its own, or else the latest before it whose code it runs."""
+    earlier = (arch for arch, gpu in GPUS.items() if not gpu.is_hopper and capability(arch) <= capability(machine))
+    return machine if machine in GPUS else max(earlier, key=capability)
 
 
 def runs_here(target: Target) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -26,5 +27,5 @@ class Pass(ModulePass):
         self.run(op)
 
     @abstractmethod
-    def run(self, root: Operation) -> None:
-        """Rewrite what is nested in a module, a function or any other op."""
+    def run(self, root: Operation) -> Sequence[Operation] | None:
+        """Rewrite what is nested in a module, a function or any other op. One that replaces the op gives the new."""

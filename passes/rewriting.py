@@ -63,6 +63,15 @@ def ops_behind(values: Iterable[SSAValue], scope: Operation) -> list[Operation]:
     return [op for op in ir.walk(scope) if op in found]
 
 
+def recompute(b: Builder, value: SSAValue, known: Mapping, scope: Operation) -> SSAValue:
+    """A value of `scope`, computed anew with the values in `known` in place of those that it is computed from."""
+    if value not in known and (op := ir.definer(value)) and ir.defined_in(value, scope):
+        for operand in free_values(op):
+            recompute(b, operand, known, scope)
+        b.insert(op.clone(known))
+    return known.get(value, value)
+
+
 def is_erased(op: Operation) -> bool:
     return op.parent is None and op.name != "builtin.module"
 

@@ -21,9 +21,10 @@ from gemmc.dialects import to_text
 from gemmc.errors import Error
 from gemmc.passes.lowering.gpu.chain import Chain, find_chains
 from gemmc.passes.lowering.gpu.place import place_on_gpu
-from gemmc.passes.lowering.gpu.plan import GpuPlan
 from gemmc.passes.schedule.gpu import print_gpu_schedule
 from gemmc.passes.schedule.gpu.model import choose_plan
+from gemmc.passes.schedule.gpu.plan import GpuPlan
+from gemmc.passes.schedule.gpu.site import Site
 from gemmc.runtime.cuda.arrays import GpuArray, Strided, on_gpu, stand_in
 from gemmc.runtime.cuda.card import card, resident
 from gemmc.runtime.cuda.card.replay import Replays
@@ -53,7 +54,7 @@ def _plan(prepare: Callable[..., Prepared], option: Hashable, number: int, *layo
     product, arrays, *_ = prepared = prepare(option, *(stand_in(Strided(0, *layout)) for layout in layouts))
     chain = _chain(product)
     sizes = [arrays[at].shape[dim] for loop in chain.anchor.loops for at, dim in chain.anchor.sources(loop)[:1]]
-    return _kernel(product, number, choose_plan(chain, card_architecture(number), sizes)), prepared
+    return _kernel(product, number, choose_plan(Site(chain), card_architecture(number), sizes)), prepared
 
 
 def multiply(

@@ -35,7 +35,7 @@ from gemmc.dialects.core.record import Trait
 from gemmc.dialects.gpu.types import Launch
 from gemmc.errors import Error, Source, collecting
 from gemmc.passes.analysis.effects import symbol
-from gemmc.passes.lowering.gpu.matrix import ROW_BYTES
+from gemmc.passes.lowering.gpu.shared_tile import ROW_BYTES
 from gemmc.runtime.cpu.native import Kernel
 
 _TIMED = {True: 2e10, False: 2e8}

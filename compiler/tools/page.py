@@ -16,7 +16,7 @@ from gemmc.compiler.tools.findings import COLUMNS, Findings
 from gemmc.compiler.tools.nest import dimensions
 from gemmc.compiler.tools.stages import Stage
 from gemmc.compiler.tools.tiles import Tiling, last_tiling
-from gemmc.passes.lowering.gpu.matrix import PATTERN_BYTES, ROW_BYTES, UNIT
+from gemmc.passes.lowering.gpu.shared_tile import PATTERN_BYTES, ROW_BYTES, UNIT
 
 _SIDE, _LEAST_SIDE = 340, 28
 _PLOT = 520, 240

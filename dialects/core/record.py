@@ -115,6 +115,11 @@ def any_effects(op: Operation) -> Iterable[Access]:
     return (Access(None, writes=True),)
 
 
+def acts_on(*written: int) -> Callable[[Operation], Iterable[Access]]:
+    """Any effects. Of its memref operands, though, it writes only those at these positions, and reads the others."""
+    return lambda op: [*any_effects(op), *(Access(memref, at in written) for at, memref in enumerate(_memrefs(op)))]
+
+
 def no_effects(op: Operation) -> Iterable[Access]:
     return ()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, NoneAttr
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, MemRefType, NoneAttr
 from xdsl.ir import Attribute, Block, Operation, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 
@@ -56,7 +56,7 @@ MAPPINGS = [Keyword.define(f"gpu.{unit}", _MAPPED) for unit in ("block", "warpgr
 TOKEN = AsyncToken()
 
 
-WORKGROUP = AddressSpace("workgroup")
+WORKGROUP, PRIVATE = AddressSpace("workgroup"), AddressSpace("private")
 
 
 SHARED_BYTES = MemRefType(KINDS["i8"], [ir.DYNAMIC], memory_space=WORKGROUP)
@@ -70,6 +70,32 @@ def is_shared_space(space: Attribute) -> bool:
 def is_shared(typed: ir.Typed) -> bool:
     """Whether it is a memref in a block's shared memory."""
     return ir.is_memref(typed) and is_shared_space(getattr(ir.type_of(typed), "memory_space", NoneAttr()))
+
+
+def is_private(typed: ir.Typed) -> bool:
+    """Whether it is a memref of which each thread has its own."""
+    return getattr(ir.type_of(typed), "memory_space", None) == PRIVATE
+
+
+def linear_mapping(unit: str, count: int) -> Attribute:
+    """For a scf.forall of so many variables, whose last goes to neighbouring units."""
+    kind = next(kind for kind in MAPPINGS if kind.name == f"gpu.{unit}")
+    return ArrayAttr([kind(f"linear_dim_{number}") for number in reversed(range(count))])
+
+
+def mapped_unit(op: Operation) -> str | None:
+    """What runs an iteration of a scf.forall: a block, a warpgroup, a warp, a thread or a lane."""
+    mapping = ir.array(op, "mapping") if op.name == "scf.forall" else ()
+    return mapping[0].name.removeprefix("gpu.") if mapping and type(mapping[0]) in MAPPINGS else None
+
+
+def mapped_axes(op: Operation) -> list[str]:
+    """For each variable of a mapped scf.forall: x, y, z or a linear_dim."""
+    mapping = ir.array(op, "mapping")
+    axes = [each.data for each in mapping if isinstance(each, Keyword) and each.name == mapping[0].name]
+    if len(set(axes)) < len(mapping) or len({axis in AXES for axis in axes}) > 1:
+        raise ir.error(op, "a mapping must name one unit, each axis once, and either x, y and z or linear_dims")
+    return axes
 
 
 def launch_around(op: Operation) -> Operation | None:

@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import ArrayAttr
 
 from gemmc.dialects.core.classes import FLAG, I1, I32, I64, INDEX, Optional
 from gemmc.dialects.core.declare import Declarations
-from gemmc.dialects.core.record import ACTS, Trait
+from gemmc.dialects.core.record import ACTS, Trait, acts_on
 from gemmc.dialects.core.rules import within
 from gemmc.dialects.gpu.rules import on_host
 from gemmc.dialects.nvgpu import rules, types
@@ -65,14 +65,14 @@ DIALECT.declare(
 )
 DIALECT.declare(
     "tma.async.store",
-    _ON_HOPPER,
+    _ON_HOPPER.but(effects=acts_on()),
     rules.verify_tma,
     signature="tile:memref map:map coordinates:index* predicate:i1?",
     syntax=f"$tile `to` $map `[` $coordinates `]` {_IF} `:` type($tile) `->` type($map)",
 )
 DIALECT.declare(
     "device_async_copy",
-    ACTS,
+    ACTS.but(effects=acts_on(0)),
     rules.verify_copy,
     signature="dst:memref to:index* src:memref at:index* present:index? -> token:copy",
     syntax="$src `[` $at `]` `,` $dst `[` $to `]` `,` $dstElements (`,` $present^)? attr-dict"
@@ -90,7 +90,7 @@ DIALECT.declare(
 )
 DIALECT.declare(
     "ldmatrix",
-    ACTS,
+    ACTS.but(effects=acts_on()),
     rules.verify_matrices,
     signature="tile:memref indices:index* -> fragments:vector",
     syntax="$tile `[` $indices `]` attr-dict `:` type($tile) `->` type($fragments)",

@@ -13,6 +13,13 @@ from gemmc.dialects.nvgpu import types
 
 SUMS = {"f16": "f32", "bf16": "f32", "i8": "i32"}
 """What the tensor cores multiply, and what they then add in."""
+MMA_SHAPES = {
+    "f16": [(16, 8, 16), (16, 8, 8)],
+    "bf16": [(16, 8, 16), (16, 8, 8)],
+    "i8": [(16, 8, 32), (8, 8, 16)],
+    "f64": [(16, 8, 4), (8, 8, 4)],
+}
+"""The m, n and k of mma.sync, the largest first."""
 
 
 def _rows(op: Operation, memref: SSAValue) -> None:
@@ -94,9 +101,11 @@ def verify_mma(op: Operation) -> None:
     element, shape = str(ir.element(a)), list(ir.ints(op, "mmaShape"))
     sums = SUMS | {"f64": "f64"}
     require(op, sums.get(element) == str(ir.element(c)), "multiplies f16 or bf16 into f32, i8 into i32, or f64")
-    require(op, shape == (wanted := [16, 8, 256 // ir.bits(a)]), f"needs mmaShape = {wanted} for {element}")
-    inputs = [ir.vector_type([n, 1] if element == "f64" else [2 * n, 32 // ir.bits(a)], a) for n in (2, 1)]
-    same_types(op, "types", [*op.operand_types, *op.result_types], [*inputs, *[ir.vector_type([2, 2], c)] * 2])
+    choices = [list(each) for each in MMA_SHAPES[element]]
+    require(op, shape in choices, f"needs mmaShape = {' or '.join(map(str, choices))} for {element}")
+    (m, n, k), held = shape, max(1, 32 // ir.bits(a))
+    inputs = [ir.vector_type([side * k // (32 * held), held], a) for side in (m, n)]
+    same_types(op, "types", [*op.operand_types, *op.result_types], [*inputs, *[ir.vector_type([m // 8, 2], c)] * 2])
 
 
 def wgmma_shape(op: Operation, element: Attribute, sums: ir.Typed, n: int) -> None:

@@ -203,6 +203,18 @@ FORMS = {
         " (? tile_sizes = ints:tile_sizes )? (? mapping = attr:mapping )?",
         results=None,
     ),
+    "structured.gpu.map_copy_to_threads": Form(
+        "%target total_num_threads = int:total_num_threads desired_bit_alignment = int:desired_bit_alignment", results=2
+    ),
+    "gpu.map_forall_to_blocks": Form("%target (? flag:generate_gpu_launch )? (? grid_dims = ints:grid_dims )?"),
+    "gpu.map_nested_forall_to_threads": Form(
+        "%target block_dims = ints:block_dims (? sync_after_distribute = attr:sync_after_distribute )?"
+        " (? warp_size = int:warp_size )?"
+    ),
+    "nvgpu.create_async_groups": Form("%target", "bypass_l1"),
+    "nvgpu.pipeline_shared_memory_copies": Form(f"{FAILURES} %target", "depth peel_epilogue"),
+    "nvgpu.rewrite_copy_as_tma": Form("%target", results=0),
+    "nvgpu.rewrite_matmul_as_mma_sync": Form("%target", results=0),
     "loop.coalesce": Form("%target"),
     "loop.forall_to_for": Form("%target", results=None),
     "loop.forall_to_parallel": Form("%target"),

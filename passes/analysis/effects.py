@@ -11,6 +11,8 @@ from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Access, Aliasing
 from gemmc.dialects.core.views import Loop
 
+_FRESH = Aliasing.ALLOCATION, "gpu.alloc"
+
 
 def accesses(root: Operation) -> Iterator[Access]:
     """Those of the op, and of all the ops in it."""
@@ -79,7 +81,7 @@ def may_alias(first: SSAValue | None, second: SSAValue) -> bool:
             seen.add(pair)
             if pair[0] is pair[1] or not all(map(_is_base, pair)):
                 return True
-            if any(ir.definer(value, Aliasing.ALLOCATION) for value in pair):
+            if any(ir.definer(value, *_FRESH) for value in pair):
                 continue
             arguments = [value for value in pair if isinstance(value, BlockArgument)]
             if arguments:
@@ -128,7 +130,7 @@ def _is_base(memref: SSAValue) -> bool:
     if isinstance(memref, BlockArgument):
         parent = memref.block.parent_op()
         return parent is not None and parent.name == "func.func" and memref.block is parent.regions[0].first_block
-    return ir.definer(memref, Aliasing.GLOBAL, Aliasing.ALLOCATION) is not None
+    return ir.definer(memref, Aliasing.GLOBAL, *_FRESH) is not None
 
 
 def _calls(argument: BlockArgument) -> list[Operation]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
@@ -18,15 +19,18 @@ class Side(NamedTuple):
     """Those along which it varies."""
 
 
-def factors_of(view: Structured) -> tuple[Side, Side] | None:
-    """For `out += left * right`, if both vary along each reduction and share no input. The earlier input's is first."""
+def factors_of(view: Structured, idle: Collection[int] = ()) -> tuple[Side, Side] | None:
+    """For `out += left * right`, if both vary along each reduction and share no input. The earlier input's is first.
+
+    Each loop belongs to one of them, but for those that are `idle`.
+    """
     combiner = view.combiner() if len(view.outputs) == 1 and view.reductions else None
     product = combiner and combiner.kind == "add" and ir.definer(combiner.value, "arith.mulf", "arith.muli")
     if not product or projected_dims(view.output_maps[0]) is None:
         return None
     left, right = sorted((_factor(view, value) for value in product.operands), key=lambda factor: factor.inputs)
     is_split = bool(left.inputs) and set(left.inputs).isdisjoint(right.inputs)
-    spans = left.loops & right.loops >= set(view.reductions) and left.loops | right.loops == set(view.loops)
+    spans = left.loops & right.loops >= set(view.reductions) and left.loops | right.loops | set(idle) == set(view.loops)
     return (left, right) if is_split and spans else None
 
 

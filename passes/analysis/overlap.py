@@ -13,9 +13,14 @@ from gemmc.passes.analysis.bounds import all_equal, at_most
 from gemmc.passes.analysis.effects import accesses, may_alias
 from gemmc.passes.analysis.index import Index
 
+APART = "gemmc.apart"
+"""On a structured op, a promise: whenever it runs, its outputs share no memory with anything else that it touches."""
+
 
 def overlap(view: Structured) -> str | None:
     """What may share memory with an output, in words. The order of the op's iterations then decides its result."""
+    if ir.has(view.op, APART):
+        return None
     name, inputs = view.op.name, len(view.inputs)
     for number, output in enumerate(view.outputs, inputs):
         if not ir.is_memref(output):

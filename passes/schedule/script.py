@@ -77,12 +77,18 @@ class Script:
         clause = f" with options = {{{listed}}}" if options else ""
         return self.step(f'apply_registered_pass "gemmc-{name}"{clause} to {handle}', result or stem(handle))[0]
 
+    def effect(self, text: str) -> None:
+        """Add a step that has no result, and states its types as those that have do."""
+        self._lines.append(f"transform.{text} : ({_HANDLE}) -> ()")
+
     def run_on_root(self, name: str, result: str) -> None:
         self._root = self.run_pass(self._root, name, result)
 
-    def annotate(self, handle: str, name: str, numbers: Sequence[int]) -> None:
+    def annotate(self, handle: str, name: str, numbers: Sequence[int] | int) -> None:
         value = self._name("value")
-        self._lines.append(f"{value} = transform.param.constant {list(numbers)} -> {_PARAMETER}")
+        self._lines.append(
+            f"{value} = transform.param.constant {numbers if isinstance(numbers, int) else list(numbers)} -> {_PARAMETER}"
+        )
         self._lines.append(f'transform.annotate {handle} "{name}" = {value} : {_HANDLE}, {_PARAMETER}')
 
     def peel(self, loop: str, *results: str) -> list[str]:

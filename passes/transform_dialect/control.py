@@ -219,10 +219,7 @@ def _remark(state: State, step: Operation) -> None:
 def _apply_pass(state: State, step: Operation) -> Results:
     options = ir.attribute(step, "options", DictionaryAttr).data if ir.has(step, "options") else {}
     action = make_pass(ir.word(step, "pass_name"), " ".join(f"{name}={_text(held)}" for name, held in options.items()))
-    targets = state.targets(step)
-    for op in targets:
-        action.run(op)
-    return [targets]
+    return [[new for op in state.targets(step) for new in action.run(op) or [op]]]
 
 
 def _text(option: Attribute) -> str:

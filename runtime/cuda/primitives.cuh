@@ -154,10 +154,6 @@ GEMMC_DEVICE void mbarrier_wait(int site, void *bar, uint32_t parity) {
   GEMMC_DEVICE void tma_store(int, const void *from, const TensorMap &map, const int (&at)[rank]) {                  \
     GEMMC_PTX("cp.async.bulk.tensor." #rank "d.global.shared::cta.bulk_group [%6, {" coordinates "}], [%5];",        \
               GEMMC_FIVE(at, rank), GEMMC_AT(from), "l"(&map));                                                      \
-  }                                                                                                                  \
-  GEMMC_DEVICE void tma_prefetch(int, const TensorMap &map, const int (&at)[rank]) {                                 \
-    GEMMC_PTX("cp.async.bulk.prefetch.tensor." #rank "d.L2.global [%5, {" coordinates "}];",                         \
-              GEMMC_FIVE(at, rank), "l"(&map));                                                                      \
   }
 #define GEMMC_FIVE(at, rank) "r"(at[0]), "r"(at[1 % rank]), "r"(at[2 % rank]), "r"(at[3 % rank]), "r"(at[4 % rank])
 GEMMC_TMA(1, "%0")
@@ -218,6 +214,22 @@ template <Element E> GEMMC_DEVICE void mma(int, double (&d)[4], const double (&a
                : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3])
                : "d"(a[0]), "d"(a[1]), "d"(b[0]));
 }
+// The smaller shapes: m16n8k8, m8n8k16 for S8, and m8n8k4 for F64.
+#define GEMMC_SHALLOW_MMA(type)                                                                              \
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32." type "." type ".f32 {%0, %1, %2, %3}, {%4, %5}, {%6}," \
+               " {%0, %1, %2, %3};" : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "r"(a[0]), "r"(a[1]), "r"(b[0]))
+template <Element E> GEMMC_DEVICE void mma(int, float (&d)[4], const uint32_t (&a)[2], const uint32_t (&b)[1]) {
+  if constexpr (E == F16) GEMMC_SHALLOW_MMA("f16");
+  else GEMMC_SHALLOW_MMA("bf16");
+}
+template <Element E> GEMMC_DEVICE void mma(int, int32_t (&d)[2], const uint32_t (&a)[1], const uint32_t (&b)[1]) {
+  asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+               : "+r"(d[0]), "+r"(d[1]) : "r"(a[0]), "r"(b[0]));
+}
+template <Element E> GEMMC_DEVICE void mma(int, double (&d)[2], const double (&a)[1], const double (&b)[1]) {
+  asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+               : "+d"(d[0]), "+d"(d[1]) : "d"(a[0]), "d"(b[0]));
+}
 #define GEMMC_MATRICES(suffix, trans)                                                                      \
   template <int N> GEMMC_DEVICE void ldmatrix##suffix(int, uint32_t (&r)[N], const void *row) {            \
     if constexpr (N == 1)                                                                                  \
@@ -250,8 +262,22 @@ GEMMC_MATRICES(_trans, ".trans")
     asm("cvt.rn." #type "x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high)); \
     return pair;                                                                  \
   }
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
 GEMMC_NARROW(f16)
 GEMMC_NARROW(bf16)
+#else  // Turing converts no pairs, and no bf16.
+GEMMC_DEVICE uint16_t to_f16(float x) {
+  uint16_t bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return bits;
+}
+GEMMC_DEVICE uint16_t to_bf16(float x) {
+  const uint32_t bits = __float_as_uint(x);
+  return x != x ? 0x7FFF : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+GEMMC_DEVICE uint32_t pack_f16(float low, float high) { return to_f16(low) | uint32_t(to_f16(high)) << 16; }
+GEMMC_DEVICE uint32_t pack_bf16(float low, float high) { return to_bf16(low) | uint32_t(to_bf16(high)) << 16; }
+#endif
 GEMMC_DEVICE float from_f16(uint16_t bits) {
   float x;
   asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));

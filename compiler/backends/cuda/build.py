@@ -32,7 +32,7 @@ from gemmc.runtime.cuda.simulator import Simulator
 from gemmc.runtime.cuda.simulator.device import OnSimulator
 from gemmc.runtime.signature import Signature
 from gemmc.runtime.toolchain import Compiler
-from gemmc.target import ARCHITECTURES, architecture
+from gemmc.target import GPUS, architecture, capability, nearest_architecture
 
 
 def emit_cuda(source: Source, arch: str) -> tuple[Unit, Entries]:
@@ -78,8 +78,8 @@ def simulated(source: Source, hazards: str) -> Program:
 
 def card_architecture(number: int | None) -> str:
     machine = card.card(number).machine
-    arch = architecture(os.environ.get("GEMMC_ARCH") or (machine if machine in ARCHITECTURES else "sm_80"))
-    if arch not in (machine, "sm_80"):
+    arch = architecture(os.environ.get("GEMMC_ARCH") or nearest_architecture(machine))
+    if arch != machine and (GPUS[arch].is_hopper or capability(arch) > capability(machine)):
         raise Error(f"this GPU is an {machine}, which cannot run code for {arch}; unset GEMMC_ARCH")
     return arch
 

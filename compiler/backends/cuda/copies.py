@@ -10,6 +10,7 @@ from gemmc.compiler.backends.cuda.emitter import Emitter, renders
 from gemmc.compiler.backends.cuda.host import TOKEN
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.classes import group, operand
+from gemmc.target import GPUS
 
 
 def _coordinates(e: Emitter, op: Operation) -> str:
@@ -27,11 +28,6 @@ def _load(e: Emitter, op: Operation) -> None:
 @renders("nvgpu.tma.async.store")
 def _store(e: Emitter, op: Operation) -> None:
     e.do(op, "tma_store", e.buffer(operand(op, "tile")).pointer, e.given(op, "map"), _coordinates(e, op))
-
-
-@renders("gemmc.tma_prefetch")
-def _prefetch(e: Emitter, op: Operation) -> None:
-    e.do(op, "tma_prefetch", e.given(op, "map"), _coordinates(e, op))
 
 
 @renders("nvgpu.tma.prefetch.descriptor")
@@ -52,6 +48,8 @@ def _wait(e: Emitter, op: Operation) -> None:
 
 @renders("nvgpu.device_async_copy")
 def _copy(e: Emitter, op: Operation) -> Lanes:
+    if not GPUS[e.file.arch].has_async_copies:
+        raise ir.error(op, f"{op.name} needs sm_80 or later, but the architecture is {e.file.arch}")
     size, count = ir.element_bytes(operand(op, "dst")), ir.integer(op, "dstElements")
     (present,) = e.integers(group(op, "present") or [count])
     addresses = e.address(op, "dst", "to"), e.address(op, "src", "at")

@@ -26,6 +26,7 @@ from gemmc.dialects.core.table import RuleTable
 from gemmc.dialects.gemmc import UNROLL
 from gemmc.dialects.gpu import types as gpu
 from gemmc.dialects.nvgpu import types as nvgpu
+from gemmc.target import GPUS
 
 Rule = Callable[["Emitter", Operation], c.Value | Sequence[c.Value] | None]
 _REFUSAL = "the CUDA back end cannot run {}", "docs/gpu.md lists the ops that it can"
@@ -90,7 +91,7 @@ class Emitter(c.Emitter):
         raise rules.refusal(op)
 
     def require_hopper(self, op: Operation, what: str) -> None:
-        if self.file.arch != "sm_90a":
+        if not GPUS[self.file.arch].is_hopper:
             raise ir.error(op, f"{what} needs sm_90a, but the architecture is {self.file.arch}")
 
     def op(self, op: Operation) -> None:

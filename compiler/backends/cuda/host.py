@@ -12,11 +12,11 @@ from gemmc.compiler.backends.c.memory import offered
 from gemmc.compiler.backends.c.types import element_name, storage
 from gemmc.compiler.backends.c.values import Buffer, Lanes, bare, multiply, splat
 from gemmc.compiler.backends.cuda.emitter import Emitter, renders
-from gemmc.compiler.backends.cuda.placement import function_of
 from gemmc.dialects.core import ir, views
 from gemmc.dialects.core.classes import group, operand
 from gemmc.dialects.gemmc import ON_DEVICE
 from gemmc.dialects.nvgpu import types as nvgpu
+from gemmc.passes.analysis.sides import function_of
 from gemmc.runtime.cuda.simulator import MAP_TYPES
 
 TOKEN = splat("0")

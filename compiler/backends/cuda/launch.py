@@ -142,7 +142,7 @@ def _launch(e: Emitter, op: Operation) -> Lanes:
         for variable, type in body.captured.items()
     )
     head = f"GEMMC_KERNEL({_bounds(view)}) void {name}({parameters})"
-    early = file.arch == "sm_90a"
+    early = GPUS[file.arch].is_hopper
     opening = "  gpu::follow();" if early and not ir.walk(op, "gemmc.follow") else ""
     file.kernels[name] = f"{head} {{\n{opening}\n{''.join(body.lines)}}}\nGEMMC_EXPORT({name})"
     threes = (e.integers(sizes or (1, 1, 1)) for sizes in (view.grid, view.block, view.cluster))

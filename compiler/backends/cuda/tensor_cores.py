@@ -16,6 +16,7 @@ from gemmc.dialects.core.classes import group, operand
 from gemmc.dialects.nvgpu import types as nvgpu
 from gemmc.passes.analysis.effects import accesses, aliases
 from gemmc.runtime.cuda import headers
+from gemmc.target import GPUS
 
 _WAIT = "nvvm.wgmma.wait.group.sync.aligned"
 _ROW_BYTES, _STEP_BYTES, _ROWS = 128, 32, 64
@@ -47,14 +48,18 @@ def _store_matrices(e: Emitter, op: Operation) -> None:
 @renders("nvgpu.mma.sync")
 def _mma(e: Emitter, op: Operation) -> Lanes:
     a, b, c = op.operands
+    shape, most = ir.ints(op, "mmaShape"), GPUS[e.file.arch].mma_shapes.get(element_name(a), (0, 0, 0))
+    if any(side > limit for side, limit in zip(shape, most, strict=True)):
+        raise ir.error(op, f"{e.file.arch} has no {op.name} of the shape {list(shape)} on {element_name(a)}")
     if element_name(a) == "f64":
-        e.require_hopper(op, f"{op.name} of f64")
         factors = [e.array("const double", list(map(str, e.lanes(value).flat)), "factor") for value in (a, b)]
     else:
         factors = [_words(e, a, "a"), _words(e, b, "b")]
     sums = e.array(storage(element_name(c)), list(map(str, e.lanes(c).flat)), "sums")
     e.do(op, f"mma<gpu::{element_name(a).upper().replace('I', 'S')}>", sums, *factors)
-    return lanes_of((Lane(e.let(storage(element_name(c)), member)) for member in _members(sums, 4)), ir.shape(c))
+    return lanes_of(
+        (Lane(e.let(storage(element_name(c)), member)) for member in _members(sums, e.lanes(c).size)), ir.shape(c)
+    )
 
 
 def _wgmma(e: Emitter, op: Operation, element: str, n: int, transposes: tuple[bool, bool], *arguments: object) -> None:

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
-from itertools import count
 
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, StringAttr, SymbolRefAttr, UnitAttr, i1, i32, i64
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, UnitAttr, i1, i32
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.builder import Property
 from gemmc.dialects.gemmc import UNROLL
 from gemmc.dialects.gpu import types as gpu
 from gemmc.passes.analysis.index import Index, Number
 from gemmc.passes.build import Build
 
 WARP = 32
+WARPGROUP = 4 * WARP
 
 
 def int32(number: int) -> Attribute:
@@ -24,25 +25,26 @@ def int32(number: int) -> Attribute:
 
 
 class KernelBuild(Build):
+    def go_before(self, op: Operation) -> None:
+        assert op.parent is not None
+        self.block, self.anchor = op.parent, op
+
     @contextmanager
     def _before(self, op: Operation) -> Iterator[None]:
-        assert op.parent is not None
         outer = self.block, self.anchor
-        self.block, self.anchor = op.parent, op
+        self.go_before(op)
         yield
         self.block, self.anchor = outer
 
     @contextmanager
-    def launch(self, name: str, blocks: Number, threads: int, cluster: int = 1) -> Iterator[tuple[Index, Index]]:
-        """A kernel on a row of blocks. Gives the numbers of the block and of the thread."""
-        one = self.constant(1)
-        grid, block = ([self.ssa(size), one, one] for size in (blocks, threads))
-        op = gpu.launch(self, grid, block, [self.ssa(cluster), one, one] if cluster > 1 else ())
-        op.attributes["gemmc.name"] = StringAttr(name)
-        ids = gpu.Launch.of(op).ids
-        ids[0].name_hint, ids[3].name_hint = "block", "thread"
-        with self._before(ir.terminator(op)):
-            yield Index.leaf(ids[0]), Index.leaf(ids[3])
+    def threads(self, count: int, unit: str = "thread", mark: str = "") -> Iterator[Index]:
+        """A scf.forall that is mapped to so many threads, or warpgroups. Gives the number of one."""
+        loop, _ = self.forall([count], [1], (), gpu.linear_mapping(unit, 1))
+        if mark:
+            loop.op.attributes[mark] = UnitAttr()
+        loop.variables[0].name_hint = unit
+        with self._before(ir.terminator(loop.op)):
+            yield Index.leaf(loop.variables[0])
 
     @contextmanager
     def each(self, name: str, end: Number, start: Number = 0, step: Number = 1) -> Iterator[Index]:
@@ -114,34 +116,37 @@ class KernelBuild(Build):
     def store(self, value: SSAValue, array: SSAValue, *indices: Number) -> None:
         self.op("memref.store", value, array, self.values(indices))
 
+    def count_round(self, counter: SSAValue, length: int) -> Index:
+        """What an i32 in a register holds. It then holds the next number, or after the last one 0."""
+        number = self.load(counter)
+        following = self.arith("arith.addi", number, self.constant(1, i32))
+        wraps = self.compare("eq", following, self.constant(length, i32))
+        self.store(self.arith("arith.select", wraps, self.constant(0, i32), following), counter)
+        return Index.leaf(self.value("arith.index_castui", ir.INDEX, number))
+
     def values(self, numbers: Sequence[Number]) -> list[SSAValue]:
         return [self.ssa(number) for number in numbers]
 
     def registers(self, name: str, shape: Sequence[int], like: ir.Typed) -> SSAValue:
         """An array of each thread's own, to be indexed by the variables of unrolled loops."""
-        array = self.value("memref.alloca", MemRefType(ir.element(like), shape), (), ())
+        array = self.value("memref.alloca", MemRefType(ir.element(like), shape, memory_space=gpu.PRIVATE), (), ())
         array.name_hint = name
         return array
 
-    def shared(self, name: str, shape: Sequence[int], like: ir.Typed, alignment: int) -> SSAValue:
+    def shared(self, name: str, shape: Sequence[int], like: ir.Typed, **attributes: Property) -> SSAValue:
         """An array in the block's shared memory."""
-        assert self.anchor is not None
-        function = next(op for op in ir.ancestors(self.anchor) if op.name == "func.func")
-        assert function.parent is not None
-        taken = {ir.word(op, "sym_name", "") for op in function.parent.ops}
-        symbol = next(symbol for number in count() if (symbol := f"{name}_{number}") not in taken)
-        type = MemRefType(ir.element(like), shape, memory_space=IntegerAttr(3, i64))
-        Build.before(function).op(
-            "memref.global",
-            sym_name=symbol,
-            sym_visibility="private",
-            type=type,
-            initial_value=UnitAttr(),
-            alignment=alignment,
-        )
-        array = self.value("memref.get_global", type, name=SymbolRefAttr(symbol))
+        type = MemRefType(ir.element(like), shape, memory_space=gpu.WORKGROUP)
+        array = self.value("memref.alloc", type, (), (), **attributes)
         array.name_hint = name
         return array
+
+    def value_if(
+        self, conditions: Sequence[SSAValue], compute: Callable[[KernelBuild], SSAValue], other: SSAValue
+    ) -> SSAValue:
+        """What `compute` gives, which runs only if the conditions hold."""
+        if not conditions:
+            return compute(self)
+        return self.branch(self.all(conditions), lambda b: [compute(b)], lambda _: [other]).results[0]
 
     def allocate(self, sizes: Sequence[Number], like: ir.Typed) -> SSAValue:
         """A row-major buffer in device memory."""

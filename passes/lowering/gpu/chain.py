@@ -16,13 +16,15 @@ from gemmc.dialects.arith import neutral
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Combiner, Structured, projected_dims, structured_ops
-from gemmc.dialects.gpu import types as gpu
-from gemmc.passes.analysis.effects import is_pure, may_alias
+from gemmc.passes.analysis.effects import is_pure, may_alias, only_reads
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.analysis.loops import extent
 from gemmc.passes.analysis.overlap import overlap
 from gemmc.passes.graph.groups import output_loops
 from gemmc.passes.lowering.gpu.build import KernelBuild
+from gemmc.passes.lowering.gpu.kernel import touches
+from gemmc.passes.rewriting import erase, move
+from gemmc.passes.transforms.cut import is_reorderable
 
 Point = Mapping[int, Index]
 """A value for each of some loops of an op."""
@@ -33,14 +35,25 @@ def launch_refusal(view: Structured) -> str | None:
     """Why the op cannot have a thread for each element of its outputs, if it cannot."""
     if any(map(ir.is_tensor, view.operands)):
         return "it is on tensors; apply gemmc-place-on-gpu first"
-    if gpu.launch_around(view.op) or any(ir.is_a(parent, Trait.STRUCTURED) for parent in ir.ancestors(view.op)):
-        return "it is inside a kernel or another structured op"
-    if not view.outputs or any(op.regions or not is_pure(op) for op in view.body.ops):
+    if any(ir.is_a(parent, Trait.STRUCTURED) for parent in ir.ancestors(view.op)):
+        return "it is inside another structured op"
+    if not view.outputs or any(op.regions or not (only_reads(op) or op.name == "cf.assert") for op in view.body.ops):
         return "its body does more than compute values"
     kept = [projected_dims(map) for map in view.output_maps]
     if any(dims is None or set(dims) != set(view.parallels) for dims in kept) or overlap(view):
         return "one of its iterations may write what another reads"
     return None
+
+
+def require_launchable(op: Operation) -> Structured:
+    if refusal := launch_refusal(view := Structured.of(op)):
+        raise ir.error(op, f"cannot give {op.name} to threads: {refusal}")
+    return view
+
+
+def can_merge(view: Structured) -> bool:
+    """Whether parts of its reduction can be combined later."""
+    return bool(view.reductions) and len(view.outputs) == 1 and is_reorderable(view)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,14 +63,16 @@ class Chain:
     prologue: Sequence[Structured]
     anchor: Structured
     epilogue: Sequence[Structured]
+    span: Operation
+    """The anchor, or the loops around it that the other ops stand next to."""
 
     @staticmethod
-    def of(op: Operation, taken: Collection[Operation] = ()) -> Chain:
-        chain = Chain((), Structured.of(op), ())
+    def of(anchor: Structured, span: Operation | None = None, taken: Collection[Operation] = ()) -> Chain:
+        chain = Chain((), anchor, (), span or anchor.op)
         if len(chain.anchor.outputs) > 1:
             return chain
         for forwards in (False, True):
-            for view in _neighbours(op, forwards, taken):
+            for view in _neighbours(chain.span, forwards, taken):
                 if forwards:
                     longer = replace(chain, epilogue=[*chain.epilogue, view])
                 else:
@@ -77,18 +92,12 @@ class Chain:
         return output_loops(self.anchor)
 
     @property
-    def parts(self) -> Index:
-        """Into how many the anchor's last reduction is split."""
-        return Index(1)
-
-    @property
-    def part_loop(self) -> int:
-        return len(self.anchor.loops)
+    def statements(self) -> list[Operation]:
+        return [*(view.op for view in self.prologue), self.span, *(view.op for view in self.epilogue)]
 
     def sizes(self, b: KernelBuild) -> list[Index]:
-        """Those of the anchor's loops, and then of the loop over the parts."""
-        view = self.anchor
-        return [*(b.named(name, extent(view, loop)) for loop, name in enumerate(view.loop_names)), self.parts]
+        """Those of the anchor's loops."""
+        return [b.named(name, extent(self.anchor, loop)) for loop, name in enumerate(self.anchor.loop_names)]
 
     @property
     def combiner(self) -> Combiner:
@@ -109,14 +118,26 @@ class Chain:
     def temporaries(self) -> list[SSAValue]:
         return list(dict.fromkeys(view.outputs[0] for view in self.members if view.outputs[0] is not self.result))
 
-    def on(self, buffers: Mapping[SSAValue, SSAValue]) -> Chain:
-        """The same chain, with these buffers in place of its own."""
+    @property
+    def starts_from_fill(self) -> bool:
+        return [view.op.name for view in self.prologue] == ["linalg.fill"]
 
-        def moved(view: Structured) -> Structured:
-            inputs, outputs = ([buffers.get(v, v) for v in group] for group in (view.inputs, view.outputs))
-            return replace(view, inputs=inputs, outputs=outputs)
+    def keep_buffers(self) -> None:
+        """Free nothing before the last op, so that the work of the earlier ones may move there."""
+        between, last = self.statements[0], self.statements[-1]
+        while between is not last:
+            op, between = between, between.next_op or last
+            if op.name == "memref.dealloc":
+                move(op, KernelBuild.after(last))
 
-        return Chain([*map(moved, self.prologue)], moved(self.anchor), [*map(moved, self.epilogue)])
+    def erase(self, views: Sequence[Structured]) -> None:
+        """These members, and the temporaries that nothing uses then."""
+        for view in views:
+            erase(view.op)
+        for buffer in self.temporaries:
+            if all(user.name == "memref.dealloc" for user in ir.users(buffer)):
+                for op in (*ir.users(buffer), *filter(None, [ir.definer(buffer)])):
+                    erase(op)
 
     def _is_legal(self) -> bool:
         """Whether each op meets what the chain writes at its own element only, and only the last write is needed."""
@@ -132,13 +153,22 @@ class Chain:
                     continue
                 if ir.is_memref(operand) and any(may_alias(operand, buffer) for buffer in written):
                     return False
+        if any(may_alias(memref, buffer) for memref in self._other_memory() for buffer in written):
+            return False
         return all(self._is_private(buffer) for buffer in self.temporaries)
+
+    def _other_memory(self) -> Iterator[SSAValue]:
+        """What the bodies of the ops read, and what the span touches beside the anchor."""
+        own = [view.op for view in self.members]
+        ops = (op for outer in self.statements for op in ir.walk(outer) if op not in own)
+        for op in (op for op in ops if not op.regions or ir.is_a(op, Trait.STRUCTURED)):
+            yield from (memref for memref, _ in touches(op))
 
     def _is_private(self, buffer: SSAValue) -> bool:
         """Whether nothing that it holds before or after the chain matters."""
         first = next(view for view in self.members if view.outputs[0] is buffer)
         is_read = any(first.reads(at) for at, operand in enumerate(first.operands) if operand is buffer)
-        others = set(ir.users(buffer)) - {view.op for view in self.members}
+        others = {user for user in ir.users(buffer) if not self.span.is_ancestor(user)} - {*self.statements}
         if (made := ir.definer(buffer, "memref.alloc")) is None or (is_read and made.parent is not first.op.parent):
             return False
         return all(user.name == "memref.dealloc" for user in others)
@@ -184,7 +214,7 @@ def find_chains(root: Operation) -> list[Chain]:
     chains, taken = [], set[Operation]()
     for view in sorted(views, key=lambda view: not view.reductions):
         if view.op not in taken:
-            chains.append(Chain.of(view.op, taken))
+            chains.append(Chain.of(view, taken=taken))
             taken |= {member.op for member in chains[-1].members}
     return chains
 

@@ -1,15 +1,14 @@
 """Decides where each function's buffers live, and gives a kernel its operands in device memory.
 
-A function whose memory only structured ops touch is marked `gemmc.on_device`: its arguments, results and temporaries
-are device memory. Any other function keeps its buffers on the host, and each of its kernels works on copies.
+A function whose memory only structured ops and kernels touch is marked `gemmc.on_device`: its arguments, results and
+temporaries are device memory. Any other function keeps its buffers on the host, and its kernels work on copies.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, permutations
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
@@ -19,17 +18,24 @@ from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured
 from gemmc.dialects.gemmc import ON_DEVICE
 from gemmc.dialects.gpu import types as gpu
+from gemmc.passes.analysis import effects
+from gemmc.passes.analysis.bounds import Range
 from gemmc.passes.analysis.effects import is_pure, may_alias
 from gemmc.passes.analysis.index import Index
+from gemmc.passes.analysis.sides import HOST, function_of, sides
 from gemmc.passes.base import Pass
 from gemmc.passes.canonicalize import canonicalize
 from gemmc.passes.graph.groups import find_groups
 from gemmc.passes.lowering.bufferize import bufferize
 from gemmc.passes.lowering.gpu.build import KernelBuild
-from gemmc.passes.lowering.gpu.chain import Chain, launch_refusal
-from gemmc.passes.rewriting import erase, erase_if_dead, move, replace
+from gemmc.passes.lowering.gpu.chain import launch_refusal
+from gemmc.passes.lowering.gpu.kernel import is_kernel, move_all, touches
+from gemmc.passes.rewriting import erase, erase_if_dead, free_values, move, replace
+from gemmc.passes.transforms.loops.multibuffer import substitute
 
 _HARMLESS = ("func.return", "cf.assert", "memref.alloc", "memref.dealloc", "vector.print")
+HAS_BLOCKS = "gemmc.has_blocks"
+"""On a scf.forall that a test keeps from running with no iteration."""
 
 
 def place_on_gpu(root: Operation) -> None:
@@ -45,14 +51,33 @@ def place_on_gpu(root: Operation) -> None:
         erase_if_dead(empty)
     bufferize(root)
     canonicalize(root)
-    called = {ir.word(call, "callee") for call in ir.walk(root, "func.call")}
     for function in ir.functions(root):
-        if ir.word(function, "sym_name") not in called and not any(map(_needs_host, ir.walk(function)[1:])):
-            function.attributes[ON_DEVICE] = UnitAttr()
+        _settle(function)
         for copy in ir.walk(function, "memref.copy") if ir.has(function, ON_DEVICE) else ():
-            if not _needs_host(copy):
-                KernelBuild.before(copy).linalg("linalg.copy", copy.operands[:1], copy.operands[1:])
-                erase(copy)
+            as_structured(copy)
+
+
+def as_structured(copy: Operation) -> None:
+    """Write a memref.copy as a linalg.copy, if it can be one."""
+    if not _needs_host(copy):
+        KernelBuild.before(copy).linalg("linalg.copy", copy.operands[:1], copy.operands[1:])
+        erase(copy)
+
+
+def _settle(function: Operation) -> None:
+    """Mark the function if the host never touches its memory."""
+    calls = ir.walk(function.parent_op() or function, "func.call")
+    is_called = any(ir.word(call, "callee") == ir.word(function, "sym_name") for call in calls)
+    if not is_called and not any(map(_needs_host, _on_host(function))):
+        function.attributes[ON_DEVICE] = UnitAttr()
+
+
+def _on_host(op: Operation) -> Iterator[Operation]:
+    """The ops in it that are in no kernel, nor in the body of a structured op."""
+    for inner in ir.children(op):
+        if not is_kernel(inner):
+            yield inner
+            yield from () if ir.is_a(inner, Trait.STRUCTURED) else _on_host(inner)
 
 
 def _needs_host(op: Operation) -> bool:
@@ -61,14 +86,14 @@ def _needs_host(op: Operation) -> bool:
     if op.name == "memref.copy":
         return not all(map(ir.is_array, op.operands)) or may_alias(op.operands[0], op.operands[1])
     if op.name == "memref.get_global":
-        return True
+        return not gpu.is_shared(op.results[0])
     return not (op.name in _HARMLESS or ir.is_a(op, "scf") or is_pure(op))
 
 
 def allocate_on_device(root: Operation) -> None:
     """Move the allocations of each marked function to device memory, once its ops are launched."""
     for function in (function for function in ir.functions(root) if ir.has(function, ON_DEVICE)):
-        for op in (op for op in ir.walk(function)[1:] if not gpu.launch_around(op)):
+        for op in list(_on_host(function)):
             b = KernelBuild.before(op)
             if op.name == "memref.alloc":
                 replace(op, [b.value("gpu.alloc", op.results[0].type, (), *ir.segments(op))])
@@ -79,35 +104,58 @@ def allocate_on_device(root: Operation) -> None:
                 raise ir.error(op, f"{op.name} needs host memory, but its function is {ON_DEVICE}; remove that mark")
 
 
-@contextmanager
-def replacing(chain: Chain) -> Iterator[tuple[KernelBuild, Chain]]:
-    """Gives a builder for code that stands for the chain unless its output is empty, and the chain in device memory."""
-    ops = [view.op for view in chain.members]
-    between: Operation | None = ops[0]
-    while between is not None and between is not ops[-1]:
-        op, between = between, between.next_op
-        if op.name == "memref.dealloc":
-            move(op, KernelBuild.after(ops[-1]))
-    b = KernelBuild.before(ops[-1])
-    b.location = chain.anchor.op.location
-    with b.when(*(b.less(0, size) for size in Index.sizes(chain.result))):
-        resident = any(ir.has(op, ON_DEVICE) for op in ir.ancestors(ops[0]))
-        arrays = (value for view in chain.members for value in view.operands if ir.is_memref(value))
-        copied = () if resident else dict.fromkeys(value for value in arrays if value not in chain.temporaries)
-        copies = {array: b.allocate(Index.sizes(array), array) for array in copied}
-        for array, copy in copies.items():
-            _transfer(b, array, copy, upwards=True)
-        yield b, chain.on(copies)
-        for array, copy in copies.items():
-            if array in chain.members[-1].outputs:
-                _transfer(b, array, copy, upwards=False)
-            b.release(copy)
-    for op in ops:
-        erase(op)
-    for buffer in chain.temporaries:
-        if all(user.name == "memref.dealloc" for user in ir.users(buffer)):
-            for op in (*ir.users(buffer), *filter(None, [ir.definer(buffer)])):
-                erase(op)
+def enter_device(kernel: Operation) -> None:
+    """Have the kernel run only if it has blocks, and on the device's memory. Code may then be put next to it.
+
+    In a function that keeps its buffers on the host, it works on copies.
+    """
+    function = function_of(kernel)
+    if not ir.has(function, ON_DEVICE):
+        _settle(function)
+    b = KernelBuild.before(kernel)
+    ranges = Range.all(kernel) if kernel.name == "scf.forall" and not ir.has(kernel, HAS_BLOCKS) else ()
+    if tests := [b.less(each.lower, each.upper) for each in ranges if not each.always_runs]:
+        with b.when(*tests):
+            move(kernel, b)
+        kernel.attributes[HAS_BLOCKS] = UnitAttr()
+    if not ir.has(function, ON_DEVICE):
+        _work_on_copies(kernel)
+
+
+def _work_on_copies(kernel: Operation) -> None:
+    before, after = KernelBuild.before(kernel), KernelBuild.after(kernel)
+    arrays = [value for value in dict.fromkeys(free_values(kernel)) if ir.is_array(value) and sides(value) == {HOST}]
+    written = {effects.root(memref) for memref, writes in touches(kernel) if writes}
+    hosts = list(dict.fromkeys(map(effects.root, arrays)))
+    if any(first in written and may_alias(first, second) for first, second in permutations(hosts, 2)):
+        raise ir.error(kernel, "this kernel works on copies, but two of its buffers may be one; pass it only one")
+    for host in hosts:
+        made = {host: host}
+        copy = before.allocate(Index.sizes(host), host)
+        _transfer(before, host, copy, upwards=True)
+        copy_like_host = before.cast(copy, views.memref_type(ir.shape(host), copy))
+        for array in (array for array in arrays if effects.root(array) is host and array is not host):
+            substitute(array, _viewed_again(before, array, made), set(ir.walk(kernel)))
+        views_of_host = (ir.definer(new) for old, new in made.items() if new is not old)
+        substitute(host, copy_like_host, {*ir.walk(kernel), *filter(None, views_of_host)})
+        if host in written:
+            _transfer(after, host, copy, upwards=False)
+        after.release(copy)
+
+
+def _viewed_again(b: KernelBuild, view: SSAValue, made: dict[SSAValue, SSAValue]) -> SSAValue:
+    """A view that is made anew, from the values in `made`."""
+    if view not in made and (op := ir.definer(view)):
+        _viewed_again(b, op.operands[0], made)
+        b.insert(op.clone(made))
+    return made[view]
+
+
+def into_kernel(ops: Sequence[Operation]) -> Operation:
+    """Make neighbouring ops a kernel of one block."""
+    loop, b = KernelBuild.after(ops[-1]).forall([1], [1], (), gpu.linear_mapping("block", 1))
+    move_all(ops, b)
+    return loop.op
 
 
 def _transfer(b: KernelBuild, host: SSAValue, device: SSAValue, upwards: bool) -> None:

@@ -8,19 +8,20 @@ from dataclasses import dataclass
 from xdsl.ir import Operation
 
 from gemmc.passes.base import Pass
-from gemmc.passes.canonicalize import canonicalize
-from gemmc.passes.canonicalize.cse import cse
 from gemmc.passes.graph.groups import find_groups
-from gemmc.passes.lowering.gpu.chain import Chain, find_chains
-from gemmc.passes.lowering.gpu.place import allocate_on_device
-from gemmc.passes.lowering.gpu.plan import GpuPlan
-from gemmc.passes.lowering.to_loops import convert_linalg_to_loops
+from gemmc.passes.lowering.gpu.chain import find_chains
+from gemmc.passes.lowering.gpu.finish import finish_kernels
+from gemmc.passes.lowering.gpu.fuse_chain import has_chain_outside
+from gemmc.passes.lowering.gpu.loops_to_grid import tile_loops
 from gemmc.passes.schedule.gpu.model import choose_plan, versions
-from gemmc.passes.schedule.script import Script, append_schedule, registered_pass, rewrite_anchors, run_script
+from gemmc.passes.schedule.gpu.plan import GpuPlan
+from gemmc.passes.schedule.gpu.site import Site
+from gemmc.passes.schedule.gpu.steps import write_kernel
+from gemmc.passes.schedule.script import Script, append_schedule, rewrite_anchors, run_script
 from gemmc.passes.transform_dialect import apply_own_schedule
-from gemmc.target import architecture
+from gemmc.target import GPUS, architecture
 
-Planner = Callable[[Chain, str], GpuPlan]
+Planner = Callable[[Site, str], GpuPlan]
 """Picks a plan for a chain that has a reduction, and an architecture. With one, no op gets versions."""
 
 
@@ -28,10 +29,10 @@ def lower_to_gpu(root: Operation, arch: str, planner: Planner | None = None) -> 
     """Apply the module's own schedule, and launch each structured op that remains, or else make it loops."""
     apply_own_schedule(root)
     run_script(_write(root, architecture(arch), planner), root)
-    convert_linalg_to_loops(root)
-    canonicalize(root)
-    cse(root)
-    allocate_on_device(root)
+    staging = Script()  # The steps may leave copies of operands that are not aligned.
+    _write_kernels(staging, root, architecture(arch), None)
+    run_script(staging, root)
+    finish_kernels(root, GPUS[architecture(arch)])
 
 
 def print_gpu_schedule(root: Operation, arch: str, planner: Planner | None = None) -> None:
@@ -46,12 +47,24 @@ def _write(root: Operation, arch: str, planner: Planner | None) -> Script:
         rewrite_anchors(script, root, find_groups(root, plain=True), lambda group: versions(group.anchor))
     script.run_on_root("place-on-gpu", "placed")
     run_script(script, root)
-    chains = find_chains(root)
-    handles = script.match(root) if chains else {}
-    for chain in chains:
-        plan = (planner or choose_plan)(chain, arch) if chain.anchor.reductions else GpuPlan()
-        registered_pass("launch", **plan.options)(script, handles[chain.anchor.op])
+    if tile_loops(root):
+        script.run_on_root("loops-to-grid", "placed")
+        run_script(script, root)
+    if anchors := [chain.anchor.op for chain in find_chains(root) if has_chain_outside(chain.anchor.op)]:
+        handles = script.match(root)
+        for op in anchors:
+            script.run_pass(handles[op], "fuse-chain", kernel=True)
+        run_script(script, root)
+    _write_kernels(script, root, arch, planner)
     return script
+
+
+def _write_kernels(script: Script, root: Operation, arch: str, planner: Planner | None) -> None:
+    sites = [Site(chain) for chain in find_chains(root)]
+    handles = script.match(root) if sites else {}
+    for site in sites:
+        plan = (planner or choose_plan)(site, arch) if site.chain.anchor.reductions else GpuPlan()
+        write_kernel(script, handles[site.chain.anchor.op], site, plan, GPUS[arch])
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from gemmc.passes.lowering.gpu.launch import SHORTEST_PART
-from gemmc.passes.lowering.gpu.matrix import ROW_BYTES
-from gemmc.passes.lowering.gpu.plan import GpuPlan
+from gemmc.passes.lowering.gpu.shared_tile import ROW_BYTES
+from gemmc.passes.schedule.gpu.layout import SHORTEST_PART
+from gemmc.passes.schedule.gpu.plan import GpuPlan
 from gemmc.passes.schedule.sizes import ceil_div
 from gemmc.target import Gpu, TileCosts
 

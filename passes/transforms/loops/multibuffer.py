@@ -6,6 +6,8 @@ for i: copy(A[i], T); f(T)      =>     for i: copy(A[i], T[i % 2]); f(T[i % 2])
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from xdsl.ir import Operation, SSAValue
 
 from gemmc.dialects.core import ir, views
@@ -16,7 +18,7 @@ from gemmc.passes.analysis.effects import aliases
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.analysis.reading import is_overwritten_first
 from gemmc.passes.build import Build
-from gemmc.passes.rewriting import erase
+from gemmc.passes.rewriting import erase, retype
 from gemmc.passes.transform_dialect.state import STEPS, Results, State
 from gemmc.passes.transforms.cut import require_positive
 
@@ -37,7 +39,7 @@ def multibuffer(allocation: Operation, factor: int) -> Operation:
     part = b.slice(new.results[0], [turn, *[0] * len(sizes)], [1, *sizes], kept=range(1, 1 + len(sizes)))
     for free in (user for user in ir.users(buffer) if user.name == "memref.dealloc"):
         free.set_operands(new.results)
-    _substitute(buffer, part)
+    substitute(buffer, part)
     erase(allocation)
     return new
 
@@ -71,13 +73,24 @@ def _check(allocation: Operation, factor: int) -> Operation:
     return loop
 
 
-def _substitute(old: SSAValue, new: SSAValue) -> None:
-    """Its subviews take on the new layout."""
-    subviews = [(user, Slice.of(user).kept) for user in ir.users(old) if user.name == "memref.subview"]
-    old.replace_all_uses_with(new)
-    for user, kept in subviews:
-        view = Slice.of(user)
-        _substitute(view.part, Build.before(user).slice(new, view.offsets, view.sizes, view.strides, kept))
+def substitute(old: SSAValue, new: SSAValue, users: Collection[Operation] | None = None) -> None:
+    """Give the users of a memref, or only these, another of its shape. Its views take on the new layout and space."""
+    chosen = dict.fromkeys(user for user in ir.users(old) if users is None or user in users)
+    for user in chosen:
+        b = Build.before(user)
+        if user.name == "memref.subview":
+            view = Slice.of(user)
+            again = b.slice(new, view.offsets, view.sizes, view.strides, view.kept)
+        elif user.name == "memref.cast" and ir.is_array(user.results[0]) and old.type != new.type:
+            strides, offset = (None, 0) if views.has_identity_layout(new) else views.layout(new)
+            again = b.cast(new, views.memref_type(ir.shape(user.results[0]), new, strides, offset))
+        elif user.name == "memref.expand_shape" and old.type != new.type:
+            again = b.insert(user.clone({old: new})).results[0]
+            again = retype(again, views.memref_type(ir.shape(again), new, views.layout(again)[0], views.layout(new)[1]))
+        else:
+            user.set_operands([new if value is old else value for value in user.operands])
+            continue
+        substitute(user.results[0], again)
         erase(user)
 
 

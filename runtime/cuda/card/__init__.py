@@ -52,8 +52,8 @@ class Card:
         driver = _driver()
         self.number, self._device = number, call(driver.cuDeviceGet, number)
         major, minor = (self._attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
-        if major < 8:
-            raise Error(f"GPU {number} has compute capability {major}.{minor}, but gemmc needs 8.0; {NO_CARD}")
+        if (major, minor) < (7, 5):
+            raise Error(f"GPU {number} has compute capability {major}.{minor}, but gemmc needs 7.5; {NO_CARD}")
         self.machine = "sm_90a" if (major, minor) == (9, 0) else f"sm_{major}{minor}"
 
     @cached_property

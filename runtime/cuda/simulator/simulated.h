@@ -99,7 +99,6 @@ template <int Rank> void tma_load(int site, void *to, const TensorMap &map, void
 template <int Rank> void tma_store(int site, const void *from, const TensorMap &map, const int (&at)[Rank]) {
   sim::tma_store(site, from, map, at, Rank);
 }
-template <int Rank> void tma_prefetch(int, const TensorMap &, const int (&)[Rank]) {}
 inline void tma_prefetch_map(int, const TensorMap &) {}
 void tma_commit(int site);
 template <int Left> void tma_wait(int) { sim::tma_wait(Left, true); }
@@ -126,11 +125,15 @@ inline void wgmma(int site, WgmmaShape shape, void *d, const uint32_t (&a)[4], u
   sim::wgmma(site, shape, d, a, 0, b, accumulate);
 }
 
-template <Element E, class T> void mma(int site, T (&d)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
-  sim::mma(site, E, d, a, b);
-}
-template <Element E> void mma(int site, double (&d)[4], const double (&a)[2], const double (&b)[1]) {
-  sim::mma(site, d, a, b[0]);
+// A smaller shape is the corner of the largest, with zeros in the other registers.
+template <Element E, class T, int D, class Word, int A, int B>
+void mma(int site, T (&d)[D], const Word (&a)[A], const Word (&b)[B]) {
+  T sums[4] = {};
+  Word left[4] = {}, right[2] = {};
+  memcpy(sums, d, sizeof d), memcpy(left, a, sizeof a), memcpy(right, b, sizeof b);
+  if constexpr (E == F64) sim::mma(site, sums, left, right[0]);
+  else sim::mma(site, E, sums, left, right);
+  memcpy(d, sums, sizeof d);
 }
 template <int N> void ldmatrix(int site, uint32_t (&r)[N], const void *row) {
   sim::move_matrices(site, row, r, N, false, false);

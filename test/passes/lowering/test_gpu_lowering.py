@@ -16,8 +16,8 @@ import gemmc
 from gemmc.dialects import parse, to_text
 from gemmc.dialects.core import ir
 from gemmc.errors import Source
-from gemmc.passes.lowering.gpu.plan import GpuPlan
 from gemmc.passes.schedule.gpu import lower_to_gpu, print_gpu_schedule
+from gemmc.passes.schedule.gpu.plan import GpuPlan
 
 BACKEND = os.environ.get("GEMMC_TEST_BACKEND", "cuda-sim")
 SUMS = {"f16": "f32", "bf16": "f32", "i8": "i32"}
@@ -82,7 +82,7 @@ CASES = [
     ("mk,kn->mn", "bf16", "bf16", GpuPlan("wgmma", (128, 256), 4, (2, 1), 2)),
     ("bkm,nk->bmn", "f16", "f32", GpuPlan("wgmma", (64, 192), 3, (1, 2), teams=2)),
     ("mbk,bkn->bnm", "i8", "i8", GpuPlan("wgmma", (128, 128), 2)),
-    ("mk,kn->mn", "bf16", "bf16", GpuPlan("wgmma", (144, 192), 4, (1, 2), prefetch=3)),
+    ("mk,kn->mn", "bf16", "bf16", GpuPlan("wgmma", (144, 192), 4, (1, 2))),
     ("mk,nk->mn", "f16", "f32", GpuPlan("wgmma", (16, 64), 9, (2, 1))),
     ("mk,nk->mn", "f16", "f16", GpuPlan("wgmma", (176, 128), 5, (1, 2), teams=2)),
     ("mk,kn->mn", "f16", "f16", GpuPlan("mma", (128, 64), 3)),
