@@ -5,7 +5,8 @@ from __future__ import annotations
 __lazy_modules__ = [
     "gemmc.compiler.backends.cuda.build",
     "gemmc.dialects",
-    "gemmc.runtime.cuda.card.resident",
+    "gemmc.runtime.cuda.resident",
+    "gemmc.runtime.cuda.kernel",
     "xdsl.dialects.builtin",
 ]
 
@@ -29,7 +30,8 @@ from gemmc.forks import delaying_forks
 from gemmc.runtime import arguments
 from gemmc.runtime.cpu.dispatch import Dispatcher
 from gemmc.runtime.cpu.native import Kernel
-from gemmc.runtime.cuda.card.resident import taking_gpu_arrays
+from gemmc.runtime.cuda.kernel import GpuKernel
+from gemmc.runtime.cuda.resident import taking_gpu_arrays
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.signature import Signature
 from gemmc.target import check_threads
@@ -150,6 +152,11 @@ class Function(partial[Any]):
             ]
             assert isinstance(kernel, Kernel)
             kernel = replace(kernel, bound=list(bound.values()))
+        elif bound and isinstance(backend, GpuKernel) and backend.on_device:
+            arrays = {at: array for at, array in bound.items() if whole.arguments[at].is_array}
+            kernel = backend.bind(arrays) if arrays else backend
+            others = [at for at in range(len(whole.arguments)) if at not in arrays]
+            fixed = {others.index(at): number for at, number in bound.items() if at not in arrays}
 
         def run(given: Sequence[Array], offers: Sequence[Array | None]) -> Sequence[Any]:
             free = iter(given)

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-__lazy_modules__ = ["gemmc.passes.schedule.gpu"]
+__lazy_modules__ = [
+    "gemmc.passes.lowering.gpu.constants",
+    "gemmc.passes.lowering.gpu.inline_kernels",
+    "gemmc.passes.schedule.gpu",
+]
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 
@@ -18,6 +22,8 @@ from gemmc.passes.graph.bind import KERNEL, compute_once, forget_bindings, speci
 from gemmc.passes.lowering.arena import plan_buffers
 from gemmc.passes.lowering.bufferize import bufferize
 from gemmc.passes.lowering.expand import expand, expand_all
+from gemmc.passes.lowering.gpu.constants import pass_constants, upload_constants
+from gemmc.passes.lowering.gpu.inline_kernels import inline_kernels
 from gemmc.passes.lowering.guard import gathers, guard, guard_elements
 from gemmc.passes.lowering.lower_affine import lower_affine
 from gemmc.passes.lowering.lower_vector import lower_vector
@@ -26,7 +32,7 @@ from gemmc.passes.lowering.to_loops import convert_linalg_to_loops
 from gemmc.passes.lowering.zeroing import fill_marked, mark_unwritten
 from gemmc.passes.rewriting import restore
 from gemmc.passes.schedule.cpu import schedule
-from gemmc.passes.schedule.gpu import lower_to_gpu
+from gemmc.passes.schedule.gpu import make_kernels
 from gemmc.passes.transform_dialect import apply_own_schedule, has_schedule
 from gemmc.passes.watch import finished
 from gemmc.runtime.dtypes import dtype
@@ -34,6 +40,8 @@ from gemmc.runtime.signature import Signature, Spec
 from gemmc.target import Target
 
 Entries = dict[str, tuple[Operation, Signature]]
+Constants = dict[Operation, list[Operation]]
+"""The constant globals of each function."""
 
 
 def entry_points(module: Operation) -> Entries:
@@ -81,12 +89,18 @@ def _with_elements(signature: Signature, written: Signature) -> Signature:
     return signature._replace(name=written.name, arguments=arguments, results=results)
 
 
-def lower_for_gpu(module: Operation, arch: str) -> Entries:
-    """Leave nothing but launches, loops, memrefs, vectors and scalars."""
+def lower_for_gpu(module: Operation, arch: str, passes_constants: bool = False) -> tuple[Entries, Constants]:
+    """Leave nothing but launches, loops, memrefs, vectors and scalars.
+
+    If it `passes_constants`, a function may take more arguments than its signature says: the globals that it gets.
+    """
+    _run(module, inline_kernels)
     entries = _guard_and_apply_schedule(module)
-    lower_to_gpu(module, arch)
+    make_kernels(module, arch)
+    constants = pass_constants(module) if passes_constants else {}
+    upload_constants(module)
     finished(module, "lower_to_gpu")
-    return entries
+    return entries, constants
 
 
 def _guard_and_apply_schedule(module: Operation) -> Entries:

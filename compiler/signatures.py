@@ -26,14 +26,14 @@ def signature_of(function: Operation) -> Signature:
         like = [
             (arguments.index(a.array), a.dim) if isinstance(a, Size) and a.array in arguments else None for a in atoms
         ]
-        results.append(_spec(type)._replace(like=like))
-    specs = [_spec(type)._replace(written=at in written) for at, type in enumerate(inputs)]
+        results.append(spec_of(type)._replace(like=like))
+    specs = [spec_of(type)._replace(written=at in written) for at, type in enumerate(inputs)]
     loops = any(op.name == "func.call" or _is_control_flow(op) for op in ir.walk(function)[1:])
     public = ir.word(function, "sym_visibility", "public") == "public"
     return Signature(ir.word(function, "sym_name"), public, specs, results, loops or ir.INDEX in inputs)
 
 
-def _spec(type: Attribute) -> Spec:
+def spec_of(type: Attribute) -> Spec:
     kinds = {"tensor": ir.is_tensor, "memref": ir.is_memref, "vector": ir.is_vector}
     kind = next((name for name, is_of_kind in kinds.items() if is_of_kind(type)), "scalar")
     element = str(type if ir.is_unranked(type) else ir.element(type))

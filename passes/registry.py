@@ -58,6 +58,7 @@ PASSES = {
     "lower-to-gpu": "schedule.gpu.LowerToGpuPass",
     "print-gpu-schedule": "schedule.gpu.PrintGpuSchedulePass",
     "place-on-gpu": "lowering.gpu.place.PlaceOnGpuPass",
+    "inline-kernels": "lowering.gpu.inline_kernels.InlineKernelsPass",
     "loops-to-grid": "lowering.gpu.loops_to_grid.LoopsToGridPass",
     "split-sum": "lowering.gpu.split_sum.SplitSumPass",
     "fuse-chain": "lowering.gpu.fuse_chain.FuseChainPass",

@@ -39,7 +39,7 @@ class Driver:
     def __init__(self, folder: Path) -> None:
         self.texts: dict[bytes, tuple[str, str]] = {}
         """The CUDA text of each cubin, and the machine that it was built for."""
-        self.memory = Simulator("")
+        self.memory, self.version = Simulator(""), 13000
         self.handles: list[Any] = [None]
         self.allowed: dict[int, int] = {}
         self.live: set[int] = set()
@@ -82,6 +82,15 @@ class Driver:
 
     def cuInit(self, flags: int) -> None:
         assert not flags & 0xFFFFFFFF
+
+    def cuDriverGetVersion(self, version: int) -> None:
+        put(version, self.version, c_int)
+
+    def cuCtxSynchronize(self) -> None:
+        assert self.contexts, "no context is current"
+
+    def cuPointerGetAttribute(self, value: int, attribute: int, address: int) -> None:
+        put(value, {9: 0}[attribute & 0xFFFF], c_int)
 
     def cuDeviceGet(self, device: int, number: int) -> None:
         put(device, number, c_int)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from gemmc.errors import Diagnostic, Place, Source
@@ -26,3 +27,13 @@ def failures_to_json(failures: Sequence[Diagnostic], source: Source) -> list[Any
 
 def failures_from_json(failures: Sequence[Any], source: Source) -> list[Diagnostic]:
     return [Diagnostic("error", text, at and Place(at[0] or source.name, *at[1:])) for text, at in failures]
+
+
+def data_to_json(data: Iterable[bytes], source: Source) -> list[int | str]:
+    """Each is one of the source's blobs, or else is spelled out."""
+    numbers = {id(blob): number for number, blob in enumerate(source.blobs)}
+    return [numbers[id(each)] if id(each) in numbers else b64encode(each).decode() for each in data]
+
+
+def data_from_json(data: Iterable[int | str], source: Source) -> list[bytes]:
+    return [source.blobs[item] if isinstance(item, int) else b64decode(item) for item in data]

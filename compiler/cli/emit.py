@@ -42,7 +42,7 @@ def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
 
 def main(arguments: Namespace, source: Source) -> int:
     if arguments.target == "cuda":
-        text = emit_cuda(source, target.architecture(arguments.arch))[0].text
+        text = emit_cuda(source, target.architecture(arguments.arch)).text
     else:
         unit = emit_c(source, target.select(arguments.cpu, arguments.threads))
         text = unit.text

@@ -17,7 +17,7 @@ from gemmc.compiler.front.router import Router
 from gemmc.compiler.front.scalars import ACTIVATIONS
 from gemmc.errors import Error, ShapeError
 from gemmc.runtime.arguments import admit, view
-from gemmc.runtime.cuda.arrays import is_on_gpu, on_gpu
+from gemmc.runtime.cuda.libraries import is_on_gpu, on_gpu
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.signature import Spec
 from gemmc.runtime.tensors import is_tensor, like_inputs

@@ -25,9 +25,11 @@ from gemmc.passes.schedule.gpu import print_gpu_schedule
 from gemmc.passes.schedule.gpu.model import choose_plan
 from gemmc.passes.schedule.gpu.plan import GpuPlan
 from gemmc.passes.schedule.gpu.site import Site
-from gemmc.runtime.cuda.arrays import GpuArray, Strided, on_gpu, stand_in
-from gemmc.runtime.cuda.card import card, resident
-from gemmc.runtime.cuda.card.replay import Replays
+from gemmc.runtime.cuda import resident
+from gemmc.runtime.cuda.arrays import GpuArray, Strided, stand_in
+from gemmc.runtime.cuda.card import card
+from gemmc.runtime.cuda.libraries import on_gpu
+from gemmc.runtime.cuda.replay import Replays
 from gemmc.runtime.dtypes import Array
 
 Layout = tuple[Any, ...]
@@ -37,7 +39,7 @@ _REPLAYS = Replays()
 
 @cache
 def _chain(product: Product) -> Chain:
-    place_on_gpu(module := product_module(product))
+    place_on_gpu(module := product_module(product), every_copy=True)
     return find_chains(module)[0]
 
 
@@ -79,12 +81,14 @@ def multiply(
     result = target if target and is_direct else first.library.empty(shape, type, first.card)
     operands = [_viewed(array, _layout(view)) for array, view in zip(arrays, prepared.arrays, strict=True)]
     bits = _viewed(result, (*result.elements[1:3], np.dtype(f"i{type.itemsize}"))) if type.kind == "u" else result
-    _, replay = resident.call(kernel, [*operands, *scalars], [bits])
+    if target and not target.is_writable:
+        raise Error("out is an array that its library does not let others change")
+    (made,), replay = resident.call(kernel, [*operands, *scalars], [bits])
     if target and result is not target:
-        target.owner[...] = result.owner
+        target.library.assign(target.owner, made)
     else:
         _REPLAYS.remember(key, replay)
-    return (target or result).owner
+    return target.owner if target else made
 
 
 def _layout(array: Array) -> Layout:
@@ -92,4 +96,4 @@ def _layout(array: Array) -> Layout:
 
 
 def _viewed(array: GpuArray, layout: Layout) -> GpuArray:
-    return GpuArray(Strided(array.elements.address, *layout), array.card, array.owner, array.library)
+    return array._replace(elements=Strided(array.elements.address, *layout))

@@ -19,8 +19,9 @@ from gemmc.compiler.front.products import signless
 from gemmc.compiler.module import Function, compile, compile_bound
 from gemmc.errors import Error, ShapeError, Source
 from gemmc.runtime.arguments import describe, view
-from gemmc.runtime.cuda.arrays import is_on_gpu, on_gpu, stand_in
+from gemmc.runtime.cuda.arrays import stand_in
 from gemmc.runtime.cuda.card import card
+from gemmc.runtime.cuda.libraries import is_on_gpu, on_gpu
 from gemmc.runtime.dtypes import ELEMENTS, Array, element_of
 from gemmc.runtime.tensors import like_inputs, mark_written
 

@@ -16,7 +16,7 @@ from gemmc.compiler.front.products import Prepared, is_lazy, products_on, promot
 from gemmc.compiler.front.router import Router
 from gemmc.errors import Error, ShapeError
 from gemmc.runtime.arguments import view
-from gemmc.runtime.cuda.arrays import is_on_gpu
+from gemmc.runtime.cuda.libraries import is_on_gpu
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.tensors import like_inputs
 

@@ -80,7 +80,7 @@ def explain(
         signature = compile(payload_of(text).text, backend="interp").entry(function).signature
         arrays, gpu = make_inputs(signature, inputs), targets.architecture(arch)
         stages, code = record(
-            text, lambda: (emit_c(text, cpu, once=False) if target == "c" else emit_cuda(text, gpu)[0]).text, brief=True
+            text, lambda: (emit_c(text, cpu, once=False) if target == "c" else emit_cuda(text, gpu)).text, brief=True
         )
         explanation = Explanation(signature.name, arrays, stages, code)
         if target == "c":

@@ -23,7 +23,7 @@ from gemmc.passes.analysis.effects import symbol
 from gemmc.passes.analysis.factors import is_product
 from gemmc.passes.graph.bind import KERNEL
 from gemmc.passes.graph.outline import OutlineKernelsPass
-from gemmc.passes.schedule.cpu import has_graph
+from gemmc.passes.schedule.graph import has_graph
 from gemmc.passes.watch import watching
 from gemmc.runtime.arguments import laid_out
 from gemmc.runtime.cpu.native import Kernel

@@ -12,7 +12,7 @@ from gemmc.compiler.pipeline import entry_points
 from gemmc.dialects import parse, to_text
 from gemmc.dialects.core import ir
 from gemmc.errors import Place, Source
-from gemmc.passes.schedule.cpu import has_graph
+from gemmc.passes.schedule.graph import has_graph
 from gemmc.passes.transform_dialect import erase_schedule
 from gemmc.passes.watch import watching
 

@@ -78,7 +78,7 @@ def _verify_regions(op: Operation, visible: set[SSAValue], symbols: Symbols) -> 
             raise ir.error(op, f"{op.name} has several blocks, which gemmc does not support; use scf ops to branch")
         if (block := region.first_block) is None:
             continue
-        if op.name == "builtin.module" and len(op.regions) == 1:
+        if op.name in ("builtin.module", "gpu.module") and len(op.regions) == 1:
             symbols = rules.symbol_table(op)
         defined: list[SSAValue] = list(block.args)
         visible.update(defined)

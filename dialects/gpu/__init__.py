@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import FunctionType, StringAttr, SymbolRefAttr
 
 from gemmc.dialects.core.classes import FLAG, INDEX, Optional
 from gemmc.dialects.core.declare import Declarations
-from gemmc.dialects.core.record import ACTS, Aliasing, Record, Rule, Trait
-from gemmc.dialects.gpu import rules
+from gemmc.dialects.core.record import ACTS, UNKNOWN, Aliasing, Record, Rule, Trait
+from gemmc.dialects.gpu import modules, rules
 from gemmc.dialects.gpu import syntax as forms
 from gemmc.dialects.gpu.types import AXES, MAPPINGS, TOKEN, AddressSpace, AsyncToken, ShuffleMode, dimension
 
@@ -35,6 +35,39 @@ DIALECT.declare(
     rules.verify_launch,
     signature=f"after:token* {_GRID} {_CLUSTER} shared:i32? body:region -> done:token?",
     syntax=forms.LaunchSyntax,
+)
+DIALECT.declare(
+    "module",
+    UNKNOWN.but(Trait.ISOLATED, Trait.TOP_LEVEL, Trait.HOLDS_NO_CODE),
+    signature="body:region",
+    syntax=modules.ModuleSyntax,
+    properties={"sym_name": StringAttr},
+    xdsl_checks="counts",
+)
+DIALECT.declare(
+    "func",
+    UNKNOWN.but(Trait.ISOLATED, Trait.TOP_LEVEL),
+    modules.verify_function,
+    signature="body:region",
+    syntax=modules.FunctionSyntax,
+    properties={"function_type": FunctionType},
+)
+DIALECT.declare("return", ACTS.but(Trait.TERMINATOR), syntax="attr-dict")
+DIALECT.declare(
+    "launch_func",
+    ACTS,
+    rules.on_host,
+    modules.verify_launch_function,
+    signature=f"after:token* {_GRID} {_CLUSTER} shared:i32? arguments:any* stream:any? -> done:token?",
+    syntax=modules.LaunchFunctionSyntax,
+    properties={"kernel": SymbolRefAttr},
+)
+DIALECT.declare(
+    "host_register host_unregister",
+    ACTS,
+    rules.on_host,
+    signature="buffer:unranked",
+    syntax="$buffer attr-dict `:` type($buffer)",
 )
 DIALECT.declare("terminator", ACTS.but(Trait.TERMINATOR), rules.verify_terminator, syntax="attr-dict")
 DIALECT.declare(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from xdsl.dialects.builtin import UnitAttr, i32
@@ -17,16 +18,32 @@ from gemmc.dialects.core.syntax import PAREN, SQUARE, write
 from gemmc.dialects.gpu.types import ATTRIBUTIONS, NO_CLUSTER, TOKEN, Launch, ShuffleMode
 
 
-def _parse_tokens(parser: Parser) -> tuple[list[SSAValue], list[Attribute]]:
+def parse_tokens(parser: Parser) -> tuple[list[SSAValue], list[Attribute]]:
     """`async [%tokens]`, as the operands and the result types."""
     results: list[Attribute] = [TOKEN] if parser.parse_optional_keyword("async") else []
     return parser.parse_optional_comma_separated_list(SQUARE, lambda: parser.parse_operand(TOKEN)) or [], results
 
 
-def _write_tokens(printer: Printer, op: Operation) -> None:
+def write_tokens(printer: Printer, op: Operation) -> None:
     write(printer, " async" * len(group(op, "done")))
     if after := group(op, "after"):
         write(printer, " [", after, "]")
+
+
+def parse_attributions(parser: Parser) -> list[list[Parser.Argument]]:
+    """`workgroup(%a : type) private(%b : type)`"""
+    return [
+        parser.parse_comma_separated_list(PAREN, parser.parse_argument) if parser.parse_optional_keyword(key) else []
+        for key in ("workgroup", "private")
+    ]
+
+
+def write_attributions(printer: Printer, workgroup: Sequence[SSAValue], private: Sequence[SSAValue]) -> None:
+    for key, buffers in (("workgroup", workgroup), ("private", private)):
+        if buffers:
+            write(printer, f" {key}")
+            with printer.in_parens():
+                printer.print_list(buffers, lambda buffer: write(printer, buffer, " : ", buffer.type))
 
 
 class AsyncSyntax(IRDLOperation):
@@ -34,14 +51,14 @@ class AsyncSyntax(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Any:
-        (tokens, results), start = _parse_tokens(parser), parser.pos
+        (tokens, results), start = parse_tokens(parser), parser.pos
         operands = [] if cls.name == "gpu.wait" else syntax.parse_operands(parser)
         attributes = parser.parse_optional_attr_dict()
         types = syntax.parse_types(parser) if operands and parser.parse_punctuation(":") else []
         return create(cls, [tokens, *parser.resolve_operands(operands, types, start)], results, attributes)
 
     def print(self, printer: Printer) -> None:
-        _write_tokens(printer, self)
+        write_tokens(printer, self)
         operands = self.operands[len(group(self, "after")) :]
         write(printer, " " if operands else "", operands)
         syntax.write_attributes(printer, self)
@@ -51,14 +68,14 @@ class AsyncSyntax(IRDLOperation):
 class AllocSyntax(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
-        tokens, results = _parse_tokens(parser)
+        tokens, results = parse_tokens(parser)
         shared: dict[str, Property] = {"hostShared": UnitAttr()} if parser.parse_optional_keyword("host_shared") else {}
         sizes, attributes = syntax.parse_indices(parser, PAREN), parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         return create(cls, [tokens, sizes, []], [parser.parse_type(), *results], shared | attributes)
 
     def print(self, printer: Printer) -> None:
-        _write_tokens(printer, self)
+        write_tokens(printer, self)
         write(printer, " host_shared" if ir.has(self, "hostShared") else "", " (", group(self, "sizes"), ")")
         syntax.write_attributes(printer, self, ("hostShared",))
         write(printer, " : ", self.results[0].type)
@@ -70,7 +87,7 @@ class LaunchSyntax(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Any:
-        tokens, results = _parse_tokens(parser)
+        tokens, results = parse_tokens(parser)
         threes: dict[int, list[Parser.Argument]] = {}
         sizes: dict[str, list[SSAValue]] = {clause: [] for clause in cls._CLAUSES}
 
@@ -91,12 +108,7 @@ class LaunchSyntax(IRDLOperation):
                 if (len(threes[ids]), len(threes[counts])) != (3, 3):
                     parser.raise_error(f"'{clause}' needs three ids and three sizes, for x, y and z")
         shared = [parser.parse_operand(i32)] if parser.parse_optional_keyword("dynamic_shared_memory_size") else []
-        workgroup, private = (
-            parser.parse_comma_separated_list(PAREN, parser.parse_argument)
-            if parser.parse_optional_keyword(key)
-            else []
-            for key in ("workgroup", "private")
-        )
+        workgroup, private = parse_attributions(parser)
         body = parser.parse_region([*(named for at in sorted(threes) for named in threes[at]), *workgroup, *private])
         attributes: dict[str, Property] = {ATTRIBUTIONS: len(workgroup) or None, **parser.parse_optional_attr_dict()}
         operands: list[Operands] = [tokens, *sizes["blocks"], *sizes["threads"], *(sizes["clusters"] or NO_CLUSTER)]
@@ -104,7 +116,7 @@ class LaunchSyntax(IRDLOperation):
 
     def print(self, printer: Printer) -> None:
         view = Launch.of(self)
-        _write_tokens(printer, self)
+        write_tokens(printer, self)
         for (clause, (ids, counts)), sizes in zip(
             self._CLAUSES.items(), (view.cluster, view.grid, view.block), strict=True
         ):
@@ -113,11 +125,7 @@ class LaunchSyntax(IRDLOperation):
                 syntax.write_bindings(printer, view.ids[3 * counts :][:3], sizes)
         if view.shared_bytes:
             write(printer, " dynamic_shared_memory_size ", view.shared_bytes)
-        for key, buffers in (("workgroup", view.workgroup), ("private", view.private)):
-            if buffers:
-                write(printer, f" {key}")
-                with printer.in_parens():
-                    printer.print_list(buffers, lambda buffer: write(printer, buffer, " : ", buffer.type))
+        write_attributions(printer, view.workgroup, view.private)
         write(printer, " ")
         printer.print_region(self.regions[0], print_entry_block_args=False)
         syntax.write_attributes(printer, self, (ATTRIBUTIONS,))

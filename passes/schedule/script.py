@@ -81,14 +81,13 @@ class Script:
         """Add a step that has no result, and states its types as those that have do."""
         self._lines.append(f"transform.{text} : ({_HANDLE}) -> ()")
 
-    def run_on_root(self, name: str, result: str) -> None:
-        self._root = self.run_pass(self._root, name, result)
+    def run_on_root(self, name: str, result: str, /, **options: object) -> None:
+        self._root = self.run_pass(self._root, name, result, **options)
 
     def annotate(self, handle: str, name: str, numbers: Sequence[int] | int) -> None:
         value = self._name("value")
-        self._lines.append(
-            f"{value} = transform.param.constant {numbers if isinstance(numbers, int) else list(numbers)} -> {_PARAMETER}"
-        )
+        held = numbers if isinstance(numbers, int) else list(numbers)
+        self._lines.append(f"{value} = transform.param.constant {held} -> {_PARAMETER}")
         self._lines.append(f'transform.annotate {handle} "{name}" = {value} : {_HANDLE}, {_PARAMETER}')
 
     def peel(self, loop: str, *results: str) -> list[str]:

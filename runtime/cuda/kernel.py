@@ -7,8 +7,10 @@ import struct
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Protocol
+from weakref import finalize
 
 import numpy as np
 
@@ -23,12 +25,19 @@ class Queue(Protocol):
     """A stream of a device. Its work is done in order."""
 
     @property
+    def number(self) -> int:
+        """Of its device."""
+
+    @property
     def allocate(self) -> Callable[[int], int]: ...
     @property
     def release(self) -> Callable[[int], None]: ...
     @property
     def copy(self) -> Callable[[int, int, int], None]: ...
     def synchronize(self) -> None: ...
+    def synchronize_all(self) -> None:
+        """Wait for the other streams of the device too."""
+
     def run(self, symbol: str, frame: object) -> tuple[int, int]:
         """The site that failed, or 0, and CUDA's error code."""
 
@@ -71,21 +80,78 @@ def _words(spec: Spec, value: Strided | Array | None) -> bytes:
     return struct.pack(f"{3 + 2 * len(value.shape)}q", 0, start, spec.offset, *value.shape, *value.strides)
 
 
+class Held:
+    """Constants and bound arguments, by position. A device gets its copies at its first call, and keeps them."""
+
+    def __init__(self, arrays: Mapping[int, Array]) -> None:
+        self.arrays, self._copies = arrays, dict[object, dict[int, Strided]]()
+
+    def on(self, device: Device, queue: Queue) -> Mapping[int, Strided]:
+        if (key := queue.number) not in self._copies:
+            with ExitStack() as cleanup:
+                copies = {at: upload(queue, array, cleanup) for at, array in self.arrays.items()}
+                if copies:
+                    queue.synchronize()  # Another stream may use them next.
+                    finalize(self, _release, device, key, list(copies.values())).atexit = False
+                cleanup.pop_all()
+            self._copies[key] = copies
+        return self._copies[key]
+
+
+def _release(device: Device, number: int, copies: Sequence[Strided]) -> None:
+    with device.queue(number) as queue:
+        queue.synchronize_all()
+        for copy in copies:
+            queue.release(copy.span[0])
+
+
 @dataclass(frozen=True)
 class GpuKernel:
     device: Device
     symbol: str
-    signature: Signature
+    whole: Signature
+    """With the arguments that it holds itself."""
     on_device: bool
     """Whether its arrays are in the device's memory. If not, it moves what its launches need by itself."""
     failures: Sequence[Diagnostic]
     prints: bool
     source: Source
     module_for_card: Callable[[int | None], Mapping[str, tuple[Signature, Any]]] | None
+    held: Held
+
+    @cached_property
+    def signature(self) -> Signature:
+        """What a caller passes."""
+        free = [at for at in range(len(self.whole.arguments)) if at not in self.held.arrays]
+
+        def renumbered(spec: Spec) -> Spec:
+            """A size that follows from a held array is known."""
+            sources = list(zip(spec.shape, spec.like or [None] * len(spec.shape), strict=True))
+            shape = [
+                self.held.arrays[like[0]].shape[like[1]] if like and like[0] not in free else size
+                for size, like in sources
+            ]
+            return spec._replace(
+                shape=shape,
+                like=[(free.index(like[0]), like[1]) if like and like[0] in free else None for _, like in sources],
+            )
+
+        return self.whole._replace(
+            arguments=[self.whole.arguments[at] for at in free], results=[*map(renumbered, self.whole.results)]
+        )
+
+    def bind(self, arrays: Mapping[int, Array]) -> GpuKernel:
+        """It holds these arrays too, by their positions among all arguments."""
+        return replace(self, held=Held({**self.held.arrays, **arrays}))
+
+    def with_held(self, queue: Queue, arguments: Sequence[Strided | Array]) -> list[Strided | Array]:
+        given, held = iter(arguments), self.held.on(self.device, queue)
+        return [held[at] if at in held else next(given) for at in range(len(self.whole.arguments))]
 
     def for_card(self, number: int | None) -> GpuKernel:
         """This function as it is built for a card, by default the current one."""
-        return self.module_for_card(number)[self.signature.name][1] if self.module_for_card else self
+        built = self.module_for_card(number)[self.whole.name][1] if self.module_for_card else self
+        return self if built.device is self.device else replace(built, held=self.held)
 
     def __call__(self, arguments: Sequence[Array], offers: Sequence[Array | None]) -> list[Any]:
         return self.for_card(None)._call_with_copies(arguments, offers)
@@ -104,7 +170,8 @@ class GpuKernel:
             return [_download(queue, result) if isinstance(result, Strided) else result for result in results]
 
     def frame(self, arguments: Sequence[Strided | Array], offers: Sequence[Strided | Array | None]) -> bytearray:
-        specs = (*self.signature.arguments, *self.signature.results)
+        """Of all arguments, the held ones too."""
+        specs = (*self.whole.arguments, *self.whole.results)
         return bytearray(b"".join(map(_words, specs, (*arguments, *offers))) + bytes(8))
 
     def start(self, queue: Queue, frame: object) -> None:
@@ -127,9 +194,13 @@ class GpuKernel:
         cleanup: ExitStack,
     ) -> list[Any]:
         """Start the work. A result in the device's memory is a `Strided`, which lives until `cleanup` ends."""
-        specs, results, frame = self.signature.results, list[Any](), self.frame(arguments, offers)
+        specs, results, frame = (
+            self.signature.results,
+            list[Any](),
+            self.frame(self.with_held(queue, arguments), offers),
+        )
         self.start(queue, ctypes.byref(ctypes.c_char.from_buffer(frame)))
-        start = 8 * sum(map(native.word_count, self.signature.arguments))
+        start = 8 * sum(map(native.word_count, self.whole.arguments))
         for spec, offer in zip(specs, offers, strict=True):
             count, rank = native.word_count(spec), len(spec.shape)
             if self.on_device and spec.is_array:

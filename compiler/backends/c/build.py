@@ -15,7 +15,6 @@ __lazy_modules__ = [
 
 import ctypes
 import gc
-from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Thread
@@ -25,7 +24,14 @@ import numpy as np
 from xdsl.ir import Operation
 
 from gemmc.compiler.backends.c.unit import Unit, emit
-from gemmc.compiler.backends.program import Binding, Program, failures_from_json, failures_to_json
+from gemmc.compiler.backends.program import (
+    Binding,
+    Program,
+    data_from_json,
+    data_to_json,
+    failures_from_json,
+    failures_to_json,
+)
 from gemmc.compiler.backends.progress import showing_progress
 from gemmc.compiler.pipeline import lower, lower_bound
 from gemmc.compiler.signatures import signature_of
@@ -85,8 +91,8 @@ def _program(library: ctypes.CDLL, description: cache.Description, source: Sourc
 
 
 def _give_data(library: Any, description: cache.Description, source: Source) -> None:
-    """Point the library at its constants. Each is one of the source's blobs, or else is spelled out."""
-    blobs = (source.blobs[item] if isinstance(item, int) else b64decode(item) for item in description["data"])
+    """Point the library at its constants."""
+    blobs = data_from_json(description["data"], source)
     library.data = [np.frombuffer(bytearray(blob) if description["stateful"] else blob, np.uint8) for blob in blobs]
     (ctypes.c_void_p * len(library.data)).in_dll(library, "gemmc_data")[:] = [each.ctypes.data for each in library.data]
 
@@ -125,7 +131,6 @@ def _compile(
     )
     kernels = [function for function in ir.functions(module) if timed and ir.has(function, KERNEL)]
     unit = emit(module, target, dict(entries.values()), timed=kernels)
-    numbers = {id(blob): number for number, blob in enumerate(source.blobs)}
 
     def entry(function: Operation, signature: Signature) -> tuple[object, ...]:
         prepare = prepare_of(function)
@@ -134,7 +139,7 @@ def _compile(
 
     description = {
         "entries": {name: entry(*each) for name, each in entries.items()},
-        "data": [numbers[id(data)] if id(data) in numbers else b64encode(data).decode() for data in unit.data],
+        "data": data_to_json(unit.data, source),
         "private": unit.stateful or bool(unit.data),
         "failures": failures_to_json(unit.failures, source),
         "timed": [ir.word(kernel, "sym_name") for kernel in kernels],

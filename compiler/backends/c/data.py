@@ -43,10 +43,17 @@ def long_contents(op: Operation) -> bytes | None:
     contents = op.properties.get("initial_value")
     if not isinstance(contents, builtin.DenseIntOrFPElementsAttr) or len(contents.data.data) < DATA_BYTES:
         return None
+    return stored_bytes(op) if dense_array(op, contents).view(np.uint8).any() else None
+
+
+def stored_bytes(op: Operation) -> bytes:
+    """Of a global, as memory holds them. They are the attribute's own, where that spells out each element so."""
+    contents, type = op.properties.get("initial_value"), op.properties["type"]
+    size = prod(ir.shape(type)) * ir.element_bytes(type)
+    if not isinstance(contents, builtin.DenseIntOrFPElementsAttr):
+        return bytes(size)
     array = dense_array(op, contents)
-    if not array.view(np.uint8).any():
-        return None
-    return array.tobytes() if array.dtype == bool else contents.data.data
+    return contents.data.data if array.dtype != bool and len(contents.data.data) == size else array.tobytes()
 
 
 def declare_data(data: Sequence[bytes], for_c: bool) -> str:

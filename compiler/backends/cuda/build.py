@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 __lazy_modules__ = [
+    "gemmc.compiler.backends.c.data",
     "gemmc.compiler.backends.cuda.unit",
+    "gemmc.compiler.signatures",
+    "xdsl.ir",
     "gemmc.compiler.pipeline",
     "gemmc.dialects",
     "gemmc.dialects.gemmc",
@@ -15,10 +18,16 @@ __lazy_modules__ = [
 import os
 from base64 import b64decode, b64encode
 from collections.abc import Callable
+from typing import Any, cast
 
+import numpy as np
+from xdsl.ir import Operation
+
+from gemmc.compiler.backends.c.data import stored_bytes
 from gemmc.compiler.backends.cuda.unit import Unit, emit
-from gemmc.compiler.backends.program import Program, failures_from_json, failures_to_json
-from gemmc.compiler.pipeline import Entries, lower_for_gpu
+from gemmc.compiler.backends.program import Program, data_from_json, data_to_json, failures_from_json, failures_to_json
+from gemmc.compiler.pipeline import lower_for_gpu
+from gemmc.compiler.signatures import spec_of
 from gemmc.dialects import parse
 from gemmc.dialects.core.ir import has
 from gemmc.dialects.gemmc import ON_DEVICE
@@ -27,25 +36,35 @@ from gemmc.forks import delaying_forks
 from gemmc.runtime import cache
 from gemmc.runtime.cuda import card
 from gemmc.runtime.cuda.card import nvrtc
-from gemmc.runtime.cuda.kernel import Device, GpuKernel
+from gemmc.runtime.cuda.kernel import Device, GpuKernel, Held
 from gemmc.runtime.cuda.simulator import Simulator
 from gemmc.runtime.cuda.simulator.device import OnSimulator
-from gemmc.runtime.signature import Signature
+from gemmc.runtime.dtypes import dtype
+from gemmc.runtime.signature import Signature, Spec
 from gemmc.runtime.toolchain import Compiler
 from gemmc.target import GPUS, architecture, capability, nearest_architecture
 
 
-def emit_cuda(source: Source, arch: str) -> tuple[Unit, Entries]:
+def emit_cuda(source: Source, arch: str) -> Unit:
+    """CUDA C++ that needs no Python."""
     with source.quoted_in_errors():
-        entries = lower_for_gpu(module := parse(source), arch)
-        return emit(module, arch), entries
+        lower_for_gpu(module := parse(source), arch)
+        return emit(module, arch)
 
 
 def _emit(source: Source, arch: str) -> tuple[Unit, cache.Description]:
-    unit, entries = emit_cuda(source, arch)
+    with source.quoted_in_errors():
+        entries, constants = lower_for_gpu(module := parse(source), arch, passes_constants=True)
+        unit = emit(module, arch)
+
+    def data(function: Operation) -> list[tuple[Spec, int | str]]:
+        """The type and the bytes of each constant."""
+        specs = [spec_of(op.properties["type"]) for op in constants.get(function, ())]
+        return [*zip(specs, data_to_json(map(stored_bytes, constants.get(function, ())), source), strict=True)]
+
     return unit, {
         "entries": {
-            name: (unit.entries[function], signature, has(function, ON_DEVICE))
+            name: (unit.entries[function], signature, has(function, ON_DEVICE), data(function))
             for name, (function, signature) in entries.items()
         },
         "failures": failures_to_json(unit.failures, source),
@@ -61,17 +80,21 @@ def _program(
     for_card: Callable[[int | None], Program] | None = None,
 ) -> Program:
     failures, program = failures_from_json(description["failures"], source), Program()
-    for name, (symbol, fields, on_device) in description["entries"].items():
-        signature = Signature.from_json(fields)
-        kernel = GpuKernel(device, symbol, signature, on_device, failures, description["prints"], source, for_card)
-        program[name] = signature, kernel
+    for name, (symbol, fields, on_device, data) in description["entries"].items():
+        signature, specs = Signature.from_json(fields), [Spec(*spec) for spec, _ in data]
+        blobs = zip(specs, data_from_json((item for _, item in data), source), strict=True)
+        constants = [np.frombuffer(blob, dtype(spec.element)).reshape(cast(Any, spec.shape)) for spec, blob in blobs]
+        whole = signature._replace(arguments=[*signature.arguments, *specs])
+        held = Held(dict(enumerate(constants, len(signature.arguments))))
+        facts = on_device, failures, description["prints"], source, for_card
+        program[name] = signature, GpuKernel(device, symbol, whole, *facts, held)
     return program
 
 
-def simulated(source: Source, hazards: str) -> Program:
-    unit, description = _emit(source, architecture())
+def simulated(source: Source, hazards: str = "error", arch: str | None = None) -> Program:
+    unit, description = _emit(source, arch := architecture(arch))
     places = [None, *(failure.place for failure in unit.failures)]
-    simulator = Simulator(unit.text, places, hazards, stateful=unit.stateful)
+    simulator = Simulator(unit.text, places, hazards, stateful=unit.stateful, shared_bytes=GPUS[arch].shared_bytes)
     simulator.checks = {site: unit.failures[site - 1].message for site in unit.checks}
     return _program(OnSimulator(simulator), description, source)
 
@@ -100,6 +123,7 @@ def on_card(source: Source) -> Program:
 
 def _build(source: Source, machine: str, arch: str) -> tuple[Device, cache.Description]:
     compiler = Compiler.find()
+    card.require_driver(nvrtc.version()[0])
 
     def build() -> tuple[bytes, cache.Description]:
         unit, description = _emit(source, arch)

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
-from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.builtin import UnitAttr, i32
 from xdsl.ir import Operation, SSAValue
 
 from gemmc.dialects.core import ir
@@ -148,8 +148,9 @@ def _with_groups(plan: _Pipeline) -> None:
     for op in reversed(ir.walk(loop, "nvgpu.device_async_create_group", "nvgpu.device_async_wait")):
         erase(op)
     top = KernelBuild(ir.body(loop), ir.body(loop).first_op, loop.location)
-    step = top.digits(Index.leaf(counter.variable) - counter.lower, counter.step)[0]
-    plan.make_rings(top, stage := top.ssa(top.digits(step, depth)[1]))
+    b = KernelBuild.before(loop)
+    b.store(b.constant(0, i32), following := b.registers("stage", [], i32))
+    plan.make_rings(top, stage := top.ssa(top.count_round(following, depth)))
 
     def fetch(b: KernelBuild, index: Index, number: Index) -> SSAValue:
         with b.when(b.less(index, counter.upper)):
@@ -160,14 +161,14 @@ def _with_groups(plan: _Pipeline) -> None:
                 b.insert(op.clone(known))
         return b.value("nvgpu.device_async_create_group", nvgpu.COPY_TOKEN, ())
 
-    b = KernelBuild.before(loop)
     with b.each("step", depth - 2) as early:
         fetch(b, plan.index(counter.lower, early), early)
     token = fetch(b, plan.index(counter.lower, depth - 2), Index(depth - 2))
     top.op("nvgpu.device_async_wait", token, numGroups=int32(depth - 2))
     top.op("gpu.barrier")
     b = KernelBuild.before(ir.terminator(loop)) if ir.has(loop, COPIES_LAST) and depth > 2 else top
-    fetch(b, plan.index(counter.variable, depth - 1), b.digits(step + depth - 1, depth)[1])
+    before = b.arith("arith.select", b.equal(stage, 0), b.ssa(depth - 1), b.ssa(Index.leaf(stage) - 1))
+    fetch(b, plan.index(counter.variable, depth - 1), Index.leaf(before))
     KernelBuild.after(loop).op("gpu.barrier")  # The loop may run again.
     for op in plan.fetches:
         erase(op)

@@ -38,7 +38,7 @@ HAS_BLOCKS = "gemmc.has_blocks"
 """On a scf.forall that a test keeps from running with no iteration."""
 
 
-def place_on_gpu(root: Operation) -> None:
+def place_on_gpu(root: Operation, every_copy: bool = False) -> None:
     """Bufferize with the ops of each group side by side, write copies as structured ops, and mark the functions."""
     canonicalize(root)
     for group in find_groups(root, plain=True):
@@ -53,7 +53,13 @@ def place_on_gpu(root: Operation) -> None:
     canonicalize(root)
     for function in ir.functions(root):
         _settle(function)
-        for copy in ir.walk(function, "memref.copy") if ir.has(function, ON_DEVICE) else ():
+        # Which copies become structured ops by default is fixed, as stored schedules count those.
+        is_plain = not ir.walk(function, "memref.get_global", "memref.load", "gpu.launch") and not any(
+            ir.walk(op, "cf.assert") for op in ir.walk(function, Trait.STRUCTURED)
+        )
+        for copy in (
+            ir.walk(function, "memref.copy") if ir.has(function, ON_DEVICE) and (every_copy or is_plain) else ()
+        ):
             as_structured(copy)
 
 
@@ -86,7 +92,7 @@ def _needs_host(op: Operation) -> bool:
     if op.name == "memref.copy":
         return not all(map(ir.is_array, op.operands)) or may_alias(op.operands[0], op.operands[1])
     if op.name == "memref.get_global":
-        return not gpu.is_shared(op.results[0])
+        return not (gpu.is_shared(op.results[0]) or ir.has(effects.symbol(op, "name"), "constant"))
     return not (op.name in _HARMLESS or ir.is_a(op, "scf") or is_pure(op))
 
 
@@ -178,6 +184,7 @@ class PlaceOnGpuPass(Pass):
     """Bufferize, and mark each function whose buffers can all stay in device memory."""
 
     name = "gemmc-place-on-gpu"
+    every_copy: bool = False
 
     def run(self, root: Operation) -> None:
-        place_on_gpu(root)
+        place_on_gpu(root, self.every_copy)

@@ -47,6 +47,13 @@ def finish_refusal(chain: Chain) -> str | None:
         return "TMA stores a result of f16, bf16, f32, i8 or i32"
     if any(ir.is_a(op, Trait.DIVISION, "cf.assert", "memref.load") for view in chain.epilogue for op in view.body.ops):
         return "the totals past the output's edge are finished too, where a division of integers or a load could fail"
+    reads = (operand for view in chain.epilogue for at, operand in enumerate(view.operands) if view.reads(at))
+    if (
+        chain.result is not chain.anchor.outputs[0]
+        and chain.result in reads
+        and chain.epilogue[-1].outputs[0] not in (view.outputs[0] for view in chain.epilogue[:-1])
+    ):
+        return "the totals past the output's edge are finished too, which would read what other threads store"
     return None
 
 

@@ -13,17 +13,16 @@ from xdsl.ir import Operation
 from gemmc import target
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Trait
-from gemmc.passes.analysis.effects import symbol
 from gemmc.passes.base import Pass
 from gemmc.passes.graph.bind import KERNEL, fixed_values
-from gemmc.passes.graph.generics import DECOMPOSED, graphs, window_loops
-from gemmc.passes.graph.groups import Group, find_groups, groups_among, runs_once
+from gemmc.passes.graph.groups import Group, find_groups, runs_once
 from gemmc.passes.schedule.cpu.graph import prepare_graph
 from gemmc.passes.schedule.cpu.model import choose_plan
 from gemmc.passes.schedule.cpu.nest import write_nests
 from gemmc.passes.schedule.cpu.plan import CpuPlan
 from gemmc.passes.schedule.cpu.prepare import fit_to_target, share_reduction, versions
 from gemmc.passes.schedule.cpu.problem import Problem
+from gemmc.passes.schedule.graph import has_graph
 from gemmc.passes.schedule.script import Rewrite, Script, append_schedule, rewrite_anchors, run_script
 from gemmc.passes.schedule.sizes import is_version
 from gemmc.passes.transform_dialect import apply_own_schedule
@@ -63,21 +62,6 @@ def _write(root: Operation, target: Target, planner: Callable[[Problem], CpuPlan
     if plans := {group: planner(problem(group)) for group in _groups(root)}:
         write_nests(script, plans, script.match(root))
     return script
-
-
-def has_graph(root: Operation) -> bool:
-    """Whether the automatic schedule cuts a function into kernels."""
-    return root.name == "builtin.module" and any(map(_is_graph, graphs(root)))
-
-
-def _is_graph(function: Operation) -> bool:
-    """Whether it does more on tensors than one group does."""
-    ops = [op for op in ir.body(function).ops if op.results and ir.is_tensor(op.results[0])]
-    if any(op.name == "func.call" and ir.has(symbol(op, "callee"), KERNEL) for op in ops):
-        return False
-    groups = groups_among(op for op in ops if ir.is_a(op, Trait.STRUCTURED))
-    is_decomposed = any(ir.is_a(op, *DECOMPOSED) for op in ops)
-    return len(groups) > 1 or is_decomposed or any(window_loops(group.anchor) for group in groups)
 
 
 def _groups(root: Operation) -> list[Group]:

@@ -12,14 +12,12 @@ from gemmc.passes.analysis.bounds import highest
 from gemmc.passes.analysis.factors import factors_of, is_product
 from gemmc.passes.analysis.loops import extent
 from gemmc.passes.graph.bind import KERNEL
-from gemmc.passes.graph.bodies import small_powers
 from gemmc.passes.graph.generics import graphs
 from gemmc.passes.graph.layouts import has_windows
 from gemmc.passes.graph.masks import find_mask
-from gemmc.passes.graph.move_factors import has_factors_to_move
 from gemmc.passes.graph.rows import RowLoops, row_groups
-from gemmc.passes.graph.sizes import has_computed_sizes
 from gemmc.passes.schedule.cpu.problem import ASSUMED_SIZE
+from gemmc.passes.schedule.graph import run_on_module, simplify_graph
 from gemmc.passes.schedule.script import Script, run_script
 from gemmc.passes.schedule.sizes import ceil_div, planned_sizes
 from gemmc.target import Target
@@ -29,19 +27,9 @@ _MOST_ROWS = 4
 
 
 def prepare_graph(script: Script, root: Operation, target: Target) -> None:
-    """Each step is written only if it has something to do."""
-
-    def run(name: str, is_wanted: object = True) -> None:
-        if is_wanted:
-            script.run_on_root(name, "module")
-            run_script(script, root)
-
-    run("resolve-sizes", any(map(has_computed_sizes, graphs(root))))
-    run("expand-powers", small_powers(root))
-    run("simplify-graph")
-    run("move-factors", any(map(has_factors_to_move, graphs(root))))
-    run("choose-layouts", any(map(has_windows, graphs(root))))
-    run("outline-kernels")
+    simplify_graph(script, root)
+    run_on_module(script, root, "choose-layouts", any(map(has_windows, graphs(root))))
+    run_on_module(script, root, "outline-kernels")
     kernels = (function for function in ir.functions(root) if ir.has(function, KERNEL))
     if groups := [members for kernel in kernels for members in row_groups(kernel)]:
         handles = script.match(root)

@@ -10,13 +10,17 @@ from xdsl.ir import Operation
 from gemmc.passes.base import Pass
 from gemmc.passes.graph.groups import find_groups
 from gemmc.passes.lowering.gpu.chain import find_chains
+from gemmc.passes.lowering.gpu.constants import upload_constants
 from gemmc.passes.lowering.gpu.finish import finish_kernels
 from gemmc.passes.lowering.gpu.fuse_chain import has_chain_outside
+from gemmc.passes.lowering.gpu.inline_kernels import inline_kernels
 from gemmc.passes.lowering.gpu.loops_to_grid import tile_loops
+from gemmc.passes.schedule.gpu.graph import prepare_graph
 from gemmc.passes.schedule.gpu.model import choose_plan, versions
 from gemmc.passes.schedule.gpu.plan import GpuPlan
 from gemmc.passes.schedule.gpu.site import Site
 from gemmc.passes.schedule.gpu.steps import write_kernel
+from gemmc.passes.schedule.graph import has_graph
 from gemmc.passes.schedule.script import Script, append_schedule, rewrite_anchors, run_script
 from gemmc.passes.transform_dialect import apply_own_schedule
 from gemmc.target import GPUS, architecture
@@ -27,6 +31,13 @@ Planner = Callable[[Site, str], GpuPlan]
 
 def lower_to_gpu(root: Operation, arch: str, planner: Planner | None = None) -> None:
     """Apply the module's own schedule, and launch each structured op that remains, or else make it loops."""
+    make_kernels(root, arch, planner)
+    upload_constants(root)
+
+
+def make_kernels(root: Operation, arch: str, planner: Planner | None = None) -> None:
+    """The same, but that constants still need a place in the device's memory."""
+    inline_kernels(root)
     apply_own_schedule(root)
     run_script(_write(root, architecture(arch), planner), root)
     staging = Script()  # The steps may leave copies of operands that are not aligned.
@@ -43,9 +54,11 @@ def print_gpu_schedule(root: Operation, arch: str, planner: Planner | None = Non
 def _write(root: Operation, arch: str, planner: Planner | None) -> Script:
     """Write all steps, and run those on whose outcome the plans depend."""
     script = Script()
+    if has_graph(root):
+        prepare_graph(script, root)
     if planner is None:
         rewrite_anchors(script, root, find_groups(root, plain=True), lambda group: versions(group.anchor))
-    script.run_on_root("place-on-gpu", "placed")
+    script.run_on_root("place-on-gpu", "placed", every_copy=True)
     run_script(script, root)
     if tile_loops(root):
         script.run_on_root("loops-to-grid", "placed")

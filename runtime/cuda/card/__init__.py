@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from ctypes import c_int, c_void_p
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Self
 
 from gemmc.errors import Error
 from gemmc.runtime.cuda.card.bindings import NO_CARD, binding, call
@@ -35,6 +35,21 @@ def _driver() -> Any:
     except Error as error:
         raise Error(f"there is no GPU to run on, as {error.message}; {NO_CARD}") from None
     return driver
+
+
+def require_driver(major: int) -> None:
+    """One that loads what the compiler of this CUDA builds."""
+    if (version := int(call(_driver().cuDriverGetVersion))) < 1000 * major:
+        found = f"{version // 1000}.{version % 1000 // 10}"
+        raise Error(f"the NVIDIA driver supports CUDA up to {found}, but NVRTC builds for {major}; install a newer one")
+
+
+def card_of(address: int) -> int:
+    """The number of the card whose memory holds it."""
+    driver = _driver()
+    return int(
+        call(driver.cuPointerGetAttribute, driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address)
+    )
 
 
 @cache
@@ -106,23 +121,14 @@ def card(number: int | None = None) -> Card:
     return _card(number)
 
 
-class OnCards:
-    """The kernels and the launcher of one module. Each card loads them when it first runs one."""
+class Stream:
+    """One of a card's. Its context is current within `with`."""
 
-    def __init__(self, library: ctypes.CDLL, cubin: bytes, names: Sequence[str]) -> None:
-        self.library, self.cubin, self.names = library, cubin, names
-        c_void_p.in_dll(library, "gemmc_driver").value = ctypes.addressof(_driver_functions())
-        self.loaded: dict[Card, ctypes.Array[c_void_p]] = {}
+    def __init__(self, card: Card, stream: int) -> None:
+        self._card, self._stream, self._driver = card, stream, _driver()
+        self.number = card.number
 
-    def queue(self, number: int | None = None, stream: int = 0) -> _Queue:
-        return _Queue(self, card(number), stream)
-
-
-class _Queue:
-    def __init__(self, program: OnCards, card: Card, stream: int) -> None:
-        self._program, self._card, self._stream, self._driver = program, card, stream, _driver()
-
-    def __enter__(self) -> _Queue:
+    def __enter__(self) -> Self:
         self._card.__enter__()
         return self
 
@@ -143,14 +149,35 @@ class _Queue:
         if status:
             raise Error(f"a kernel {self.explain(int(status))}")
 
+    def synchronize_all(self) -> None:
+        self._driver.cuCtxSynchronize()
+
+    def explain(self, code: int) -> str:
+        name = next((result.name for result in self._driver.CUresult if result == code), f"error {code}")
+        advice = "" if "OUT_OF_MEMORY" in name else "; the back end 'cuda-sim' tells where and why"
+        return f"failed with {name}{advice}"
+
+
+class OnCards:
+    """The kernels and the launcher of one module. Each card loads them when it first runs one."""
+
+    def __init__(self, library: ctypes.CDLL, cubin: bytes, names: Sequence[str]) -> None:
+        self.library, self.cubin, self.names = library, cubin, names
+        c_void_p.in_dll(library, "gemmc_driver").value = ctypes.addressof(_driver_functions())
+        self.loaded: dict[Card, ctypes.Array[c_void_p]] = {}
+
+    def queue(self, number: int | None = None, stream: int = 0) -> _Queue:
+        return _Queue(self, card(number), stream)
+
+
+class _Queue(Stream):
+    def __init__(self, program: OnCards, card: Card, stream: int) -> None:
+        super().__init__(card, stream)
+        self._program = program
+
     def run(self, symbol: str, frame: object) -> tuple[int, int]:
         program, code = self._program, c_int()
         if (kernels := program.loaded.get(self._card)) is None:
             kernels = program.loaded.setdefault(self._card, self._card.load(program.cubin, program.names))
         queue = (c_void_p * 2)(ctypes.addressof(kernels), self._stream)
         return getattr(program.library, symbol)(frame, queue, ctypes.byref(code)), code.value
-
-    def explain(self, code: int) -> str:
-        name = next((result.name for result in self._driver.CUresult if result == code), f"error {code}")
-        advice = "" if "OUT_OF_MEMORY" in name else "; the back end 'cuda-sim' tells where and why"
-        return f"failed with {name}{advice}"

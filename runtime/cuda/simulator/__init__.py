@@ -18,6 +18,7 @@ from gemmc.errors import Diagnostic, Error, Place, report
 from gemmc.runtime import cache as libraries
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.toolchain import Compiler
+from gemmc.target import GPUS
 
 HAZARD_MODES = ("error", "warn")
 MAP_TYPES = {"i8": 0, "i16": 1, "i32": 3, "i64": 5, "f16": 6, "f32": 7, "f64": 8, "bf16": 9}
@@ -77,10 +78,14 @@ class Simulator:
         hazards: str = "error",
         seed: int | None = None,
         stateful: bool = False,
+        shared_bytes: int = GPUS["sm_90a"].shared_bytes,
     ) -> None:
         if hazards not in HAZARD_MODES:
             raise Error(f"there is no hazard mode '{hazards}'; use one of {', '.join(HAZARD_MODES)}")
         self.places, self.hazards, self.seed = places, hazards, _default_seed() if seed is None else seed
+        self.shared_bytes = shared_bytes
+        self.samples = False
+        """Whether each launch runs only its first cluster, which is enough to count its bank conflicts."""
         self.checks: dict[int, str] = {}
         """By site, what it means that a kernel traps there."""
         self.shared_cycles: Counter[int] = Counter()
@@ -96,7 +101,7 @@ class Simulator:
         """Surrounds calls into `library`. On leaving, it reports their warnings and raises their error."""
         with _LOCK:
             sys.stdout.flush()
-            self._machine.gemmc_sim_begin(c_uint64(self.seed), self.hazards == "warn")
+            self._machine.gemmc_sim_begin(c_uint64(self.seed), self.hazards == "warn", self.shared_bytes, self.samples)
             try:
                 yield
             finally:

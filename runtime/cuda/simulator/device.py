@@ -10,6 +10,8 @@ from gemmc.runtime.cuda.simulator import Simulator
 class OnSimulator:
     """It is its own one queue, on which everything is done by the time that it returns."""
 
+    number = 0
+
     def __init__(self, simulator: Simulator) -> None:
         self.simulator = simulator
         self.allocate, self.release, self.copy = simulator.allocate, simulator.release, simulator.copy
@@ -25,6 +27,8 @@ class OnSimulator:
 
     def synchronize(self) -> None:
         """There is nothing to wait for."""
+
+    synchronize_all = synchronize
 
     def run(self, symbol: str, frame: object) -> tuple[int, int]:
         code = ctypes.c_int()

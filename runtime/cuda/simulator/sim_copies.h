@@ -102,6 +102,7 @@ static void send(int site, const TensorMapSpec &spec, Block &block, void *to, vo
     Piece piece = {block.shared->bytes + offset, 0, 16, site, {}};
     for (int i = 0; spec.nan_fill && i < 16; i++) piece.data[i] = i % 2 ? 0x7F : 0xF7;
     if (inside) check_global(site, TMA_LOAD, from, inside, false), memcpy(piece.data, from, inside);
+    if (inside) track_global(site, TMA_LOAD, from, inside, false);
     track_write(*self, block, access, offset, 16);
     load.pieces.push_back(piece);
   });
@@ -129,6 +130,7 @@ void tma_store(int site, const void *from, const TensorMap &map, const int *at, 
     track_read(*self, access, offset, 16);
     if (!inside) return;
     check_global(site, TMA_STORE, to, 16, true);
+    track_global(site, TMA_STORE, to, 16, true);
     self->stored.push_back({to, access.step, 16, site, {}});
     memcpy(self->stored.back().data, self->block->shared->bytes + offset, 16);
   });
@@ -159,6 +161,7 @@ void cp_async(int site, void *to, const void *from, uint32_t bytes, uint32_t val
   if (valid) {
     check_global(site, CP_ASYNC, from, valid, false);
     check_alignment(site, CP_ASYNC, uintptr_t(from), bytes);
+    track_global(site, CP_ASYNC, from, valid, false);
     memcpy(piece.data, from, valid);
   }
   Access access = self->now(site, CP_ASYNC);

@@ -42,8 +42,8 @@ int copy(int site, Stream, void *to, const void *from, int64_t bytes) {
 }
 
 extern "C" {
-void gemmc_sim_begin(uint64_t seed, int warn) {
-  random_state = seed, lockstep = warn, stopped = false;
+void gemmc_sim_begin(uint64_t seed, int warn, int shared_bytes, int first_cluster_only) {
+  random_state = seed, lockstep = warn, shared_limit = shared_bytes, samples = first_cluster_only, stopped = false;
   reports.clear();
   costs.clear();
 }

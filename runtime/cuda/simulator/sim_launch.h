@@ -176,9 +176,9 @@ static int check_launch(int site, const Launch &shape) {
     return fault(site, -1, "cannot launch blocks of %ld threads; the limit is 1024", long(volume(shape.block)));
   if (volume(shape.cluster) > 8)
     return fault(site, -1, "cannot launch clusters of %ld blocks; the limit is 8", long(volume(shape.cluster)));
-  if (shape.shared_bytes < 0 || shape.shared_bytes > SHARED_LIMIT)
+  if (shape.shared_bytes < 0 || shape.shared_bytes > shared_limit)
     return fault(site, -1, "cannot launch with %ld bytes of shared memory; the limit is %u", long(shape.shared_bytes),
-                 SHARED_LIMIT);
+                 shared_limit);
   return 0;
 }
 
@@ -189,8 +189,9 @@ int launch(int site, const Launch &shape, void (*body)(void *const *), void *con
   kernel_body = body, kernel_arguments = arguments, kernel_code = reinterpret_cast<void *>(body);
   int64_t counts[3];
   for (int axis = 0; axis < 3; axis++) counts[axis] = shape.grid[axis] / shape.cluster[axis];
-  const int64_t total = volume(counts), first = lockstep ? 0 : random_below(total);
-  for (int64_t n = 0; n < total && !stopped; n++) {
+  const int64_t total = volume(counts), first = lockstep || samples ? 0 : random_below(total);
+  for (int64_t n = 0; n < (samples ? 1 : total) && !stopped; n++) {
+    cluster_number = n + 1;
     Cluster current;
     cluster = &current;
     current.shape = shape, current.agents = current.live = threads;
@@ -201,6 +202,7 @@ int launch(int site, const Launch &shape, void (*body)(void *const *), void *con
     for (int rank = 0; rank < blocks; rank++) start_block(current.blocks[rank], rank);
     schedule();
   }
+  pages.clear();
   if (stopped)
     for (Fiber *fiber : fibers) fiber->started = false;
   return stopped;

@@ -1,14 +1,11 @@
-// Checks each access: bounds and alignment everywhere, and order in shared memory.
+// Checks each access: bounds and alignment everywhere, and order.
 #pragma once
 #include <dlfcn.h>
 
 #include "sim_banks.h"
-#include "sim_fibers.h"
+#include "sim_global.h"
 
 namespace gpu::sim {
-static const char *const KINDS[] = {"",         "load",     "ldmatrix", "wgmma",         "TMA store",     "store",
-                                    "stmatrix", "cp.async", "TMA load", "mbarrier init", "remote arrival"};
-
 struct Allocation { uintptr_t start, bytes; bool owned, writable; };
 static List<Allocation> allocations;
 static const void *kernel_code;
@@ -140,8 +137,10 @@ void access(int site, const void *at, int bytes, bool writes) {
     else track_read(*self, self->now(site, kind), offset, bytes);
     return;
   }
-  if (!holds(uintptr_t(self->fiber->stack), STACK_BYTES, at, bytes)) check_global(site, kind, at, bytes, writes);
+  const bool is_global = !holds(uintptr_t(self->fiber->stack), STACK_BYTES, at, bytes);
+  if (is_global) check_global(site, kind, at, bytes, writes);
   check_alignment(site, kind, uintptr_t(at), bytes);
+  if (is_global) track_global(site, kind, at, bytes, writes);
 }
 
 void atomic_access(int site, const void *at, int bytes) {

@@ -36,6 +36,8 @@ struct Clock {
 };
 
 enum Kind : uint8_t { NONE, LOAD, LDMATRIX, WGMMA, TMA_STORE, STORE, STMATRIX, CP_ASYNC, TMA_LOAD, INIT, ARRIVAL };
+static const char *const KINDS[] = {"",         "load",     "ldmatrix", "wgmma",         "TMA store",     "store",
+                                    "stmatrix", "cp.async", "TMA load", "mbarrier init", "remote arrival"};
 struct Access {
   uint32_t step;  // NEVER while the data is in flight
   int site;
@@ -164,4 +166,6 @@ struct Cluster {
 static Cluster *cluster;
 static Thread *self;  // null in the scheduler and on the host
 static bool lockstep;
+static uint32_t shared_limit = SHARED_LIMIT;  // of the card that is simulated
+static bool samples;  // whether a launch runs only one cluster
 }  // namespace gpu::sim

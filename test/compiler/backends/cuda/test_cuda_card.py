@@ -12,8 +12,8 @@ import pytest
 from differential import numbers
 
 import gemmc
-from gemmc.runtime.cuda.arrays import on_gpu
 from gemmc.runtime.cuda.card import nvrtc
+from gemmc.runtime.cuda.libraries import on_gpu
 
 pytest.importorskip("cuda.bindings")
 ON_CARD = os.environ.get("GEMMC_TEST_BACKEND") == "cuda"

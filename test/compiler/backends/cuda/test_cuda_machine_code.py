@@ -57,7 +57,7 @@ def disassemble(cubin: Path) -> str:
     ],
 )
 def test_machine_code(arch: str, text: str, instructions: list[str], tmp_path: Path) -> None:
-    built = nvrtc.build(emit_cuda(Source(text), arch)[0].device, arch)
+    built = nvrtc.build(emit_cuda(Source(text), arch).device, arch)
     (cubin := tmp_path / "kernels.cubin").write_bytes(built.cubin)
     code = disassemble(cubin)
     assert [instruction for instruction in instructions if instruction not in code] == []

@@ -239,7 +239,7 @@ def test_faults_name_their_op(programs: Any) -> None:
 
 def test_nvrtc_builds_the_programs() -> None:
     pytest.importorskip("cuda.bindings")
-    assert "warning" not in nvrtc.build(emit_cuda(Source(PROGRAMS), "sm_90a")[0].device, "sm_90a").log
+    assert "warning" not in nvrtc.build(emit_cuda(Source(PROGRAMS), "sm_90a").device, "sm_90a").log
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="it needs nvcc")
@@ -308,7 +308,7 @@ def test_every_scalar_op_in_a_kernel(element: str) -> None:
         found, wanted = (outcome(module[f"f{at}"], *arguments) for module in (ours, reference))
         assert_same(found, wanted, case.line, 2 * case.tolerance)
     if find_spec("cuda"):
-        assert "warning" not in nvrtc.build(emit_cuda(Source(text(True)), "sm_80")[0].device, "sm_80").log
+        assert "warning" not in nvrtc.build(emit_cuda(Source(text(True)), "sm_80").device, "sm_80").log
 
 
 def test_erf_is_within_two_ulp() -> None:

@@ -10,8 +10,9 @@ from itertools import accumulate
 from typing import Any
 
 from gemmc.runtime.cpu import native
-from gemmc.runtime.cuda.arrays import ALIGNMENT, GpuArray, Strided, library_of
+from gemmc.runtime.cuda.arrays import ALIGNMENT, GpuArray, Strided
 from gemmc.runtime.cuda.kernel import GpuKernel
+from gemmc.runtime.cuda.libraries import library_of
 from gemmc.runtime.dtypes import Array
 from gemmc.runtime.tensors import mark_written
 
@@ -24,10 +25,12 @@ class Replay:
     def __init__(
         self, kernel: GpuKernel, arguments: Sequence[Strided | Array], offer: GpuArray | None, like: GpuArray
     ) -> None:
-        offers, signature = [offer.elements] if offer else [], kernel.signature
+        """`arguments` are all of them, the held ones too."""
+        offers, signature = [offer.elements] if offer else [], kernel.whole
         specs = (*signature.arguments, *signature.results)
         starts = list(accumulate(map(native.word_count, specs), initial=0))
         arrays = [(at, value) for at, value in enumerate((*arguments, *offers)) if isinstance(value, Strided)]
+        arrays = [(at, value) for at, value in arrays if at not in kernel.held.arrays]
         self._kernel, self._library, self._card = kernel, like.library, like.card
         self._frame = bytes(kernel.frame(arguments, offers))
         self._words = c_int64 * (len(self._frame) // 8)

@@ -8,9 +8,10 @@ from typing import Any
 
 from gemmc.errors import Error, ShapeError
 from gemmc.runtime import arguments
-from gemmc.runtime.cuda.arrays import ALIGNMENT, GpuArray, Strided, on_gpu
-from gemmc.runtime.cuda.card.replay import Replay, Replays
+from gemmc.runtime.cuda.arrays import ALIGNMENT, GpuArray, Strided
 from gemmc.runtime.cuda.kernel import GpuKernel, Queue, upload
+from gemmc.runtime.cuda.libraries import on_gpu
+from gemmc.runtime.cuda.replay import Replay, Replays
 from gemmc.runtime.dtypes import Array, dtype, element_of
 from gemmc.runtime.signature import Spec
 from gemmc.runtime.tensors import mark_written
@@ -53,6 +54,9 @@ def call(kernel: GpuKernel, given: Sequence[object], outs: Sequence[object]) -> 
     if any(other.card != first.card or other.library is not first.library for other in others):
         raise Error(f"the arrays given to {name} must be on one GPU and of one library")
     specs = signature.arguments
+    for value in (*(value for spec, value in zip(specs, given, strict=True) if spec.written), *outs):
+        if isinstance(value, GpuArray) and not value.is_writable:
+            raise Error(f"{name} writes to an array that its library does not let others change")
     values = [_admit(value, specs[at], at, name) for at, value in enumerate(given)]
     passed = _laid_out(values, specs, name)
     inputs = [value.elements for value in passed if isinstance(value, GpuArray)]
@@ -67,6 +71,7 @@ def call(kernel: GpuKernel, given: Sequence[object], outs: Sequence[object]) -> 
             for spec, value in zip(specs, passed, strict=True)
         ]
         found = kernel.run(queue, moved, [offer and offer.elements for offer in offers], cleanup)
+        moved = kernel.with_held(queue, moved)
         results = [_owned(queue, result, offer, first, name) for result, offer in zip(found, offers, strict=True)]
     for value in (*(value for spec, value in zip(specs, values, strict=True) if spec.written), *outs):
         if isinstance(value, GpuArray):
@@ -74,18 +79,18 @@ def call(kernel: GpuKernel, given: Sequence[object], outs: Sequence[object]) -> 
     offer = offers[0] if offers else None
     in_place = all(copy is value for spec, copy, value in zip(specs, passed, given, strict=True) if spec.is_array)
     direct = not results or (offer and len(results) == 1 and results[0] is offer.owner and (outs[0] or offer) is offer)
-    replay = Replay(kernel, moved, offer, first) if in_place and direct else None
+    replay = Replay(kernel, moved, offer, first) if in_place and direct and first.library.glance(first.owner) else None
     for result, out in zip(results, outs, strict=True):
         if isinstance(out, GpuArray) and (shape := tuple(result.shape)) != out.elements.shape:
             raise ShapeError(f"out has the shape {out.elements.shape}, but {name} gives {shape}")
     for spec, value, copy in zip(specs, values, passed, strict=True):
         if spec.written and copy is not value:
-            value.owner[...] = copy.owner
+            value.library.assign(value.owner, copy.owner)
     for at, out in enumerate(outs):
         if isinstance(out, GpuArray) and results[at] is not out.owner:
-            out.owner[...] = results[at]
+            out.library.assign(out.owner, results[at])
             results[at] = out.owner
-    return results, replay
+    return first.library.hand_over(results, first), replay
 
 
 def _fits(elements: Strided, spec: Spec) -> bool:
