@@ -77,6 +77,8 @@ class Recipe:
     backend: str
     threads: int | None
     hazards: str = "error"
+    arch: str | None = None
+    """The card that the simulator stands for."""
 
     def build(self, binding: Binding | None = None) -> Program:
         with self.source.quoted_in_errors(), delaying_forks():
@@ -86,7 +88,7 @@ class Recipe:
                 case "cuda":
                     return on_card(self.source)
                 case "cuda-sim":
-                    return simulated(self.source, self.hazards)
+                    return simulated(self.source, self.hazards, self.arch)
                 case _:
                     return interpreted(self.source)
 

@@ -7,8 +7,8 @@ __lazy_modules__ = ["gemmc.compiler.tools.explain"]
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
-from gemmc import target
 from gemmc.compiler.cli.files import write_output
+from gemmc.compiler.tools.destination import add_target
 from gemmc.compiler.tools.explain import explain
 from gemmc.compiler.tools.inputs import add_inputs
 from gemmc.errors import Source
@@ -17,12 +17,14 @@ from gemmc.errors import Source
 def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
     add_inputs(parser)
     add = parser.add_argument
-    add("--target", choices=("c", "cuda"), default="c", help="the code to describe")
-    add("--arch", choices=target.ARCHITECTURES, help="the GPU, for cuda (default: GEMMC_ARCH, or else sm_90a)")
+    add_target(parser)
     add("--threads", type=int, metavar="N", help="default: GEMMC_NUM_THREADS, or else every CPU")
     add("-o", dest="output", metavar="PAGE.html", help="also write a self-contained page")
     arguments = parser.parse_args(words)
-    if getattr(arguments, option := "threads" if arguments.target == "cuda" else "arch") is not None:
+    if (
+        arguments.target
+        and getattr(arguments, option := "threads" if arguments.target == "cuda" else "arch") is not None
+    ):
         parser.error(f"--{option} does not apply to --target={arguments.target}")
     return arguments
 

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress
 
 from gemmc.compiler.cli.files import write_output
+from gemmc.compiler.tools.destination import TARGETS
 from gemmc.compiler.tools.inputs import add_inputs
 from gemmc.compiler.tools.tuner import tune
 from gemmc.errors import Source
@@ -19,6 +20,7 @@ from gemmc.errors import Source
 def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
     add_inputs(parser)
     add = parser.add_argument
+    add("--target", choices=TARGETS, default="c", help="cuda times the kernels on the current card")
     add("--threads", type=int, metavar="N", help="default: GEMMC_NUM_THREADS, or else every CPU")
     add("--seconds", type=float, default=30, metavar="S", help="how long to take (default: 30); Ctrl-C stops sooner")
     add("-o", dest="output", default="-", metavar="OUT", help="the output file, replaced on success")
@@ -37,7 +39,9 @@ def main(arguments: Namespace, source: Source) -> int:
             text = f"{tried} tried, the best {speedup:.2f} times as fast (Ctrl-C keeps it)"
             bar.update(task, completed=monotonic() - start, description=text, refresh=True)
 
-        result = tune(source, arguments.input, arguments.function, arguments.threads, arguments.seconds, show)
+        result = tune(
+            source, arguments.input, arguments.function, arguments.threads, arguments.seconds, show, arguments.target
+        )
         bar.update(task, visible=False)
     write_output(arguments.output, result.text)
     counts = ", ".join(f"{number} {outcome}" for outcome, number in result.outcomes.most_common())

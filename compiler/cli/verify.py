@@ -8,6 +8,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
 from gemmc.compiler.cli.files import read_input, write_output
+from gemmc.compiler.tools.destination import add_target
 from gemmc.compiler.tools.inputs import add_inputs
 from gemmc.compiler.tools.verify import verify
 from gemmc.errors import Source
@@ -15,6 +16,7 @@ from gemmc.errors import Source
 
 def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
     add_inputs(parser)
+    add_target(parser)
     parser.add_argument("--against", metavar="OTHER", help="compare with this file's payload, and apply no schedule")
     arguments = parser.parse_args(words)
     if arguments.file == arguments.against == "-":
@@ -24,5 +26,6 @@ def parse_arguments(parser: ArgumentParser, words: Sequence[str]) -> Namespace:
 
 def main(arguments: Namespace, source: Source) -> int:
     other = None if arguments.against is None else read_input(arguments.against)
-    write_output("-", f"{verify(source, arguments.input, against=other, function=arguments.function)}\n")
+    options = {name: getattr(arguments, name) for name in ("function", "target", "arch")}
+    write_output("-", f"{verify(source, arguments.input, against=other, **options)}\n")
     return 0

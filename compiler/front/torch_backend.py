@@ -1,4 +1,4 @@
-"""`torch.compile(model, backend="gemmc")`, for inference on the CPU.
+"""`torch.compile(model, backend="gemmc")`, for inference on the CPU and on NVIDIA GPUs.
 
 PyTorch traces the model, torch-mlir turns the trace into linalg, and gemmc compiles that with the weights bound. The
 ops that either of them cannot take stay in PyTorch, between compiled parts.
@@ -21,7 +21,7 @@ from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner
 from torch.fx.passes.operator_support import create_op_support
 
 from gemmc.compiler.front.torch_export import decompositions, exported
-from gemmc.compiler.front.torch_parts import Part, tensors_in
+from gemmc.compiler.front.torch_parts import CpuPart, GpuPart, tensors_in
 from gemmc.errors import Error
 
 _SIZE_OPS = (operator.getitem, operator.add, operator.sub, operator.mul, operator.floordiv)
@@ -61,20 +61,39 @@ def _with_parts(
     graph = Graph()
     graph.output(graph.graph_copy(module.graph, {}))
     whole = GraphModule(module, graph)
-    support = create_op_support(lambda _, node: is_taken(node))
+    for device in {device for node in graph.nodes for device in _devices(node)}:
+        _fuse(whole, weights, device, is_taken, is_last_try)
+    whole.recompile()
+    return whole
+
+
+def _fuse(
+    whole: GraphModule, weights: set[str], device: Any, is_taken: Callable[[Node], bool], is_last_try: bool
+) -> None:
+    """Make parts of the ops whose tensors are all on this device."""
+    support = create_op_support(lambda _, node: _devices(node) <= {device} and is_taken(node))
+    earlier = set(whole.graph.nodes)
     CapabilityBasedPartitioner(whole, support, allows_single_node_partition=True).partition_and_fuse()
     for node in list(whole.graph.nodes):
-        if node.op == "call_module":
+        if node.op == "call_module" and node not in earlier:
             fixed = [at for at, each in enumerate(node.args) if each.op == "placeholder" and each.target in weights]
             try:
-                part = Part(whole.get_submodule(node.target), fixed)
+                inner = whole.get_submodule(node.target)
+                part = GpuPart(inner, device) if _is_gpu(device) else CpuPart(inner, fixed)
             except Error:
                 if not is_last_try:
                     raise
             else:
                 node.op, node.target = "call_function", part.run
-    whole.recompile()
-    return whole
+    whole.delete_all_unused_submodules()
+
+
+def _devices(node: Node) -> set[Any]:
+    return {tensor.device for tensor in tensors_in([each.meta.get("val") for each in (node, *node.all_input_nodes)])}
+
+
+def _is_gpu(device: Any) -> bool:
+    return bool(device.type == "cuda" and torch.version.cuda)
 
 
 def _may_compile(node: Node) -> bool:
@@ -82,7 +101,9 @@ def _may_compile(node: Node) -> bool:
     if node.op != "call_function" or "val" not in node.meta or _is_returned_view(node):
         return False
     values = [each.meta.get("val") for each in (node, *node.all_input_nodes)]
-    if any(tensor.device.type != "cpu" or tensor.layout != torch.strided for tensor in tensors_in(values)):
+    if any(tensor.layout != torch.strided for tensor in tensors_in(values)):
+        return False
+    if not all(device.type == "cpu" or _is_gpu(device) for device in _devices(node)):
         return False
     if not isinstance(node.target, torch._ops.OpOverload):
         return node.target in _SIZE_OPS and (

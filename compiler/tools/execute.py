@@ -1,4 +1,4 @@
-"""Runs one stage of a program: on the interpreter if that is quick, and otherwise as C."""
+"""Runs one stage of a program: on the interpreter if that is quick, and otherwise as C or in the simulator."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ import numpy as np
 from xdsl.ir import Operation
 
 from gemmc.compiler.backends.interpreter import call
-from gemmc.compiler.module import Function, compile
+from gemmc.compiler.module import Function, Module, Recipe, as_source, compile
 from gemmc.compiler.pipeline import make_runnable
 from gemmc.compiler.signatures import signature_of
+from gemmc.compiler.tools.destination import needs_gpu
 from gemmc.compiler.tools.point import Point, Unknown
 from gemmc.compiler.tools.stages import Stage
 from gemmc.dialects import to_text
@@ -23,6 +24,7 @@ from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured
 from gemmc.dialects.core.views import Loop
+from gemmc.errors import collecting
 from gemmc.passes.lowering.bufferize import bufferize
 from gemmc.passes.lowering.expand import expand
 from gemmc.passes.lowering.guard import guard
@@ -35,6 +37,7 @@ from gemmc.runtime.signature import Signature
 
 QUICK = 300_000
 """How many ops the interpreter runs in a second or two."""
+_SIMULATED_ELEMENTS = 100
 
 
 def outcome(call: Callable[..., Any], signature: Signature, inputs: Sequence[Array]) -> dict[str, Array]:
@@ -66,13 +69,23 @@ def interpreter_of(module: Operation) -> Interpreter:
 
 
 class Runner:
-    def __init__(self, stage: Stage, name: str, interpreter: Interpreter | None = None) -> None:
+    def __init__(
+        self, stage: Stage, name: str, interpreter: Interpreter | None = None, arch: str | None = None
+    ) -> None:
         self.stage, self.name, self.function = stage, name, stage.function(name)
         self.signature = signature_of(self.function)
-        self._interpreter = interpreter or interpreter_of(stage.module)
+        self.needs_gpu, self._arch = bool(arch) and needs_gpu(stage.module), arch
+        self._interpreter = interpreter
 
     def interpreted(self, *inputs: Array) -> Any:
+        self._interpreter = self._interpreter or interpreter_of(self.stage.module)
         return arguments.call(self.signature, partial(call, self._interpreter, self.signature), inputs, None)
+
+    @cached_property
+    def simulated(self) -> Function:
+        """The automatic schedule finishes what the steps so far have left."""
+        with collecting():
+            return Module(Recipe(as_source(self.stage.text), "cuda-sim", None, arch=self._arch))[self.name]
 
     @cached_property
     def as_loops(self) -> Function:
@@ -84,13 +97,17 @@ class Runner:
         return compile(to_text(module))[self.name]
 
     def quickest(self, inputs: Sequence[Array]) -> Callable[..., Any]:
+        if self.needs_gpu:
+            return self.simulated
         return self.interpreted if self.is_quick(inputs) else self.as_loops
 
     def is_quick(self, inputs: Sequence[Array]) -> bool:
         return self.cost(inputs) <= QUICK
 
     def cost(self, inputs: Sequence[Array]) -> int:
-        """About how many ops the interpreter would run."""
+        """About how many ops the interpreter would run, or could in the time that the simulator takes."""
+        if self.needs_gpu:
+            return sum(array.size for array in inputs) // _SIMULATED_ELEMENTS
         callees = dict(self._functions)
         function = callees.pop(self.name)
         return _cost(function, Point.entering(function, inputs), callees)

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-__lazy_modules__ = ["gemmc.compiler.tools.page", "rich", "rich.console", "rich.table"]
+__lazy_modules__ = [
+    "gemmc.compiler.backends.cuda.build",
+    "gemmc.compiler.tools.gpu_facts",
+    "gemmc.compiler.tools.page",
+    "rich",
+    "rich.console",
+    "rich.table",
+]
 
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from functools import partial
 from io import StringIO
-from math import prod
 
 import numpy as np
 from rich import box
@@ -19,23 +24,23 @@ from xdsl.ir import Operation
 
 from gemmc import target as targets
 from gemmc.compiler.backends.c.build import emit_c
-from gemmc.compiler.backends.cuda.build import emit_cuda
+from gemmc.compiler.backends.cuda.build import emit_program
 from gemmc.compiler.module import Compilable, as_source, compile
 from gemmc.compiler.tools import machine
 from gemmc.compiler.tools.bottleneck import Roofline, byte_text, cache_for, diagnose, register_tile, threads_in
+from gemmc.compiler.tools.destination import gpu_for
 from gemmc.compiler.tools.findings import COLUMNS, Findings
+from gemmc.compiler.tools.gpu_facts import describe_kernels
 from gemmc.compiler.tools.inputs import make_inputs
-from gemmc.compiler.tools.nest import Level, dimensions, nest_of
+from gemmc.compiler.tools.nest import Level, nest_of
 from gemmc.compiler.tools.page import render
-from gemmc.compiler.tools.point import Point, Unknown
+from gemmc.compiler.tools.point import Point
 from gemmc.compiler.tools.profile import KernelTime, kernel_rows, profile, with_bounds
 from gemmc.compiler.tools.stages import payload_of, record
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Trait
-from gemmc.dialects.gpu.types import Launch
-from gemmc.errors import Error, Source, collecting
+from gemmc.errors import Source, collecting
 from gemmc.passes.analysis.effects import symbol
-from gemmc.passes.lowering.gpu.shared_tile import ROW_BYTES
 from gemmc.runtime.cpu.native import Kernel
 
 _TIMED = {True: 2e10, False: 2e8}
@@ -68,25 +73,23 @@ def explain(
     inputs: Sequence[object] = (),
     *,
     function: str | None = None,
-    target: str = "c",
+    target: str | None = None,
     arch: str | None = None,
     threads: int | None = None,
 ) -> Explanation:
     """Describe the C or the CUDA that a function becomes. `inputs` are needed where shapes are dynamic."""
-    if target not in ("c", "cuda"):
-        raise Error(f"unknown target {target!r}; choose c or cuda")
-    text, cpu = as_source(source), targets.select(threads=threads)
+    text = as_source(source)
     with text.quoted_in_errors():
+        gpu, cpu = gpu_for(text, target, arch, threads), targets.select(threads=threads)
         signature = compile(payload_of(text).text, backend="interp").entry(function).signature
-        arrays, gpu = make_inputs(signature, inputs), targets.architecture(arch)
-        stages, code = record(
-            text, lambda: (emit_c(text, cpu, once=False) if target == "c" else emit_cuda(text, gpu)).text, brief=True
-        )
-        explanation = Explanation(signature.name, arrays, stages, code)
-        if target == "c":
-            _on_cpu(explanation, text, cpu)
+        arrays = make_inputs(signature, inputs)
+        if gpu is None:
+            stages, code = record(text, lambda: emit_c(text, cpu, once=False).text, brief=True)
+            _on_cpu(explanation := Explanation(signature.name, arrays, stages, code), text, cpu)
         else:
-            _on_gpu(explanation, gpu)
+            stages, (unit, description) = record(text, lambda: emit_program(text, gpu), brief=True)
+            explanation = Explanation(signature.name, arrays, stages, unit.text)
+            describe_kernels(explanation, text, gpu, unit, description)
         return explanation
 
 
@@ -161,36 +164,3 @@ def _rows(nest: Level, cpu: targets.Target) -> Iterator[tuple[str, str, str, str
             yield "  " * depth + item.header, trips, byte_text(item.bytes), cache_for(item.bytes, cpu)
         else:
             yield "  " * depth + str(item), "", "", ""
-
-
-def _on_gpu(explanation: Explanation, arch: str) -> None:
-    """What the IR says of each kernel. Nothing is measured, as there may be no card."""
-    last, facts = explanation.stages[-1], explanation.facts
-    function = last.function(explanation.function)
-    point, facts["GPU"] = Point.entering(function, explanation.inputs), arch
-    launches = [op for op in ir.walk(function, "gpu.launch") if ir.word(op, "gemmc.name", "") != "stage"]
-    for number, op in enumerate(launches, 1):
-        facts[f"Kernel {number}"] = ", ".join(_kernel(Launch.of(op), point))
-    plans = [found[1] for stage in explanation.stages if (found := re.search(r'launch" with.*?\{(.*)\}', stage.step))]
-    facts |= {f"Plan {number}": re.sub(r'"| : i64', "", plan) for number, plan in enumerate(plans, 1)}
-    swizzles = [*map(int, re.findall(r"swizzle_(\d+)b", last.text)), *(ROW_BYTES for plan in plans if 'mma"' in plan)]
-    if swizzle := max(swizzles, default=0):
-        explanation.swizzle, facts["Shared memory"] = swizzle, f"swizzled in rows of {swizzle} bytes"
-
-
-def _kernel(launch: Launch, point: Point) -> Iterator[str]:
-    yield ir.word(launch.op, "gemmc.name", "kernel")
-    for sizes, what in (
-        (launch.grid, "blocks"),
-        (launch.cluster, "blocks a cluster"),
-        (launch.block, "threads a block"),
-    ):
-        with suppress(Unknown):
-            if sizes:
-                yield f"{prod(map(point.number, sizes))} {what}"
-    arrays = [*launch.workgroup, *(op.results[0] for op in ir.walk(launch.op, "memref.get_global"))]
-    if shared := sum(prod(ir.shape(array)) * ir.element_bytes(array) for array in arrays):
-        yield f"{byte_text(shared)} of shared memory"
-    if private := [op.results[0] for op in ir.walk(launch.op, "memref.alloca")]:
-        tile = max(private, key=lambda array: prod(ir.shape(array)))
-        yield f"a register tile of {dimensions(ir.shape(tile))} {ir.element(tile)} a thread"

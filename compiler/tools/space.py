@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
+from gemmc.compiler.tools.search import Move
 from gemmc.passes.schedule.cpu.memory import packings, packs_b
 from gemmc.passes.schedule.cpu.model import choose_plan, plan_around
 from gemmc.passes.schedule.cpu.plan import CpuPlan, Packing, Prefetch
@@ -35,14 +36,6 @@ class Choice:
     unroll: int | None = None
     prefetch: str | None = None
     """One of "none", "n" and "k"."""
-
-
-class Move(NamedTuple):
-    choice: Choice
-    change: object
-    """The same for the same change to another choice."""
-    doubt: float
-    """The share of the time that it is feared to add."""
 
 
 @dataclass(frozen=True)
@@ -95,8 +88,8 @@ class Space:
             prefetch=_prefetch(p, choice, plan),
         )
 
-    def moves(self, choice: Choice) -> Iterator[Move]:
-        def move(doubt: float, **changes: Any) -> Move:
+    def moves(self, choice: Choice) -> Iterator[Move[Choice]]:
+        def move(doubt: float, **changes: Any) -> Move[Choice]:
             return Move(replace(choice, **changes), tuple(changes.items()), doubt)
 
         def tiles(**changes: Any) -> list[Tile]:

@@ -51,7 +51,7 @@ def _is_on_one_kernel(step: Operation) -> bool:
     return bool(place and place.file == _AUTOMATIC) and not (handle or "").startswith(("root", "module"))
 
 
-def record(source: Source, emit: Callable[[], str], brief: bool = False) -> tuple[list[Stage], str]:
+def record[Code](source: Source, emit: Callable[[], Code], brief: bool = False) -> tuple[list[Stage], Code]:
     """The payload and then each stage that `emit` takes the source through, and the code that it gives.
 
     `brief` stages are only to be read: they leave out large constants, and the steps on each kernel of a program.

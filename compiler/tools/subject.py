@@ -16,7 +16,6 @@ from gemmc.compiler.tools.machine import work_of
 from gemmc.dialects import parse
 from gemmc.errors import Error, Source
 from gemmc.runtime.arguments import describe, laid_out
-from gemmc.runtime.cpu.native import Kernel
 from gemmc.runtime.dtypes import Array
 
 
@@ -25,10 +24,12 @@ class WrongResult(Error):
 
 
 class Subject:
-    def __init__(self, source: Source, name: str | None, given: Sequence[object], threads: int) -> None:
-        self.function = compile(source, threads=threads).entry(name)
+    def __init__(
+        self, source: Source, name: str | None, given: Sequence[object], threads: int | None, backend: str = "c"
+    ) -> None:
+        self.function = compile(source, backend, threads).entry(name)
         self.name = self.function.signature.name
-        if isinstance(self.function.backend, Kernel) and self.function.backend.prints:
+        if getattr(self.function.backend, "prints", False):
             raise Error("the module prints, so it cannot be timed; remove its prints and return the values")
         self.inputs = make_inputs(self.function.signature, given)
         self.module = parse(source)

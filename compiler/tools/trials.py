@@ -13,7 +13,7 @@ from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import Structured, structured_ops
 from gemmc.passes.analysis.bounds import Range
-from gemmc.passes.analysis.index import Index, Size
+from gemmc.passes.analysis.index import Index, Size, Term
 
 Shapes = tuple[tuple[int, ...], ...]
 """One for each argument."""
@@ -83,7 +83,9 @@ def _tiles(functions: Sequence[Operation]) -> dict[Dim, set[int]]:
     tiles = defaultdict[Dim, set[int]](set)
     for function in functions:
         for loop in (loop for op in ir.walk(function, Trait.COUNTED_LOOP) for loop in Range.all(op)):
-            if (step := Index.of(loop.step).static or 0) > 1:
+            # A scf.forall may count its tiles, and then the size of one divides its end.
+            divisors = [atom.right for atom in Index.of(loop.upper).terms if isinstance(atom, Term)]
+            if (step := max(each.static or 0 for each in (Index.of(loop.step), *divisors))) > 1:
                 for dim in filter(None, (_dim(size, function) for size in _sizes_behind(loop.upper, set()))):
                     tiles[dim].add(step)
     return tiles

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+__lazy_modules__ = ["gemmc.compiler.backends.cuda.build"]
+
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,9 +17,11 @@ from xdsl.ir import Operation
 
 from gemmc import target as targets
 from gemmc.compiler.backends.c.build import emit_c
-from gemmc.compiler.module import Compilable, as_source, compile
+from gemmc.compiler.backends.cuda.build import emit_cuda
+from gemmc.compiler.module import Compilable, Module, Recipe, as_source, compile
 from gemmc.compiler.pipeline import entry_points
 from gemmc.compiler.tools import exact
+from gemmc.compiler.tools.destination import gpu_for
 from gemmc.compiler.tools.execute import QUICK, Runner, all_at_once, outcome
 from gemmc.compiler.tools.inputs import BARE_TYPE, make_inputs
 from gemmc.compiler.tools.point import Point
@@ -48,6 +52,8 @@ class Verification:
     tolerance: float
     """The relative difference allowed between floats in the trials that round; 0 if none does."""
     against: str | None = None
+    arch: str | None = None
+    """The GPU that the simulator stood for; None if the code was C."""
 
     def __str__(self) -> str:
         count = len(self.shapes)
@@ -55,7 +61,8 @@ class Verification:
         if self.against:
             lines = [f"@{self.function} gives the same results as in {self.against} on {trials}."]
         else:
-            lines = [f"@{self.function} keeps its results through {len(self.steps)} steps and as C, on {trials}."]
+            code = f"CUDA for {self.arch} in the simulator" if self.arch else "C"
+            lines = [f"@{self.function} keeps its results through {len(self.steps)} steps and as {code}, on {trials}."]
             if self.stepwise < count:
                 lines.append(f"To save time, {count - self.stepwise} ran only at the end, not after every step.")
         if self.tolerance >= 1:
@@ -74,7 +81,13 @@ class _Trial(NamedTuple):
 
 
 def verify(
-    source: Compilable, inputs: Sequence[object] = (), *, against: Compilable | None = None, function: str | None = None
+    source: Compilable,
+    inputs: Sequence[object] = (),
+    *,
+    against: Compilable | None = None,
+    function: str | None = None,
+    target: str | None = None,
+    arch: str | None = None,
 ) -> Verification:
     """Raises `gemmc.Error` at the first step that changes a result.
 
@@ -87,8 +100,9 @@ def verify(
         reference = Runner(original, name)
         _require_testable(reference)
         if against is not None:
-            return _compare(reference, payload_of(as_source(against)), inputs)
-        return _follow(reference, source, inputs)
+            other = payload_of(as_source(against))
+            return _compare(reference, other, inputs, gpu_for(as_source(other.text), target, arch))
+        return _follow(reference, source, inputs, gpu_for(source, target, arch))
 
 
 def _require_testable(reference: Runner) -> None:
@@ -101,16 +115,19 @@ def _require_testable(reference: Runner) -> None:
             raise ir.error(op, "a global keeps state between calls, so two runs may differ; pass it as an argument")
 
 
-def _compare(reference: Runner, other: Stage, inputs: Sequence[object]) -> Verification:
+def _compare(reference: Runner, other: Stage, inputs: Sequence[object], arch: str | None) -> Verification:
     name = reference.name
     if name not in entry_points(other.module):
         raise Error(f"{other.name} has no function @{name}; give both functions one name")
-    runner = Runner(other, name)
+    runner = Runner(other, name, arch=arch)
     if (theirs := len(runner.signature.arguments)) != (ours := len(reference.signature.arguments)):
         raise Error(f"@{name} takes {ours} argument(s), but in {other.name} it takes {theirs}")
-    racing, shapes, tolerance = all_at_once(other), [], 0.0
+    racing, shapes, tolerance = None if arch else all_at_once(other), [], 0.0
     for trial in _trials(reference, [reference.function, runner.function], [runner.function], inputs):
-        call = runner.interpreted if runner.cost(trial.inputs) <= QUICK // 10 else compile(other.text)[name]
+        if arch:
+            call: Callable[..., Any] = runner.simulated
+        else:
+            call = runner.interpreted if runner.cost(trial.inputs) <= QUICK // 10 else compile(other.text)[name]
         if difference := _difference(call, reference, trial):
             raise _failure(f"@{name} differs in {other.name}", difference, trial, other)
         if racing and (difference := _difference(Runner(racing, name).quickest(trial.inputs), reference, trial)):
@@ -118,41 +135,47 @@ def _compare(reference: Runner, other: Stage, inputs: Sequence[object]) -> Verif
             raise _failure(what, difference, trial, other)
         shapes.append(_shapes(trial))
         tolerance = max(tolerance, trial.tolerance)
-    return Verification(name, (), shapes, 0, tolerance, other.name)
+    return Verification(name, (), shapes, 0, tolerance, other.name, arch)
 
 
-def _follow(reference: Runner, source: Source, inputs: Sequence[object]) -> Verification:
-    """Each trial runs on the C, and after every step while that is quick. A failure is traced by bisection."""
+def _follow(reference: Runner, source: Source, inputs: Sequence[object], arch: str | None) -> Verification:
+    """Each trial runs on the finished code, and after every step while that is quick. Bisection traces a failure."""
     name = reference.name
-    (_, *stages), _ = record(source, lambda: emit_c(source, targets.select(), once=False).text)
+    (_, *stages), _ = record(
+        source, lambda: emit_cuda(source, arch) if arch else emit_c(source, targets.select(), once=False)
+    )
     with collecting():  # The schedule's remarks have been given once already.
-        finished = compile(source)[name]
-    runners = [Runner(stage, name) for stage in stages]
+        finished = Module(Recipe(source, "cuda-sim" if arch else "c", None, arch=arch))[name]
+    runners = [Runner(stage, name, arch=arch) for stage in stages]
     functions = [runner.function for runner in (reference, *runners)]
+    # Each stage that needs the simulator must be built, so of those only the user's own run unless one fails.
+    watched = [runner for runner in runners if runner.stage.place or not runner.needs_gpu]
     shapes, tolerance, stepwise, budget = [], 0.0, 0, QUICK
     for trial in _trials(reference, functions[:1], functions, inputs):
-        for runner in runners if budget > 0 else ():
+        for runner in watched if budget > 0 else ():
             if (budget := budget - 100 - runner.cost(trial.inputs)) <= 0:
                 break
-            if difference := _difference(runner.interpreted, reference, trial):
+            if difference := _difference(runner.quickest(trial.inputs), reference, trial):
                 raise _failure(_blame(runner.stage), difference, trial, runner.stage)
         stepwise += budget > 0
         if difference := _difference(finished, reference, trial):
-            raise _bisect(reference, runners, trial, difference)
+            raise _bisect(reference, runners, trial, difference, arch)
         shapes.append(_shapes(trial))
         tolerance = max(tolerance, trial.tolerance)
-    return Verification(name, [stage.name for stage in stages], shapes, stepwise, tolerance)
+    return Verification(name, [stage.name for stage in stages], shapes, stepwise, tolerance, arch=arch)
 
 
-def _bisect(reference: Runner, runners: Sequence[Runner], trial: _Trial, last: str) -> Error:
+def _bisect(reference: Runner, runners: Sequence[Runner], trial: _Trial, last: str, arch: str | None) -> Error:
     def difference(runner: Runner) -> str | None:
         return _difference(runner.quickest(trial.inputs), reference, trial)
 
     first = bisect_left(runners, True, key=lambda runner: bool(difference(runner)))
     if first == len(runners):
-        return _failure("the emitted C changes a result", last, trial, reference.stage)
+        return _failure(f"the emitted {'CUDA' if arch else 'C'} changes a result", last, trial, reference.stage)
     error = _failure(_blame(runners[first].stage), difference(runners[first]) or last, trial, runners[first].stage)
-    if not runners[first].is_quick(trial.inputs):
+    if runners[first].needs_gpu:
+        error.notes += (Diagnostic("note", "it ran in the simulator, after the automatic steps that finish a kernel"),)
+    elif not runners[first].is_quick(trial.inputs):
         error.notes += (Diagnostic("note", "at this size the step ran as C, so its lowering may be at fault"),)
     return error
 

@@ -52,7 +52,8 @@ def emit_cuda(source: Source, arch: str) -> Unit:
         return emit(module, arch)
 
 
-def _emit(source: Source, arch: str) -> tuple[Unit, cache.Description]:
+def emit_program(source: Source, arch: str) -> tuple[Unit, cache.Description]:
+    """CUDA C++ whose caller keeps the constants on the device, and what that caller must know."""
     with source.quoted_in_errors():
         entries, constants = lower_for_gpu(module := parse(source), arch, passes_constants=True)
         unit = emit(module, arch)
@@ -92,11 +93,17 @@ def _program(
 
 
 def simulated(source: Source, hazards: str = "error", arch: str | None = None) -> Program:
-    unit, description = _emit(source, arch := architecture(arch))
+    arch = architecture(arch)
+    return on_simulator(source, arch, *emit_program(source, arch), hazards)[0]
+
+
+def on_simulator(
+    source: Source, arch: str, unit: Unit, description: cache.Description, hazards: str
+) -> tuple[Program, Simulator]:
     places = [None, *(failure.place for failure in unit.failures)]
     simulator = Simulator(unit.text, places, hazards, stateful=unit.stateful, shared_bytes=GPUS[arch].shared_bytes)
     simulator.checks = {site: unit.failures[site - 1].message for site in unit.checks}
-    return _program(OnSimulator(simulator), description, source)
+    return _program(OnSimulator(simulator), description, source), simulator
 
 
 def card_architecture(number: int | None) -> str:
@@ -126,7 +133,7 @@ def _build(source: Source, machine: str, arch: str) -> tuple[Device, cache.Descr
     card.require_driver(nvrtc.version()[0])
 
     def build() -> tuple[bytes, cache.Description]:
-        unit, description = _emit(source, arch)
+        unit, description = emit_program(source, arch)
         cubin = nvrtc.build(unit.device, machine).cubin if unit.kernels else b""
         library = compiler.build(card.host_text(list(unit.kernels), unit.helpers + unit.host), card.HOST_FLAGS)
         return library, description | {"cubin": b64encode(cubin).decode(), "kernels": list(unit.kernels)}

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import i1, i64
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -32,6 +32,16 @@ Rule = Callable[["Emitter", Operation], c.Value | Sequence[c.Value] | None]
 _REFUSAL = "the CUDA back end cannot run {}", "docs/gpu.md lists the ops that it can"
 HOST_RULES, KERNEL_RULES = RuleTable[Rule](*_REFUSAL), RuleTable[Rule](*_REFUSAL)
 """Where neither has a rule, that of the C back end serves."""
+HOST_RULES.refuse(
+    "gpu.module",
+    "gpu.func",
+    "gpu.return",
+    "gpu.launch_func",
+    "gpu.host_register",
+    "gpu.host_unregister",
+    remedy="apply gemmc-inline-kernels first",
+)
+KERNEL_RULES.refuse("gemmc.swizzled", remedy="apply gemmc-lower-to-gpu first")
 MAX_SITES = 1 << 16
 _UNTYPED = re.compile(r"\(void \*\)|\.aligned\b|gemmc_alloc\w*\(")
 _STRING = re.compile(r'"[^"]*"')
@@ -58,13 +68,21 @@ class Shared(c.Shared):
         return language.function(self, name, type, self.in_kernels)
 
 
+class KernelCode(NamedTuple):
+    launch: Operation
+    text: str
+    shared_bytes: int
+    """Without the dynamic part."""
+    sites: range
+
+
 @dataclass
 class File:
     arch: str
     host: Shared
     device: Shared
-    kernels: dict[str, str] = field(default_factory=dict)
-    """Their text, by name."""
+    kernels: dict[str, KernelCode] = field(default_factory=dict)
+    """By name."""
     sites: dict[Operation, int] = field(default_factory=dict)
 
 

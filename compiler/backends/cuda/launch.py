@@ -12,7 +12,7 @@ from gemmc.compiler.backends.c.emitter import Value
 from gemmc.compiler.backends.c.types import declaration, element_name, storage
 from gemmc.compiler.backends.c.values import Buffer, Lanes, add, bare, splat
 from gemmc.compiler.backends.cuda import host
-from gemmc.compiler.backends.cuda.emitter import Emitter, renders
+from gemmc.compiler.backends.cuda.emitter import Emitter, KernelCode, renders
 from gemmc.compiler.backends.cuda.memory import dense_buffer, local_array
 from gemmc.dialects.core import ir
 from gemmc.dialects.gpu import types as gpu
@@ -132,6 +132,7 @@ def _launch(e: Emitter, op: Operation) -> Lanes:
     shared_bytes = add(e.shared_offsets[None], e.integer(view.shared_bytes or 0))
     if isinstance(shared_bytes, int) and shared_bytes > (most := GPUS[file.arch].shared_bytes):
         raise ir.error(op, f"this kernel needs {shared_bytes} bytes of shared memory, but {file.arch} has {most}")
+    first_site = len(file.host.failures) + 1
     with e.outlined() as body:
         e.launch, e.shared = view, file.device
         _body(e, view)
@@ -144,7 +145,8 @@ def _launch(e: Emitter, op: Operation) -> Lanes:
     head = f"GEMMC_KERNEL({_bounds(view)}) void {name}({parameters})"
     early = GPUS[file.arch].is_hopper
     opening = "  gpu::follow();" if early and not ir.walk(op, "gemmc.follow") else ""
-    file.kernels[name] = f"{head} {{\n{opening}\n{''.join(body.lines)}}}\nGEMMC_EXPORT({name})"
+    text = f"{head} {{\n{opening}\n{''.join(body.lines)}}}\nGEMMC_EXPORT({name})"
+    file.kernels[name] = KernelCode(op, text, e.shared_offsets[None], range(first_site, len(file.host.failures) + 1))
     threes = (e.integers(sizes or (1, 1, 1)) for sizes in (view.grid, view.block, view.cluster))
     shape = ", ".join([*(f"{{{', '.join(map(bare, three))}}}" for three in threes), bare(shared_bytes), f"{early:d}"])
     host.checked(e, op, "launch", "call->stream", name, f"gpu::Launch{{{shape}}}", *body.captured)

@@ -14,7 +14,7 @@ from gemmc.compiler.backends.c import control, elementwise, functions, indices, 
 from gemmc.compiler.backends.c.data import define_global
 from gemmc.compiler.backends.c.writer import Writer
 from gemmc.compiler.backends.cuda import barriers, copies, language, placement, printing, tensor_cores  # noqa: F401
-from gemmc.compiler.backends.cuda.emitter import Emitter, File, Shared
+from gemmc.compiler.backends.cuda.emitter import Emitter, File, KernelCode, Shared
 from gemmc.dialects.core import ir
 from gemmc.dialects.gpu import types as gpu
 from gemmc.errors import Diagnostic
@@ -38,7 +38,7 @@ class Unit:
     heading: str
     helpers: str
     """What both kernels and host functions may call."""
-    kernels: dict[str, str]
+    kernels: dict[str, KernelCode]
     instructions: str
     """What only kernels may call."""
     host: str
@@ -54,7 +54,8 @@ class Unit:
     @property
     def device(self) -> str:
         """What NVRTC builds."""
-        return _join(header("primitives.cuh"), self.helpers, self.instructions, *self.kernels.values())
+        kernels = (kernel.text for kernel in self.kernels.values())
+        return _join(header("primitives.cuh"), self.helpers, self.instructions, *kernels)
 
     @property
     def text(self) -> str:
@@ -89,7 +90,7 @@ def emit(module: Operation, arch: str) -> Unit:
         host.definitions["runner"] += _ANY_DESCRIPTOR
     device_only = [name for name, text in device.definitions.items() if text.startswith("GEMMC_DEVICE")]
     instructions = [device.definitions.pop(name) for name in device_only]
-    kernels = {name: language.translate(device, text) for name, text in file.kernels.items()}
+    kernels = {name: code._replace(text=language.translate(device, code.text)) for name, code in file.kernels.items()}
     code = language.translate(host, _join("\n".join(declarations), *bodies))
     helpers = _definitions(device, {})
     return Unit(

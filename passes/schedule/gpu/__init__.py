@@ -23,6 +23,7 @@ from gemmc.passes.schedule.gpu.steps import write_kernel
 from gemmc.passes.schedule.graph import has_graph
 from gemmc.passes.schedule.script import Script, append_schedule, rewrite_anchors, run_script
 from gemmc.passes.transform_dialect import apply_own_schedule
+from gemmc.passes.watch import unwatched
 from gemmc.target import GPUS, architecture
 
 Planner = Callable[[Site, str], GpuPlan]
@@ -42,7 +43,8 @@ def make_kernels(root: Operation, arch: str, planner: Planner | None = None) -> 
     run_script(_write(root, architecture(arch), planner), root)
     staging = Script()  # The steps may leave copies of operands that are not aligned.
     _write_kernels(staging, root, architecture(arch), None)
-    run_script(staging, root)
+    with unwatched():
+        run_script(staging, root)
     finish_kernels(root, GPUS[architecture(arch)])
 
 

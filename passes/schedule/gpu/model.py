@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product as combinations
 from math import prod
@@ -69,11 +69,16 @@ def choose_plan(site: Site, arch: str, sizes: Sequence[int] = ()) -> GpuPlan:
     """The plan for the anchor's loops at these sizes, or else at the assumed ones."""
     chain, gpu, known = site.chain, GPUS[arch], [max(1, size) for size in sizes]
     sizes = known or [max(1, size) for size in assumed_sizes(chain.anchor)]
-    plans: Iterable[GpuPlan] = ()
-    if (matmul := Matmul.of(chain.anchor)) and _is_tiled(matmul, sizes):
-        plans = _plans_in_tile(site, matmul, gpu, sizes) if site.kernel else _tiled_plans(matmul, gpu, sizes)
-    plan = next((plan for plan in plans if not plan_refusal(chain, plan, gpu)), None) or _threads_plan(site, sizes, gpu)
+    plan = next(ranked_plans(site, gpu, sizes))
     return replace(plan, box=box_for(chain, plan, known)) if known and (plan.spread or plan.kind == "threads") else plan
+
+
+def ranked_plans(site: Site, gpu: Gpu, sizes: Sequence[int]) -> Iterator[GpuPlan]:
+    """The best first. There is always one."""
+    if (matmul := Matmul.of(site.chain.anchor)) and _is_tiled(matmul, sizes):
+        plans = _plans_in_tile(site, matmul, gpu, sizes) if site.kernel else _tiled_plans(matmul, gpu, sizes)
+        yield from (plan for plan in plans if not plan_refusal(site.chain, plan, gpu))
+    yield _threads_plan(site, sizes, gpu)
 
 
 def with_full_ring(plan: GpuPlan) -> GpuPlan:

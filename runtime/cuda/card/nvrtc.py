@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from gemmc.errors import Error
@@ -14,6 +15,12 @@ class Built(NamedTuple):
     cubin: bytes
     log: str
     """With ptxas's account of each kernel's registers and spills."""
+
+    def registers(self, kernel: str) -> tuple[int, int]:
+        """How many a thread has, and the bytes that it spills."""
+        found = re.search(rf"entry function '{kernel}'.*?(\d+) bytes spill stores.*?Used (\d+) reg", self.log, re.S)
+        assert found is not None
+        return int(found[2]), int(found[1])
 
 
 def version() -> tuple[int, int]:

@@ -11,7 +11,7 @@ import pytest
 from command import EXAMPLES
 
 import gemmc
-from gemmc.compiler.tools import search, tuner
+from gemmc.compiler.tools import cpu_tuner, search, tuning
 from gemmc.compiler.tools.isolation import Crashed, isolated
 from gemmc.compiler.tools.space import Space
 from gemmc.dialects import parse
@@ -42,9 +42,9 @@ def stop_after(candidates):
 
 
 def timings(monkeypatch, ratios):
-    monkeypatch.setattr(tuner, "_ratios", lambda *_: ratios)
-    confirm = tuner._Tuner.confirm
-    monkeypatch.setattr(tuner._Tuner, "confirm", lambda self, end: confirm(self, end + 600))
+    monkeypatch.setattr(tuning.Tuner, "ratios", lambda *_: ratios)
+    confirm = tuning.Tuner.confirm
+    monkeypatch.setattr(tuning.Tuner, "confirm", lambda self, end: confirm(self, end + 600))
 
 
 def space_of(text):
@@ -83,8 +83,8 @@ def test_candidates_that_fail_are_dropped(monkeypatch, capfd):
     def next_fault(*_):
         if (at := next(rounds)) == len(faults):
             raise KeyboardInterrupt
-        monkeypatch.setattr(tuner, "compile", lambda *_, **__: faults[at]())
-        monkeypatch.setattr(tuner, "PATIENCE", 0.1 if faults[at] is signal.pause else 100)
+        monkeypatch.setattr(cpu_tuner, "compile", lambda *_, **__: faults[at]())
+        monkeypatch.setattr(tuning, "PATIENCE", 0.1 if faults[at] is signal.pause else 100)
 
     next_fault()
     result = gemmc.tune(SMALL, seconds=600, progress=next_fault)

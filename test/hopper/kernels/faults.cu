@@ -76,7 +76,7 @@ GEMMC_KERNEL(64) void reverse(int fault, int32_t *values) {
     if (fault != NO_READ_BARRIER) barrier(HERE);
     const int32_t value = load(HERE, buffer + 63 - thread + (fault == PAST_SHARED));
     if (fault != NO_WRITE_BARRIER) barrier(HERE);
-    store(HERE, run + thread + (fault == PAST_GLOBAL), value);
+    store(HERE, run + thread + (fault == PAST_GLOBAL && run > values), value);
   }
   if (fault == ODD_PACK) load(HERE, reinterpret_cast<Pack<int32_t, 4> *>(buffer + 1));
   if (fault == HOST_POINTER) load(HERE, static_cast<int32_t *>(nullptr));

@@ -129,7 +129,7 @@ def test_a_thin_product_splits_its_sum() -> None:
     case, sizes = ("mk,kn->mn", "bf16", "bf16"), {"m": 5, "n": 72, "k": 16384}
     module = parse(Source(text := layer(*case, sizes), "thin.mlir"))
     print_gpu_schedule(module, "sm_90a")
-    assert "spread = " in to_text(module)
+    assert "gemmc-split-sum" in to_text(module)
     check_layer(gemmc.compile(text, backend=BACKEND)["f"], *case, sizes)
 
 
