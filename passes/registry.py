@@ -18,6 +18,7 @@ PASSES = {
     "simplify-graph": "graph.simplify.SimplifyGraphPass",
     "expand-powers": "graph.bodies.ExpandPowersPass",
     "move-factors": "graph.move_factors.MoveFactorsPass",
+    "narrow-operands": "graph.narrow_operands.NarrowOperandsPass",
     "choose-layouts": "graph.layouts.ChooseLayoutsPass",
     "outline-kernels": "graph.outline.OutlineKernelsPass",
     "linalg-block-pack-matmul": "transforms.layout.pack_matmul.BlockPackMatmulPass",

@@ -39,7 +39,7 @@ _REPLAYS = Replays()
 
 @cache
 def _chain(product: Product) -> Chain:
-    place_on_gpu(module := product_module(product), every_copy=True)
+    place_on_gpu(module := product_module(product), fewer_kernels=True)
     return find_chains(module)[0]
 
 

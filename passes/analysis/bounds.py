@@ -210,6 +210,8 @@ class _Prover:
             if step.static and step.static > 1 and (span.static is not None or self.divisor(span) % step.static):
                 last.append(lower + (span - 1) // step * step)
             return _Facts([lower], last, divisor=gcd(self.divisor(lower), self.divisor(step)), parts=[step])
+        if isinstance(atom, BlockArgument) and (owner := atom.block.parent_op()) and owner.name == "gpu.launch":
+            return _Facts([Index(0)])  # An id or a size.
         if atom.type == ir.INDEX and (op := ir.definer(atom, *_EXTREMES)):
             choices = [Index.of(operand) for operand in op.operands]
             choices = map_results(op, choices) if ir.is_a(op, "affine") else choices

@@ -20,6 +20,7 @@ from xdsl.ir.affine import AffineMap
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.structured import Structured, projected_dims, projection
 from gemmc.passes.analysis.bounds import all_equal
+from gemmc.passes.analysis.factors import is_product
 from gemmc.passes.analysis.index import Index
 from gemmc.passes.analysis.loops import extent
 from gemmc.passes.base import Pass
@@ -37,11 +38,17 @@ from gemmc.passes.transforms.tile import loop_nest, parallel_nest, tile_steps
 
 
 def tile_group(
-    op: Operation, sizes: Sequence[int], across: int | None = None, parallel: bool = False, skips: bool = False
+    op: Operation,
+    sizes: Sequence[int],
+    across: int | None = None,
+    parallel: bool = False,
+    skips: bool = False,
+    products: int | None = None,
 ) -> Operation:
     """Tile a node, with the nodes that only it needs, and return the outermost loop.
 
-    With `skips`, each tile leaves out the columns that a mask rules out.
+    With `skips`, each tile leaves out the columns that a mask rules out. With `products`, only so many of those
+    join the group, the latest first.
     """
     if not is_node(op):
         raise ir.error(op, "a group ends in a linalg.generic on tensors, outside all loops; simplify the graph first")
@@ -52,6 +59,9 @@ def tile_group(
             op, "a group shares parallel loops of an op that starts empty or filled; give some of those a size"
         )
     members, b = group_behind(last, tuple(steps)), Build.before(op)
+    if products is not None:
+        left_out = [member for member in reversed(members) if is_product(Structured.of(member))][max(0, products) :]
+        members = group_behind(last, tuple(steps), lambda view: view.op not in left_out)
     lanes = None if across is None else (list(steps).index(across), sizes[across])
     mask = find_mask(members, lanes[0]) if skips and lanes else None
     if skips and mask is None:
@@ -194,6 +204,7 @@ class TileGroupPass(Pass):
     across: int | None = None
     parallel: bool = False
     skips: bool = False
+    products: int | None = None
 
     def run(self, root: Operation) -> None:
-        tile_group(root, self.sizes, self.across, self.parallel, self.skips)
+        tile_group(root, self.sizes, self.across, self.parallel, self.skips, self.products)

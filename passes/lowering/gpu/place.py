@@ -30,6 +30,7 @@ from gemmc.passes.lowering.bufferize import bufferize
 from gemmc.passes.lowering.gpu.build import KernelBuild
 from gemmc.passes.lowering.gpu.chain import launch_refusal
 from gemmc.passes.lowering.gpu.kernel import is_kernel, move_all, touches
+from gemmc.passes.lowering.gpu.reshaped_result import compute_in_place
 from gemmc.passes.rewriting import erase, erase_if_dead, free_values, move, replace
 from gemmc.passes.transforms.loops.multibuffer import substitute
 
@@ -38,29 +39,40 @@ HAS_BLOCKS = "gemmc.has_blocks"
 """On a scf.forall that a test keeps from running with no iteration."""
 
 
-def place_on_gpu(root: Operation, every_copy: bool = False) -> None:
-    """Bufferize with the ops of each group side by side, write copies as structured ops, and mark the functions."""
+def place_on_gpu(root: Operation, fewer_kernels: bool = False) -> None:
+    """Bufferize with the ops of each group side by side, write copies as structured ops, and mark the functions.
+
+    Stored schedules count the structured ops that this leaves, so what changes their number needs `fewer_kernels`.
+    """
     canonicalize(root)
+    if fewer_kernels:
+        _give_each_its_own(root, "linalg.fill")
     for group in find_groups(root, plain=True):
         for later, earlier in pairwise((*reversed(group.epilogue), group.anchor, *group.prologue)):
             if earlier.on_tensors and set(ir.users(earlier.op.results[0])) == {later.op}:
                 move(earlier.op, KernelBuild.before(later.op))
-    for empty in ir.walk(root, "tensor.empty"):  # A buffer that several chains shared would be a temporary of none.
-        for use in [use for use in empty.results[0].uses if ir.is_a(use.operation, Trait.STRUCTURED)]:
-            use.operation.operands[use.index] = KernelBuild.before(use.operation).insert(empty.clone()).results[0]
-        erase_if_dead(empty)
+    _give_each_its_own(root, "tensor.empty")
     bufferize(root)
     canonicalize(root)
     for function in ir.functions(root):
         _settle(function)
-        # Which copies become structured ops by default is fixed, as stored schedules count those.
-        is_plain = not ir.walk(function, "memref.get_global", "memref.load", "gpu.launch") and not any(
-            ir.walk(op, "cf.assert") for op in ir.walk(function, Trait.STRUCTURED)
-        )
-        for copy in (
-            ir.walk(function, "memref.copy") if ir.has(function, ON_DEVICE) and (every_copy or is_plain) else ()
-        ):
-            as_structured(copy)
+        if ir.has(function, ON_DEVICE) and (fewer_kernels or _is_plain(function)):
+            for copy in ir.walk(function, "memref.copy"):
+                if not (fewer_kernels and compute_in_place(copy)):
+                    as_structured(copy)
+
+
+def _give_each_its_own(root: Operation, name: str) -> None:
+    """A buffer that several chains shared would be a temporary of none."""
+    for op in (op for op in ir.walk(root, name) if op.results):
+        for use in [use for use in op.results[0].uses if ir.is_a(use.operation, Trait.STRUCTURED)]:
+            use.operation.operands[use.index] = KernelBuild.before(use.operation).insert(op.clone()).results[0]
+        erase_if_dead(op)
+
+
+def _is_plain(function: Operation) -> bool:
+    has_checks = any(ir.walk(op, "cf.assert") for op in ir.walk(function, Trait.STRUCTURED))
+    return not (has_checks or ir.walk(function, "memref.get_global", "memref.load", "gpu.launch"))
 
 
 def as_structured(copy: Operation) -> None:
@@ -184,7 +196,7 @@ class PlaceOnGpuPass(Pass):
     """Bufferize, and mark each function whose buffers can all stay in device memory."""
 
     name = "gemmc-place-on-gpu"
-    every_copy: bool = False
+    fewer_kernels: bool = False
 
     def run(self, root: Operation) -> None:
-        place_on_gpu(root, self.every_copy)
+        place_on_gpu(root, self.fewer_kernels)

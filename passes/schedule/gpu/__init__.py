@@ -60,7 +60,7 @@ def _write(root: Operation, arch: str, planner: Planner | None) -> Script:
         prepare_graph(script, root)
     if planner is None:
         rewrite_anchors(script, root, find_groups(root, plain=True), lambda group: versions(group.anchor))
-    script.run_on_root("place-on-gpu", "placed", every_copy=True)
+    script.run_on_root("place-on-gpu", "placed", fewer_kernels=True)
     run_script(script, root)
     if tile_loops(root):
         script.run_on_root("loops-to-grid", "placed")

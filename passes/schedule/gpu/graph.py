@@ -9,8 +9,9 @@ from xdsl.ir import Operation
 from gemmc.dialects.core.structured import Structured
 from gemmc.passes.analysis.factors import factors_of, is_product
 from gemmc.passes.graph.generics import graphs
+from gemmc.passes.graph.narrow_operands import widened_operands
 from gemmc.passes.graph.rows import RowLoops, row_groups
-from gemmc.passes.schedule.graph import simplify_graph
+from gemmc.passes.schedule.graph import run_on_module, simplify_graph
 from gemmc.passes.schedule.script import Script, run_script
 from gemmc.passes.schedule.sizes import planned_sizes
 
@@ -22,10 +23,14 @@ _ELEMENTS = 2048
 
 def prepare_graph(script: Script, root: Operation) -> None:
     simplify_graph(script, root)
+    run_on_module(script, root, "narrow-operands", widened_operands(root))
     if groups := [members for function in graphs(root) for members in row_groups(function)]:
         handles = script.match(root)
         for members in groups:
-            script.run_pass(handles[[*members][-1]], "tile-group", "rows", sizes=_sizes(members), parallel=True)
+            products = sum(is_product(Structured.of(op)) for op in members)
+            script.run_pass(
+                handles[[*members][-1]], "tile-group", "rows", sizes=_sizes(members), parallel=True, products=products
+            )
         script.clean()
         run_script(script, root)
 
