@@ -205,7 +205,7 @@ def time_case(case: Case, plans: Sequence[GpuPlan | None]) -> bool:
         error = float((out - exact).norm() / exact.norm())
         ours = microseconds([partial(function, *arrays, out=out) for arrays in sets])
         rate = 2e-6 * case.batch * case.m * case.n * case.k / ours
-        notes = f" {plan.options}" if plan else ""
+        notes = f" {plan}" if plan else ""
         notes += "" if error <= allowed else f" WRONG: an error of {error:.1e}, where {allowed:.1e} is allowed"
         print(f"| {case} | {ours:.1f} | {theirs:.1f} | {theirs / ours:.2f} | {rate:.0f} |{notes}", flush=True)
         right &= error <= allowed

@@ -45,7 +45,7 @@ def describe_kernels(findings: Findings, source: Source, arch: str, unit: Unit, 
         facts[f"Kernel {launches.index(code.launch) + 1}"] = "\n".join(
             [
                 f"{name}: {', '.join(_grid(Launch.of(code.launch), point))}",
-                f"shared memory: {_shared(code, point)} of {byte_text(gpu.shared_bytes)}",
+                f"{_shared(code, point)} of shared memory, where a block may have {byte_text(gpu.shared_bytes)}",
                 f"registers: {', '.join(_registers(name, code, built))}",
                 f"bank conflicts: {_conflicts(code, simulator)}",
             ]

@@ -9,12 +9,15 @@ Marking comes before a schedule and filling after it: the schedule meets no new 
 
 from __future__ import annotations
 
+__lazy_modules__ = ["gemmc.dialects.gpu"]
+
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Aliasing, Trait
 from gemmc.dialects.core.views import Transfer
+from gemmc.dialects.gpu import types as gpu
 from gemmc.passes.analysis.flow import ZEROED
 from gemmc.passes.analysis.reading import is_overwritten_first, reads
 from gemmc.passes.build import Build
@@ -24,9 +27,16 @@ from gemmc.passes.rewriting import replace, wrap
 def mark_unwritten(scope: Operation) -> None:
     for op in ir.walk(scope, "ub.poison", Trait.UNWRITTEN):
         value = op.results[0]
-        in_kernel = any(outer.name == "gpu.launch" for outer in ir.ancestors(op))
-        if (ir.is_float(value) or ir.is_integer(value)) and not in_kernel and _may_be_read(op):
+        if (ir.is_float(value) or ir.is_integer(value)) and not _is_in_kernel(op) and _may_be_read(op):
             op.attributes[ZEROED] = UnitAttr()
+
+
+def _is_in_kernel(op: Operation) -> bool:
+    """A fill there could race with the asynchronous units, whose writes no analysis sees."""
+    around, value = list(ir.ancestors(op)), op.results[0]
+    is_mapped = any(outer.name == "scf.forall" and ir.has(outer, "mapping") for outer in around)
+    is_on_chip = is_mapped and (gpu.is_shared(value) or gpu.is_private(value))
+    return is_on_chip or any(outer.name == "gpu.launch" for outer in around)
 
 
 def fill_marked(scope: Operation) -> None:

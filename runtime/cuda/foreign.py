@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p, py_object
 from math import prod
+from types import SimpleNamespace
 from typing import Any
 from weakref import finalize
 
@@ -83,12 +84,9 @@ class DeviceArray:
         if copy or dl_device not in (None, self.__dlpack_device__()):
             raise BufferError("gemmc lends this array only in place, on its own card")
         is_brain_float = self.dtype == dtype("bf16")
-        holder = type(
-            "Holder",
-            (),
-            {"owner": self, "__array_interface__": self._interface("<u2" if is_brain_float else self.dtype.str)},
-        )
-        tensor, _ = _opened(capsule := np.asarray(holder()).__dlpack__(max_version=max_version))
+        interface = self._interface("<u2" if is_brain_float else self.dtype.str)
+        holder = SimpleNamespace(owner=self, __array_interface__=interface)
+        tensor, _ = _opened(capsule := np.asarray(holder).__dlpack__(max_version=max_version))
         tensor.device, tensor.card, tensor.kind = _CUDA, self.card, 4 if is_brain_float else tensor.kind
         return capsule
 

@@ -72,6 +72,13 @@ def test_tutorial(capsys: pytest.CaptureFixture[str]) -> None:
     assert printed == re.findall(r"(?m)^\| (.*) \| [\d.]+ \|$", page("tutorial.md"))
 
 
+def test_gpu_tutorial(capsys: pytest.CaptureFixture[str]) -> None:
+    run_page("gpu_tutorial.md")
+    out = capsys.readouterr().out
+    assert "as CUDA for sm_90a in the simulator" in out
+    assert re.findall(r"bank conflicts: .*", out) == re.findall(r"bank conflicts: .*", page("gpu_tutorial.md"))
+
+
 def test_embedding_page(capsys: pytest.CaptureFixture[str]) -> None:
     run_page("embedding.md")
     assert "vector.contract" in capsys.readouterr().out

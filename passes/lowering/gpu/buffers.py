@@ -16,7 +16,7 @@ from xdsl.ir import Operation, SSAValue
 from gemmc.dialects.core import ir, views
 from gemmc.dialects.core.record import Aliasing, Trait
 from gemmc.dialects.gpu import types as gpu
-from gemmc.passes.analysis.bounds import highest
+from gemmc.passes.analysis.bounds import at_most, highest
 from gemmc.passes.analysis.effects import aliases
 from gemmc.passes.analysis.index import Index, product_of
 from gemmc.passes.analysis.sides import function_of
@@ -41,6 +41,12 @@ def lower_swizzles(launch: Operation) -> None:
             b, at = KernelBuild.before(op), op.operands.index(view)
             place = in_panels(b, panels, *window.at([*map(Index.leaf, op.operands[at + 1 :])]))
             op.set_operands([*op.operands[:at], panels, *place])
+
+
+def needs_workspace(kernel: Operation, shared_bytes: int) -> bool:
+    """Whether one of its buffers may be too large for shared memory."""
+    buffers = (op.results[0] for op in ir.walk(kernel, Aliasing.ALLOCATION))
+    return not all(at_most(product_of([*Index.sizes(each), ir.element_bytes(each)]), shared_bytes) for each in buffers)
 
 
 def place_buffers(launch: Operation, shared_bytes: int) -> None:

@@ -30,7 +30,7 @@ from gemmc.passes.lowering.gpu.place import enter_device
 from gemmc.passes.lowering.gpu.resident import TURNS
 from gemmc.passes.lowering.gpu.ring import EMPTY, PRODUCER
 from gemmc.passes.lowering.gpu.tma import map_of_boxes
-from gemmc.passes.rewriting import erase, free_values, move, ops_behind
+from gemmc.passes.rewriting import erase, erase_if_dead, free_values, is_erased, move, ops_behind
 
 _LOAD, _PEERS = "nvgpu.tma.async.load", 2
 
@@ -70,8 +70,22 @@ def make_clusters(op: Operation, axis: int) -> Operation:
     for statement in () if divides(_PEERS, count) else _on_global_memory(forall):
         b = KernelBuild.before(statement)
         with b.when(b.less(own[position], count)):
-            move(statement, b)
+            _move_with_its_views(statement, b, forall)
+    for op in reversed(ir.walk(forall, "memref.subview")):
+        if not is_erased(op):
+            erase_if_dead(op)
     return forall
+
+
+def _move_with_its_views(statement: Operation, b: KernelBuild, forall: Operation) -> None:
+    """Those of a block without a tile would be out of bounds."""
+    behind, made = ops_behind(free_values(statement), forall), dict[SSAValue, SSAValue]()
+    for op in ir.walk(forall, "memref.subview"):
+        if op in behind and not gpu.is_shared(op.results[0]):
+            b.insert(op.clone(made))
+    move(statement, b)
+    for op in ir.walk(statement):
+        op.set_operands([made.get(value, value) for value in op.operands])
 
 
 def _check(forall: Operation) -> list[Operation]:

@@ -7,14 +7,18 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
+from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.passes.base import Pass
 from gemmc.passes.graph.groups import find_groups
+from gemmc.passes.lowering.gpu.buffers import needs_workspace
 from gemmc.passes.lowering.gpu.chain import find_chains
 from gemmc.passes.lowering.gpu.constants import upload_constants
 from gemmc.passes.lowering.gpu.finish import finish_kernels
 from gemmc.passes.lowering.gpu.fuse_chain import has_chain_outside
 from gemmc.passes.lowering.gpu.inline_kernels import inline_kernels
-from gemmc.passes.lowering.gpu.loops_to_grid import tile_loops
+from gemmc.passes.lowering.gpu.kernel import kernels
+from gemmc.passes.lowering.gpu.loops_to_grid import OPEN, tile_loops
 from gemmc.passes.schedule.gpu.graph import prepare_graph
 from gemmc.passes.schedule.gpu.model import choose_plan, versions
 from gemmc.passes.schedule.gpu.plan import GpuPlan
@@ -24,8 +28,9 @@ from gemmc.passes.schedule.graph import has_graph
 from gemmc.passes.schedule.script import Script, append_schedule, rewrite_anchors, run_script
 from gemmc.passes.transform_dialect import apply_own_schedule
 from gemmc.passes.watch import unwatched
-from gemmc.target import GPUS, architecture
+from gemmc.target import GPUS, Gpu, architecture
 
+_RESIDENT = 4
 Planner = Callable[[Site, str], GpuPlan]
 """Picks a plan for a chain that has a reduction, and an architecture. With one, no op gets versions."""
 
@@ -70,8 +75,20 @@ def _write(root: Operation, arch: str, planner: Planner | None) -> Script:
         for op in anchors:
             script.run_pass(handles[op], "fuse-chain", kernel=True)
         run_script(script, root)
+    _bound_workspaces(script, root, GPUS[arch])
     _write_kernels(script, root, arch, planner)
     return script
+
+
+def _bound_workspaces(script: Script, root: Operation, gpu: Gpu) -> None:
+    """A buffer that shared memory cannot hold takes memory for each block, so its kernel should have few."""
+    large = [op for op in kernels(root) if ir.has(op, OPEN) and needs_workspace(op, gpu.shared_bytes)]
+    owned = ([op for op in ir.children(kernel) if ir.is_a(op, Trait.STRUCTURED)] for kernel in large)
+    inner = [ops[0] for ops in owned if len(ops) > 1]
+    handles = script.match(root) if inner else {}
+    for op in inner:
+        script.run_pass(script.step(f"get_parent_op {handles[op]}", "blocks")[0], "resident", blocks=_RESIDENT)
+    run_script(script, root)
 
 
 def _write_kernels(script: Script, root: Operation, arch: str, planner: Planner | None) -> None:

@@ -92,7 +92,7 @@ def _threads_plan(site: Site, sizes: Sequence[int], gpu: Gpu) -> GpuPlan:
     outputs, length = prod(sizes[loop] for loop in chain.loops), sizes[view.reductions[-1]]
     along = _reads_along_reduction(view, sizes) or outputs == 1
     if not site.takes_blocks:
-        threads = site.team or block_threads(GpuPlan())
+        threads = site.threads or block_threads(GpuPlan())
         plan = _with_lanes(GpuPlan(), gpu._replace(busy_threads=threads), outputs, length, along)
         return plan if threads % (plan.lanes * plan.gap) == 0 else GpuPlan()
     plan = _with_lanes(GpuPlan(), gpu, outputs * site.blocks(gpu.multiprocessors), length, along)

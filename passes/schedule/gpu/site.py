@@ -14,9 +14,11 @@ from gemmc.dialects.gpu import types as gpu
 from gemmc.passes.analysis.bounds import Range, at_most, divides, highest
 from gemmc.passes.analysis.loops import extent
 from gemmc.passes.lowering.gpu.barriers import is_shared_out
+from gemmc.passes.lowering.gpu.build import WARP
 from gemmc.passes.lowering.gpu.chain import Chain
 from gemmc.passes.lowering.gpu.kernel import kernel_around, statements, team_of
 from gemmc.passes.lowering.gpu.loops_to_grid import OPEN
+from gemmc.passes.lowering.gpu.map_threads import needed_threads
 from gemmc.passes.lowering.gpu.matmul import Factor, Matmul
 from gemmc.passes.lowering.gpu.promote_tile import tile_loops
 from gemmc.passes.lowering.gpu.shared_tile import UNIT
@@ -37,6 +39,12 @@ class Site:
     @property
     def team(self) -> int | None:
         return team_of(self.chain.anchor.op)
+
+    @property
+    def threads(self) -> int | None:
+        """Its team, or else as many as the other loops of its kernel give the block anyway."""
+        most = needed_threads(self.kernel) if self.kernel else 0
+        return self.team or (most if most >= 2 * WARP else None)
 
     @cached_property
     def owns_kernel(self) -> bool:

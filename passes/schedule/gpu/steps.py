@@ -83,7 +83,7 @@ def _map_threads(script: Script, launch: str, threads: int) -> None:
 def _on_threads(
     script: Script, handle: str, count: int, tile: Mapping[int, int], site: Site, plan: GpuPlan, fuses: bool
 ) -> None:
-    threads, blocks = site.team or block_threads(plan), None
+    threads, blocks = site.threads or block_threads(plan), None
     if tile:
         handle, blocks = _tile(script, handle, count, tile, True, fuses)
     lanes = {"lanes": plan.lanes, "gap": plan.gap} if plan.lanes > 1 else {}
@@ -130,12 +130,13 @@ class _Product:
 
     def _tile_sum(self, handle: str) -> tuple[str, str | None]:
         """Gives the op, and the loop over the steps of k if there is one."""
-        view, k, site = self.view, self.matmul.k, self.site
+        view, k = self.view, self.matmul.k
         sizes = {loop: 1 for loop in view.reductions if loop != k and not equal(extent(view, loop), 1)}
-        if site.kernel is None or not at_most(extent(view, k), self.layout.depth):
+        is_in_loop = not self.is_cut and reduction_span(view) is not view.op
+        # Even a single step gets a loop, as copies outside one would part the product from the rest of its chain.
+        if not at_most(extent(view, k), self.layout.depth) or (self._needs_tiles() and not is_in_loop):
             sizes[k] = self.layout.depth
         if not sizes:
-            is_in_loop = not self.is_cut and reduction_span(view) is not view.op
             return handle, self.script.step(f"get_parent_op {handle}", "k")[0] if is_in_loop else None
         text = f"structured.tile_using_for {handle} tile_sizes {[sizes.get(loop, 0) for loop in view.loops]}"
         if list(sizes) != sorted(sizes):

@@ -102,3 +102,20 @@ def test_a_call_that_needs_gradients_runs_in_pytorch():
     with pytest.warns(UserWarning, match="inference only"):
         torch.compile(linear, backend="gemmc")(torch.ones(4, 3)).sum().backward()
     assert torch.equal(linear.weight.grad, torch.full((2, 3), 4.0))
+
+
+def test_a_block_on_a_gpu_is_one_part_whose_products_take_halves(monkeypatch):
+    """The CPU stands for the card, and the simulator runs the kernels."""
+    from gemmc.compiler.front import torch_backend, torch_parts
+
+    sources = []
+    monkeypatch.setattr(torch_backend, "_is_gpu", lambda device: True)
+    monkeypatch.setattr(torch_parts, "compile", lambda text, _: sources.append(text) or gemmc.compile(text, "cuda-sim"))
+    model = nn.Sequential(nn.Linear(320, 320), nn.LayerNorm(320), nn.GELU(), nn.Linear(320, 72)).half()
+    x = torch.randn(2, 35, 320).half()
+    torch.compiler.reset()
+    with torch.no_grad():
+        torch.testing.assert_close(torch.compile(model, backend="gemmc")(x), model(x), atol=5e-3, rtol=5e-3)
+    (source,) = sources
+    report = str(gemmc.explain(source, target="cuda"))
+    assert report.count("threads a block") == 3 and "fit-wgmma" in report and "fit-fma" not in report

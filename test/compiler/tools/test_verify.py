@@ -17,6 +17,7 @@ from gemmc.compiler.tools.trials import trial_shapes
 from gemmc.dialects.core import ir
 from gemmc.errors import Source
 from gemmc.passes.build import Build
+from gemmc.passes.lowering.gpu import map_threads
 from gemmc.passes.registry import load_step
 from gemmc.passes.transform_dialect.state import STEPS, Results, State, StepRule
 
@@ -221,3 +222,28 @@ def test_refusals(cli: Cli) -> None:
         gemmc.verify(matmul(2, 2, 2), against=matmul(2, 2, 2).replace("@f", "@g"))
     with pytest.raises(gemmc.Error, match="the original itself fails"):
         gemmc.verify(matmul("?", 2, "?"), ["2x3xf32", "4x2xf32", "2x2xf32"], against=matmul("?", 2, "?"))
+
+
+ON_BLOCKS = """%t, %blocks = transform.structured.tile_using_forall %op tile_sizes [16, 24]
+    (mapping = [#gpu.block<y>, #gpu.block<x>]) : (!op) -> (!op, !op)"""
+
+
+def test_a_schedule_for_a_gpu_runs_in_the_simulator_around_its_tile_sizes() -> None:
+    result = gemmc.verify(matmul("?", 30, 5) + schedule(ON_BLOCKS), arch="sm_86")
+    assert "as CUDA for sm_86 in the simulator" in str(result)
+    assert {0, 15, 16, 17, 33} <= {shapes[0][0] for shapes in result.shapes}
+
+
+def test_it_names_the_step_of_a_gpu_schedule_that_leaves_a_race(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr(map_threads, "insert_barriers", lambda ops: None)
+    text = """func.func @f(%a: memref<20x8xf32>, %b: memref<8x30xf32>, %c: memref<20x30xf32>) {
+      linalg.matmul ins(%a, %b : memref<20x8xf32>, memref<8x30xf32>) outs(%c : memref<20x30xf32>)
+      return
+    }""" + schedule(
+        ON_BLOCKS,
+        "%s = transform.structured.promote %t {operands_to_promote = [1],",
+        "memory_space = #gpu.address_space<workgroup>} : (!op) -> !op",
+        "%launch = transform.gpu.map_forall_to_blocks %blocks generate_gpu_launch : (!op) -> !op",
+    )
+    with pytest.raises(gemmc.Error, match=r"map_forall_to_blocks changes a result: .* race on shared byte"):
+        gemmc.verify(text)

@@ -1,9 +1,11 @@
 """The back end `cuda`: on a mock of the driver, or with GEMMC_TEST_BACKEND=cuda on a card, with PyTorch and CuPy."""
 
+import gc
 import os
 import subprocess
 import sys
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import mock_card
@@ -12,6 +14,7 @@ import pytest
 from differential import numbers
 
 import gemmc
+from gemmc.compiler.tools.tuning import Tuner
 from gemmc.runtime.cuda.card import nvrtc
 from gemmc.runtime.cuda.libraries import on_gpu
 
@@ -272,3 +275,89 @@ def test_with_no_card_the_error_names_the_simulator() -> None:
     command = [sys.executable, "-c", "import gemmc; gemmc.compile('', backend='cuda')"]
     finished = subprocess.run(command, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, capture_output=True, text=True)
     assert "no GPU to run on" in (last := finished.stderr.splitlines()[-1]) and "'cuda-sim'" in last
+
+
+class Foreign:
+    """An array of a library that gemmc knows only by its protocols."""
+
+    def __init__(self, array: Any, is_read_only: bool = False) -> None:
+        self.inner, self.streams = array, []
+        host = array.array
+        self.facts = {**host.__array_interface__, "data": (host.ctypes.data, is_read_only), "stream": 77}
+
+
+class ByInterface(Foreign):
+    __cuda_array_interface__ = property(lambda self: self.facts)
+
+
+class ByDlpack(Foreign):
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 2, 0
+
+    def __dlpack__(self, *, stream: int, max_version: Any) -> Any:
+        self.streams.append(stream)
+        return self.inner.array.__dlpack__(max_version=max_version)
+
+
+@mock_only
+@pytest.mark.parametrize("kind", [ByInterface, ByDlpack])
+def test_any_library_s_arrays_are_used_in_place(driver: Any, kind: Any) -> None:
+    a, b = numbers(9, 20), numbers(12, 20)
+    x, y = kind(Arrays("cupy").up(a)), kind(Arrays("cupy").up(b).T)
+    result = gemmc.matmul(x, y)
+    assert "cuMemcpyAsync" not in driver.calls and driver.calls[-3:].count("cuStreamSynchronize") == 1
+    assert 77 in driver.streams if kind is ByInterface else set(x.streams) == {1}
+    facts = result.__cuda_array_interface__
+    found = np.asarray(SimpleNamespace(__array_interface__=facts)).copy()
+    assert result.__dlpack_device__() == (2, 0) and "dltensor" in repr(result.__dlpack__())
+    del result
+    np.testing.assert_array_equal(found, a @ b.T)
+
+
+@mock_only
+def test_a_read_only_array_is_not_written(module: Any) -> None:
+    x, y = (ByInterface(Arrays("cupy").up(numbers(4)), is_read_only=True) for _ in range(2))
+    with pytest.raises(gemmc.Error, match="does not let others change"):
+        module["add"](x, y)
+
+
+@mock_only
+def test_weights_go_to_the_card_once(driver: Any) -> None:
+    weights, gpu = numbers(4, seed=3), Arrays("torch")
+    text = f"""func.func @f(%x: tensor<4xf32>, %bound: tensor<4xf32>) -> tensor<4xf32> {{
+      %constant = arith.constant dense<{weights.tolist()}> : tensor<4xf32>
+      %y = linalg.mul ins(%x, %constant : tensor<4xf32>, tensor<4xf32>) outs(%x : tensor<4xf32>) -> tensor<4xf32>
+      %z = linalg.add ins(%y, %bound : tensor<4xf32>, tensor<4xf32>) outs(%y : tensor<4xf32>) -> tensor<4xf32>
+      return %z : tensor<4xf32>
+    }}"""
+    function = gemmc.compile(text, "cuda")["f"].bind({1: numbers(4, seed=4)})
+    for seed in range(3):
+        found = gpu.down(function(gpu.up(x := numbers(4, seed=seed))))
+        np.testing.assert_array_equal(found, x * weights + numbers(4, seed=4))
+        assert driver.calls.count("cuMemcpyAsync") == 2
+    del function
+    gc.collect()
+
+
+@mock_only
+def test_an_old_driver_is_refused(driver: Any, monkeypatch: Any) -> None:
+    monkeypatch.setattr(driver, "version", 12040)
+    with pytest.raises(gemmc.Error, match=r"12\.4"):
+        gemmc.compile("func.func @unseen() { return }", "cuda")
+
+
+def test_tune_keeps_a_plan_that_wins(driver: Any, monkeypatch: Any) -> None:
+    def stop(tried: int, speedup: float) -> None:
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Tuner, "ratios", lambda self, call, *_: [call() or 0.5] * 5)
+    confirm = Tuner.confirm
+    monkeypatch.setattr(Tuner, "confirm", lambda self, end: confirm(self, end + 600))
+    (a, b, c), wanted = operands()
+    text = """func.func @product(%a: tensor<70x72xf16>, %b: tensor<72x136xf16>, %c: !c) -> !c {
+      %r = linalg.matmul ins(%a, %b : tensor<70x72xf16>, tensor<72x136xf16>) outs(%c : !c) -> !c
+      return %r : !c
+    }""".replace("!c", "tensor<70x136xf32>")
+    result = gemmc.tune(text, seconds=600, progress=stop, target="cuda")
+    assert (result.speedup, len(result.plans), dict(result.outcomes)) == (2, 1, {"timed": 1})
+    np.testing.assert_array_equal(gemmc.compile(result.text, "cuda")["product"](a, b, c), wanted)

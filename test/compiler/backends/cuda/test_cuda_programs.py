@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from contextlib import nullcontext
 from importlib.util import find_spec
 from math import erf
 from pathlib import Path
@@ -322,11 +323,10 @@ def test_erf_is_within_two_ulp() -> None:
     assert (abs(found - wanted)[:-4] <= 2 * np.spacing(np.float32(abs(wanted[:-4])))).all()
 
 
-HOST_ARRAY, DEVICE_ARRAY = "%m = memref.alloc() : memref<4xf32>", "%m = gpu.alloc () : memref<4xf32>"
+DEVICE_ARRAY = "%m = gpu.alloc () : memref<4xf32>"
 LOAD = "%x = memref.load %m[%c0] : memref<4xf32>\nvector.print %x : f32"
 HUGE = 'memref.global "private" @huge : memref<60000xf32, 3>\n'
 REFUSED = {
-    "memref.load needs device memory": [HOST_ARRAY, launch(LOAD)],
     "memref.load needs host memory": [DEVICE_ARRAY, LOAD],
     "gpu.barrier runs in a kernel": ["gpu.barrier"],
     "func.call is not supported in a kernel": [launch("func.call @f() : () -> ()")],
@@ -355,3 +355,37 @@ def test_refusals(words: str) -> None:
 def test_hopper_s_ops_are_refused_for_an_older_card(cli: Cli) -> None:
     status, _, error = cli("emit", "-", "--target=cuda", "--arch=sm_80", stdin=swizzled(128))
     assert status == 1 and "nvgpu.tma.create.descriptor needs sm_90a" in error
+
+
+@pytest.mark.skipif(BACKEND != "cuda-sim", reason="a card does not report races")
+@pytest.mark.parametrize("barrier", ["", "gpu.barrier"])
+def test_a_race_in_global_memory_is_named(barrier: str) -> None:
+    body = f"""%other = arith.xori %t, %c1 : index
+      %x = memref.load %a[%other] : memref<2xf32>
+      {barrier}
+      memref.store %x, %a[%t] : memref<2xf32>"""
+    swap = gemmc.compile(function("swap", "%a: memref<2xf32>", launch(body, 2)), BACKEND)["swap"]
+    array = np.array([1, 2], np.float32)
+    with nullcontext() if barrier else pytest.raises(gemmc.Error, match="race in global memory"):
+        swap(array)
+        assert array.tolist() == [2, 1]
+
+
+def test_a_gpu_module_s_kernel_runs_on_the_host_s_arrays() -> None:
+    text = """module attributes {gpu.container_module} {
+      gpu.module @kernels {
+        gpu.func @scale(%a: memref<3xf32>, %by: f32) kernel {
+          %i = gpu.block_id x
+          %x = memref.load %a[%i] : memref<3xf32>
+          %y = arith.mulf %x, %by : f32
+          memref.store %y, %a[%i] : memref<3xf32>
+          gpu.return
+        }
+      }
+      FUNCTION
+    }"""
+    call = "gpu.launch_func @kernels::@scale blocks in (%c3, %c1, %c1) threads in (%c1, %c1, %c1)"
+    lines = "%by = memref.load %a[%c2] : memref<3xf32>", f"{call} args(%a : memref<3xf32>, %by : f32)"
+    scale = gemmc.compile(text.replace("FUNCTION", function("f", "%a: memref<3xf32>", *lines, marks="")), BACKEND)["f"]
+    scale(array := np.array([1, 2, 3], np.float32))
+    assert array.tolist() == [3, 6, 9]
