@@ -85,6 +85,8 @@ def test_embedding_page(capsys: pytest.CaptureFixture[str]) -> None:
 
 
 def test_the_pages_list_every_pass_step_and_function() -> None:
-    assert [name for name in PASSES if not re.search(f"`(--|gemmc-){name}[=`]", page("passes.md"))] == []
-    assert [name for name in FORMS if not re.search(rf"`[\w.]*{name.split('.')[-1]}`", page("schedules.md"))] == []
+    on_gpu = page("gpu_schedules.md").replace("\n| `", "\n| `gemmc-")
+    passes, steps = page("passes.md") + on_gpu, page("schedules.md") + page("gpu_schedules.md")
+    assert [name for name in PASSES if not re.search(f"`(--|gemmc-){name}[=`]", passes)] == []
+    assert [name for name in FORMS if not re.search(rf"`[\w.]*{name.split('.')[-1]}`", steps)] == []
     assert [name for name in api.__all__ if f"`{name}(" not in page("embedding.md")] == []

@@ -3,6 +3,8 @@
 import pytest
 
 import gemmc
+from gemmc.dialects import parse, to_text
+from gemmc.passes.schedule.gpu import print_gpu_schedule
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -117,5 +119,5 @@ def test_a_block_on_a_gpu_is_one_part_whose_products_take_halves(monkeypatch):
     with torch.no_grad():
         torch.testing.assert_close(torch.compile(model, backend="gemmc")(x), model(x), atol=5e-3, rtol=5e-3)
     (source,) = sources
-    report = str(gemmc.explain(source, target="cuda"))
-    assert report.count("threads a block") == 3 and "fit-wgmma" in report and "fit-fma" not in report
+    print_gpu_schedule(module := parse(source), "sm_90a")
+    assert [to_text(module).count(step) for step in ("fit-wgmma", "fit-fma", "tile-group")] == [2, 0, 1]
