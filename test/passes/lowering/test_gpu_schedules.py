@@ -153,11 +153,13 @@ def test_a_reshaped_result_is_computed_in_place():
     np.testing.assert_array_equal(gemmc.compile(text, BACKEND)["f"](x := numbers(5, 6)), (x * x).ravel())
 
 
-def test_attention_is_one_kernel_whose_few_blocks_take_many_tiles():
+@pytest.mark.parametrize("heads", sample([3, 540], 2))
+def test_attention(heads):
+    """The simulator has 528 resident blocks, so with more heads some take two."""
     attention = """s[h, i, j] = sum[d](f32(q[h, i, d]) * f32(k[h, j, d]))
         e[h, i, j] = exp(s[h, i, j] - max[l](s[h, i, l]))
         o[h, i, d] = sum[j](f32(f16(e[h, i, j])) * f32(v[h, j, d])) / sum[j](e[h, i, j])"""
-    random, heads = np.random.default_rng(0), 540  # The simulator has 528 resident blocks.
+    random = np.random.default_rng(0)
     q, k, v = (random.standard_normal((heads, rows, 8)).astype(np.float16) for rows in (3, 9, 9))
     e = np.exp(q.astype(float) @ k.astype(float).swapaxes(1, 2))
     found = gemmc.kernel(attention, BACKEND)(q=q, k=k, v=v)

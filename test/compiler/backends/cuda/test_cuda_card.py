@@ -53,6 +53,13 @@ func.func @ranks(%out: memref<4xindex>) attributes {gemmc.on_device} {
   return
 }
 """
+STATIC = """
+!c = tensor<70x136xf32>
+func.func @product(%a: tensor<70x72xf16>, %b: tensor<72x136xf16>, %c: !c) -> !c {
+  %r = linalg.matmul ins(%a, %b : tensor<70x72xf16>, tensor<72x136xf16>) outs(%c : !c) -> !c
+  return %r : !c
+}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -220,7 +227,7 @@ def test_a_write_raises_a_tensor_s_version(module: Any, driver: Any) -> None:
 
 @mock_only
 def test_kernels_are_built_for_the_card_that_holds_the_arrays(driver: Any) -> None:
-    module = gemmc.compile(MODULE.partition("func.func @ranks")[0], backend="cuda")
+    module = gemmc.compile(STATIC, backend="cuda")
     (a, b, c), wanted = operands()
     for card in (1, 0, 1):
         x, y, z = tensors = [*map(Arrays("torch").up, (a, b, c))]
@@ -354,10 +361,6 @@ def test_tune_keeps_a_plan_that_wins(driver: Any, monkeypatch: Any) -> None:
     confirm = Tuner.confirm
     monkeypatch.setattr(Tuner, "confirm", lambda self, end: confirm(self, end + 600))
     (a, b, c), wanted = operands()
-    text = """func.func @product(%a: tensor<70x72xf16>, %b: tensor<72x136xf16>, %c: !c) -> !c {
-      %r = linalg.matmul ins(%a, %b : tensor<70x72xf16>, tensor<72x136xf16>) outs(%c : !c) -> !c
-      return %r : !c
-    }""".replace("!c", "tensor<70x136xf32>")
-    result = gemmc.tune(text, seconds=600, progress=stop, target="cuda")
+    result = gemmc.tune(STATIC, seconds=600, progress=stop, target="cuda")
     assert (result.speedup, len(result.plans), dict(result.outcomes)) == (2, 1, {"timed": 1})
     np.testing.assert_array_equal(gemmc.compile(result.text, "cuda")["product"](a, b, c), wanted)
