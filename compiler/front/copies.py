@@ -7,7 +7,7 @@ matrices are adjacent, or if the kernel would transpose it in short pieces, or a
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, takewhile
 from math import prod
 
 import numpy as np
@@ -22,7 +22,7 @@ _READS_IF_SCATTERED, _READS, _READS_IF_SHALLOW = 4, 24, 128
 _FULL_ROW, _MANY_ROWS, _SHALLOW = 8, 48, 64
 _MOST_BYTES, _SMALLER = 1 << 16, 4
 """A larger operand is copied only if it is so many times smaller than the other, or for a sum over several loops."""
-_OFTEN, _MOST_BYTES_IF_OFTEN = 64, 1 << 22
+_OFTEN, _MOST_BYTES_IF_OFTEN = 32, 1 << 22
 
 
 def with_copies(call: Prepared) -> Prepared:
@@ -117,7 +117,10 @@ def _best_order(call: Prepared, loops: Mapping[str, Loop], summed: Sequence[str]
     batch = [name for name in result if all(loops[name].strides[:2])]
     free = [name for name in result if name not in batch]
     if _gives_columns(outer := fewest_loops(call, loops)[0], at):
-        order = [*summed, *result] if all(outer[-1].strides[:2]) else [*batch, *summed, *free]
+        columns = [*takewhile(lambda name: name in own or loops[name].size == 1, reversed(result))][::-1]
+        matrices = [name for name in result if name in batch or name not in columns]
+        rest = [name for name in result if name not in matrices]
+        order = [*summed, *result] if all(outer[-1].strides[:2]) else [*matrices, *summed, *rest]
     else:
         order = [*batch, *free, *summed]
     is_plain = len(set(own)) == len(own)

@@ -192,6 +192,9 @@ def _reduction(e: Emitter, op: Operation) -> Lanes:
         while (length := lanes.shape[axis]) > 1:
             half = 1 if in_order else min(length // 2, 1 << (length - 1).bit_length() - 1)
             first, second, rest = np.split(lanes, [half, 2 * half], axis)
-            lanes = np.concatenate([binary(e, name, element, first, second), rest], axis)
+            # Short rows share registers, so that one instruction serves several.
+            flat = (-1,) if axis == lanes.ndim - 1 and length.bit_count() == 1 else first.shape
+            halves = binary(e, name, element, first.reshape(flat), second.reshape(flat)).reshape(first.shape)
+            lanes = np.concatenate([halves, rest], axis)
     lanes = lanes.reshape(ir.shape(op.results[0]))
     return binary(e, name, element, e.lanes(op.operands[1]), lanes) if op.operands[1:] and not in_order else lanes

@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from itertools import product
 from math import prod
 
-from gemmc.passes.schedule.cpu.memory import b_bytes, packs_b
+from gemmc.passes.schedule.cpu.memory import b_bytes, packs_b, walks_columns
 from gemmc.passes.schedule.cpu.plan import Packing
 from gemmc.passes.schedule.cpu.problem import Problem
 from gemmc.passes.schedule.cpu.registers import PAGE, Tile, parts
 from gemmc.passes.schedule.sizes import ceil_div
+
+_WALKED = 128
+"""So many lines of A stay in L1 from one tile to the next, even if they share a few of its sets."""
 
 
 def threads_for(p: Problem) -> int:
@@ -38,6 +41,8 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
     is_reused = not p.decoded or packs_b(p)
     a_packed &= is_reused
     depth = streamed or (depth if is_reused else 0)
+    if walks_columns(p, tile, packed):
+        depth = min(depth or _WALKED, _WALKED)
     if p.deep is not None and depth and (depth < p.size(p.deep) or not p.is_static(p.deep)):
         blocks[p.deep] = depth
     if packed:
@@ -52,6 +57,9 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
         if p.is_static(loop) and p.size(loop) >= 2 * threads:
             return blocks | {loop: ceil_div(p.size(loop), 4 * threads)}, True
         blocks |= dict.fromkeys(p.batch, 1) | {loop: 1 if p.is_static(loop) else 2}
+
+    if p.is_store_bound:  # The output is written in its order.
+        blocks = dict.fromkeys(p.batch, 1) | blocks
 
     tallest = p.size(p.m) * (1 if p.is_static(p.m) else 3)  # A length may well exceed what is expected.
     if a_packed:
@@ -69,8 +77,10 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
     if not p.is_static(p.n):
         wanted = widest if b_packed else 512 if p.view.reductions else 4096
         columns = max(1, wanted // tile.columns) * tile.columns
+    if p.is_store_bound:  # The hardware follows only so many rows of the output at a time.
+        rows, columns = min(rows, 4 * tile.rows), columns if p.is_static(p.n) else 32 * tile.columns
     for side, size in ((p.m, rows), (p.n, columns)):
-        needed = threads > 1 or packed or (streamed and side == p.m)
+        needed = threads > 1 or packed or ((streamed or p.is_store_bound) and side == p.m)
         if side is not None and (size < p.size(side) if p.is_static(side) else needed):
             blocks[side] = size
     return blocks, threads > 1 and any(loop in blocks for loop in p.view.parallels)

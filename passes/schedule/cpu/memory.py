@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 
 from gemmc.dialects.core import ir
@@ -37,6 +38,8 @@ def packs_b(p: Problem) -> bool:
         return p.size(p.m) * prod(map(p.size, p.outer_rows)) > p.costs.few_rows
     if p.is_bound(p.b):
         return True
+    if p.is_store_bound:
+        return False
     if p.along(p.b) != p.n:  # One tile of rows may as well gather a B that has no adjacent elements.
         return p.size(p.m) > (4 if p.along(p.b) is None else 1)
     if p.is_converted(p.b):
@@ -82,10 +85,20 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
     return tuple(packed)
 
 
+def walks_columns(p: Problem, tile: Tile, packed: Sequence[Packing]) -> bool:
+    """Whether each step reads another line of a large A, in place. The next tiles of rows need those lines again."""
+    if p.a is None or p.decoded or tile.along_k or window_loops(p.view) or len(p.view.reductions) > 1:
+        return False
+    is_large = p.size(p.m) > 4 * p.costs.few_rows and 2 * p.size(p.m) * p.depth * p.bytes >= p.target.l2_bytes
+    return is_large and p.along(p.a) == p.m and all(packing.operand != p.a for packing in packed)
+
+
 def next_rows(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Prefetch | None:
     """Fetches the next tile's rows of an A that comes from memory: one that is tall or huge, or that may be."""
     if p.decoded or window_loops(p.view):
         return None
+    if p.a is not None and walks_columns(p, tile, packed):
+        return Prefetch(p.a, _ahead(p, p.a, p.m, max(16, 2 * tile.rows)), near=True)
     if p.a is None or tile.along_k or p.along(p.a) != p.k or p.depth < 4 * p.lanes:
         return None
     size = p.size(p.m) * p.depth * ir.element_bytes(p.view.inputs[p.a])
@@ -98,9 +111,13 @@ def next_rows(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Prefetch |
 
 
 def near_rows(p: Problem, tile: Tile) -> Prefetch | None:
-    """Fetches into L1 the next steps' rows of a B that is read in place."""
-    if not p.costs.near_rows or p.b is None or tile.along_k or p.decoded or window_loops(p.view):
+    """Fetches into L1 the next rows of a B that is read in place, or for short dot products the next rows of A."""
+    if not p.costs.near_rows or p.a is None or p.b is None or p.decoded or window_loops(p.view):
         return None
+    if tile.along_k:
+        has_room = 4 * tile.rows * p.depth * p.bytes <= p.target.l1_bytes < p.size(p.m) * p.depth * p.bytes
+        is_read_once = p.size(p.n) <= tile.columns and p.along(p.a) == p.k
+        return Prefetch(p.a, _ahead(p, p.a, p.m, tile.rows), near=True) if has_room and is_read_once else None
     is_walked = not packs_b(p) and p.along(p.b) == p.n and p.size(p.n) > tile.columns and p.size(p.m) > 1
     is_far = b_bytes(p) > p.target.l1_bytes and p.size(p.k) > 2 * p.costs.near_rows
     return Prefetch(p.b, _ahead(p, p.b, p.k, p.costs.near_rows), near=True) if is_walked and is_far else None
@@ -113,7 +130,11 @@ def streaming(p: Problem, tile: Tile) -> tuple[int, Prefetch | None]:
     """
     if p.b is None or tile.along_k or packs_b(p) or p.along(p.b) != p.n or len(p.view.reductions) > 1 or p.decoded:
         return 0, None
-    if p.size(p.n) <= 4 * tile.columns or p.size(p.k) <= 128:
+    is_wide = p.size(p.n) > 4 * tile.columns
+    is_read_once = is_wide and 1 < p.size(p.m) <= 4 and b_bytes(p) > p.target.l1_bytes and not p.is_converted(p.b)
+    if is_read_once and p.costs.near_rows:  # Fetching the next tile of these rows suits the hardware's own order.
+        return 2 * p.costs.near_rows, Prefetch(p.b, _ahead(p, p.b, p.n, tile.columns), near=True)
+    if not is_wide or p.size(p.k) <= 128:
         stores_rows = p.along(len(p.view.inputs)) == p.n  # Scattered sums are slow to store after each block.
         room = p.target.l1_bytes if p.costs.walks_in_l1 and stores_rows else p.target.l2_bytes
         depth = max(1, room // 2 // p.bytes // (p.size(p.n) + min(p.size(p.m), 4 * p.costs.few_rows)) // 64) * 64

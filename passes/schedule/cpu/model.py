@@ -12,12 +12,10 @@ from gemmc.passes.graph.generics import window_loops
 from gemmc.passes.schedule.cpu.blocks import choose_blocks
 from gemmc.passes.schedule.cpu.memory import b_bytes, near_rows, next_rows, packings, packs_b, streaming
 from gemmc.passes.schedule.cpu.plan import CpuPlan, Packing
-from gemmc.passes.schedule.cpu.problem import Problem
-from gemmc.passes.schedule.cpu.registers import Tile, best_tile
+from gemmc.passes.schedule.cpu.problem import SHALLOW, Problem
+from gemmc.passes.schedule.cpu.registers import Tile, best_tile, fitted_length
 from gemmc.passes.schedule.cpu.tiny import flat_plan
 from gemmc.passes.schedule.sizes import ceil_div
-
-_SHALLOW = 24
 
 
 def choose_plan(p: Problem) -> CpuPlan:
@@ -38,7 +36,9 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> CpuPlan:
     b_is_packed = any(packing.operand == p.b for packing in packed)
     b_is_near = b_is_packed or b_bytes(p) <= p.target.l1_bytes
     inner = [loop for loop in ((m, n) if b_is_near or p.size(m) > p.size(n) else (n, m)) if loop is not None]
-    rows = [*p.outer_rows, *inner]
+    if p.is_store_bound:  # A panel of B stays in L1 for the few rows of a block.
+        inner.sort(key=lambda loop: loop != n)
+    rows = [*([] if not packed and _is_b_smaller(p) else p.outer_rows), *inner]
     by_panels = p.reuses_fixed_b and len(packed) == 1 and not tile.along_k and _rows_fit(p, blocks)
     if by_panels:  # One panel of B serves all rows, while the next is on its way.
         rows.sort(key=lambda loop: loop != n)
@@ -61,6 +61,12 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> CpuPlan:
         next_panel=_depth(p, blocks) * tile.columns * p.bytes if by_panels else 0,
         finish=_finish(p) if b_is_packed and p.finishes_apart and not p.transposed else (),
     )
+
+
+def _is_b_smaller(p: Problem) -> bool:
+    """Whether all its matrices together take less memory than A's, so that it had better be the one read again."""
+    sizes = [prod(map(p.size, p.loops_of(number))) for number in (p.a, p.b) if number is not None]
+    return bool(sizes) and sizes[1] < sizes[0]
 
 
 def _depth(p: Problem, blocks: dict[int, int]) -> int:
@@ -89,7 +95,8 @@ def _oriented(p: Problem) -> Problem:
         or not (p.is_static(p.n) and (p.is_static(p.m) or p.size(p.n) <= 2 * p.costs.few_columns))
     ):
         return p
-    transposing = p.size(p.m) * p.size(p.n) * ceil_div(p.depth, 1024)
+    transposing = fitted_length(p, p.m) * p.size(p.n) * ceil_div(p.depth, 1024)
+    transposing *= 1 if p.is_static(p.m) else 2  # Each element is then stored by itself, after a test.
     plain, other = best_tile(p, packs_b(p)).cycles, best_tile(transposed, packs_b(transposed)).cycles
     return transposed if 1.15 * (other + transposing) < plain else p
 
@@ -132,10 +139,10 @@ def _branches(p: Problem, tile: Tile) -> tuple[tuple[int, tuple[int, ...]], ...]
         widths, heights = (2 * p.lanes,) if is_wide else (p.lanes, 2 * p.lanes, 3 * p.lanes), ()
     # The hardware fetches nothing ahead of a masked load, so an operand that streams by needs whole tiles without one.
     if tile.along_k:
-        widths, heights = (), (tile.rows - 1,)
+        widths, heights = (tile.columns - 1,) if p.m is None else (), (tile.rows - 1,)
     elif not packs_b(p) and b_bytes(p) > p.target.l1_bytes:
         widths = (2 * p.lanes, tile.columns - 1)
-    elif p.depth <= _SHALLOW and not p.transposed:  # Masked stores would take much of such a tile's time.
+    elif p.depth <= SHALLOW and not p.transposed:  # Masked stores would take much of such a tile's time.
         widths = (p.lanes, *widths[1:2], tile.columns - 1)
     if p.size(p.m) > p.costs.few_rows and not tile.along_k and not p.is_bound(p.b):  # The last tile counts for little.
         heights = heights[:1] if p.size(p.m) <= 4 * p.costs.few_rows else ()

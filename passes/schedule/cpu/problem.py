@@ -27,6 +27,7 @@ from gemmc.target import CpuCosts, Target
 
 ASSUMED_SIZE = 2048
 """What a loop without a static bound is taken to be."""
+SHALLOW = 24
 _LARGEST_STENCIL = 49
 _TILE_ROWS = 4
 """A loop that is shorter fills no tile."""
@@ -120,14 +121,19 @@ class Problem:
         if self.view.reductions:
             unshared = [loop for loop in rows if loop not in self._groups.batch]
             return max(reversed(unshared or rows), key=lambda loop: min(self.size(loop), _TILE_ROWS), default=None)
-        across = [self.along(number) for number in range(len(self.view.inputs))]
+        across = self._along_rows
         is_short = self.is_static(self.n) and self.size(self.n) <= 2 * self.lanes
         return next((loop for loop in rows if loop in across), rows[-1] if rows and is_short else None)
 
     @property
     def transposes(self) -> bool:
         """Whether an input of an elementwise op lies along m."""
-        return self.m is not None and self.m in map(self.along, range(len(self.view.inputs)))
+        return self.m is not None and self.m in self._along_rows
+
+    @property
+    def _along_rows(self) -> list[int | None]:
+        """How the inputs lie that are read in vectors. One that lacks n gives single elements, wherever they are."""
+        return [self.along(number) for number in range(len(self.view.inputs)) if self.n in self.loops_of(number)]
 
     @cached_property
     def k(self) -> int | None:
@@ -233,6 +239,14 @@ class Problem:
         rows = [self.m, *self.outer_rows]
         is_reused = self.is_static(self.n) and prod(map(self.size, rows)) > self.costs.few_rows
         return self.b is not None and self.is_bound(self.b) and not self.decoded and self.dot_terms == 1 and is_reused
+
+    @property
+    def is_store_bound(self) -> bool:
+        """Whether its sums are so short, and its rows so long, that storing them takes most of the time."""
+        if self.b is None or self.m is None or self.decoded or self.transposed or window_loops(self.view):
+            return False
+        is_plain = self.along(self.b) == self.n and not (self.is_bound(self.b) or self.is_converted(self.b))
+        return is_plain and self.depth <= SHALLOW and self.size(self.n) >= 16 * self.lanes
 
     def is_converted(self, number: int) -> bool:
         return ir.element(self.view.operands[number]) != ir.element(self.view.outputs[0])

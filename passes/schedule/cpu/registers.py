@@ -55,7 +55,7 @@ def _stencil(p: Problem) -> Tile:
     return Tile(min(p.size(p.m), rows), min(p.size(p.n), p.lanes), p.size(p.k), False, 0)
 
 
-def _length(p: Problem, loop: int | None) -> int:
+def fitted_length(p: Problem, loop: int | None) -> int:
     """A tile has to suit any length of a dynamic loop, so it is fitted to a long one that every tile divides."""
     return (
         p.size(loop)
@@ -78,7 +78,7 @@ def _most_rows(p: Problem, number: int | None, loop: int | None) -> int:
 
 def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
     """Outer products: each step multiplies a few elements of A by a few vectors of B."""
-    height, width = _length(p, p.m), ceil_div(_length(p, p.n), p.lanes)
+    height, width = fitted_length(p, p.m), ceil_div(fitted_length(p, p.n), p.lanes)
     steps, costs = p.depth / p.dot_terms, p.costs
     aligned = packs or p.size(p.n) * p.bytes < _LINE
     loads = _loads_for_a_vector(p, packs, aligned)
@@ -89,7 +89,7 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
     if packs and p.b is not None and not p.is_bound(p.b):
         per_vector = costs.copy_cycles if p.along(p.b) == p.n else costs.transpose_cycles
         packing = steps * width * height / p.size(p.m) * per_vector
-    pairs = p.target.pairs_rows and 0 < _length(p, p.n) % p.lanes <= p.lanes // 2
+    pairs = p.target.pairs_rows and 0 < fitted_length(p, p.n) % p.lanes <= p.lanes // 2
 
     def is_paired(rows: int, vectors: int, is_last: bool) -> bool:
         return pairs and is_last and rows > 1 and vectors > 1
@@ -125,7 +125,7 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
             if needed > p.target.registers or not (p.is_static(p.n) or vectors <= most_vectors or rows == 1):
                 continue
             total = sum(i * j * cycles(m, n, is_last) for m, i in parts(height, rows) for n, is_last, j in across)
-            columns = min(_length(p, p.n), vectors * p.lanes)
+            columns = min(fitted_length(p, p.n), vectors * p.lanes)
             filled = min(1, p.size(p.n) / columns) if p.transposed else 1
             yield Tile(rows, columns, _steps(p, packs), False, total / filled + packing)
 
@@ -151,7 +151,8 @@ def _steps(p: Problem, packs: bool) -> int:
         return p.dot_terms * p.side
     if p.is_bound(p.b) and not p.is_converted(p.a):
         return 1
-    transposes = packs and (p.along(p.b) == p.k or (p.along(p.a) == p.m and p.is_static(p.m)))
+    is_negligible = p.size(p.n) <= 2 * p.costs.few_columns and p.size(p.m) > p.costs.few_rows
+    transposes = packs and ((p.along(p.b) == p.k and not is_negligible) or (p.along(p.a) == p.m and p.is_static(p.m)))
     return 4 if (p.is_converted(p.a) or transposes) and p.size(p.k) >= 4 else 1
 
 
@@ -167,9 +168,9 @@ def _along_k(p: Problem) -> Iterator[Tile]:
         return
     if not p.reorderable or p.size(p.k) < (p.lanes if p.is_static(p.k) else p.lanes // 2):
         return
-    if transposed and _length(p, p.n) > p.size(p.n):  # Only a narrow B is packed for this.
+    if transposed and fitted_length(p, p.n) > p.size(p.n):  # Only a narrow B is packed for this.
         return
-    height, width, costs = _length(p, p.m), _length(p, p.n), p.costs
+    height, width, costs = fitted_length(p, p.m), fitted_length(p, p.n), p.costs
     steps = p.depth / p.size(p.k) * ceil_div(p.size(p.k), p.lanes)
     slowdown = 1 if ir.is_float(p.view.outputs[0]) else 2
     packing = p.depth * width / 2 * height / p.size(p.m) if transposed else 0
@@ -192,8 +193,13 @@ def _along_k(p: Problem) -> Iterator[Tile]:
     for columns in range(1, min(8, width) + 1):
         for rows in range(1, min(6, height) + 1):
             needed = rows * columns + (columns if rows > 1 else 1) + 1
-            if needed > p.target.registers or not (p.is_static(p.n) or columns in (2, 4, width)):
+            if needed > p.target.registers or not (
+                p.is_static(p.n) or columns in (2, 4, width) or (columns, height) == (8, 1)
+            ):
                 continue
             total = sum(i * j * cycles(m, n) for m, i in parts(height, rows) for n, j in parts(width, columns))
             needs_more_sums = rows * columns <= 2 and p.size(p.k) >= 16 * p.lanes  # To hide the latency.
-            yield Tile(rows, columns, 4 * p.lanes if needs_more_sums else p.lanes, True, total + packing)
+            terms = 4 * p.lanes if needs_more_sums else p.lanes
+            if gathered and not p.is_static(p.k) and p.size(p.k) < 16 * p.lanes:
+                terms = 4  # The last, short vector is gathered through memory.
+            yield Tile(rows, columns, terms, True, total + packing)
