@@ -27,6 +27,7 @@ type Step = tuple[Sequence[int], Formula]
 
 _MOST_FOR_OPTIMAL = 5
 _MOST_LABELS = 52
+_WORTH_A_TILE = 32
 _FULL_ROW = 8
 
 
@@ -163,6 +164,9 @@ def _layout(call: Prepared) -> Loops:
     for group in groups.values():
         group.sort(key=lambda name: [-abs(stride) for stride in loops[name].strides])
 
+    sides = [prod(loops[name].size for name in names) for owners, names in groups.items() if not all(owners)]
+    is_product = len(sides) == 2 and min(depth, *sides) >= _WORTH_A_TILE  # Along the batch, no load would be shared.
+
     def rank(owners: tuple[bool, ...]) -> tuple[int, ...]:
         last = loops[groups[owners][-1]]
         adjacent = [array.size for array, stride in zip(arrays, last.strides, strict=True) if stride == array.itemsize]
@@ -170,6 +174,7 @@ def _layout(call: Prepared) -> Loops:
         length = prod(loops[name].size for name in groups[owners])
         is_full = length >= _FULL_ROW
         filled = min(length, 32) if is_in_order or depth < _FULL_ROW else 0
+        is_full &= not (is_product and all(owners))
         return is_in_order and is_full, sum(owners) == 1, filled, -length
 
     return tuple(name for owners in sorted(groups, key=rank) for name in groups[owners])

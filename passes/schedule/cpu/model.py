@@ -95,10 +95,13 @@ def _oriented(p: Problem) -> Problem:
         or not (p.is_static(p.n) and (p.is_static(p.m) or p.size(p.n) <= 2 * p.costs.few_columns))
     ):
         return p
-    transposing = fitted_length(p, p.m) * p.size(p.n) * ceil_div(p.depth, 1024)
-    transposing *= 1 if p.is_static(p.m) else 2  # Each element is then stored by itself, after a test.
-    plain, other = best_tile(p, packs_b(p)).cycles, best_tile(transposed, packs_b(transposed)).cycles
-    return transposed if 1.15 * (other + transposing) < plain else p
+    # With rows of unknown number, each element is stored by itself, after a test.
+    transposing = ceil_div(p.depth, 1024) * (1 if p.is_static(p.m) else 2)
+    return transposed if 1.15 * (_element_cycles(transposed) + transposing) < _element_cycles(p) else p
+
+
+def _element_cycles(p: Problem) -> float:
+    return best_tile(p, packs_b(p)).cycles / (fitted_length(p, p.m) * fitted_length(p, p.n))
 
 
 def _deeper(p: Problem, blocks: dict[int, int]) -> tuple[int, int, int] | None:

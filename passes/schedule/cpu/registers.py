@@ -187,7 +187,7 @@ def _along_k(p: Problem) -> Iterator[Tile]:
         streams = 0 if cached else columns if rows_stay or p.size(p.m) <= rows else rows + columns
         streaming = streams * p.target.vector_bytes / costs.l2_rate
         step = max(slowdown * rows * columns / 2, loads / 2, costs.fma_latency, streaming) + loads / costs.issue_width
-        ending = 5 if p.is_static(p.k) else 12  # A sum of unknown length also ends with a masked step.
+        ending = 4 if p.is_static(p.k) else 7  # A sum of unknown length also ends with a masked step.
         return steps * step + ending * rows * columns + 20
 
     for columns in range(1, min(8, width) + 1):
