@@ -349,3 +349,19 @@ def test_vector_math_is_within_two_ulp(name, exact):
 def test_gemm_refusals(changes, message):
     with pytest.raises(gemmc.Error, match=message):
         gemmc.gemm(**{"a": ints(2, 3), "b": ints(3, 4), **changes})
+
+
+CORNERS = {
+    "short sums into long rows": lambda: (ints(53, 9), ints(3, 9, 301)),
+    "a large A down its columns": lambda: (ints(261, 1031).T, ints(261, 21)),
+    "few rows": lambda: (ints(3, 37), ints(37, 389)),
+    "short dot products": lambda: (ints(301, 69), ints(3, 69).T),
+    "a stepped matrix and a vector": lambda: (ints(1403, 75)[:, ::3], ints(25)),
+    "narrow Bs for a transposed A": lambda: (ints(29, 1, 66, 15).swapaxes(2, 3), ints(5, 66, 2)),
+}
+
+
+@pytest.mark.parametrize("name", CORNERS)
+def test_shapes_that_have_plans_of_their_own(name):
+    a, b = CORNERS[name]()
+    np.testing.assert_array_equal(gemmc.matmul(a, b), a @ b)
