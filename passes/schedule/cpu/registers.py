@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gemmc.dialects.core import ir
-from gemmc.passes.schedule.cpu.problem import ASSUMED_SIZE, Problem
+from gemmc.passes.schedule.cpu.problem import ASSUMED_SIZE, SHALLOW, Problem
 from gemmc.passes.schedule.sizes import ceil_div
 
 PAGE, _LINE = 4096, 64
@@ -152,6 +152,7 @@ def _steps(p: Problem, packs: bool) -> int:
     if p.is_bound(p.b) and not p.is_converted(p.a):
         return 1
     is_negligible = p.size(p.n) <= 2 * p.costs.few_columns and p.size(p.m) > p.costs.few_rows
+    is_negligible |= p.depth <= SHALLOW and not p.is_static(p.k)  # Spare steps would cost more than a gather does.
     transposes = packs and ((p.along(p.b) == p.k and not is_negligible) or (p.along(p.a) == p.m and p.is_static(p.m)))
     return 4 if (p.is_converted(p.a) or transposes) and p.size(p.k) >= 4 else 1
 
