@@ -20,6 +20,7 @@ _LEAST_WORK = 4096
 _READS_IF_SCATTERED, _READS, _READS_IF_SHALLOW = 4, 24, 128
 """How often each element must be read."""
 _FULL_ROW, _MANY_ROWS, _SHALLOW, _DEEP = 8, 48, 64, 256
+_NARROW = 4
 _MOST_BYTES, _SMALLER = 1 << 16, 4
 """A larger operand is copied only if it is so many times smaller than the other, or for a sum over several loops."""
 _OFTEN, _MOST_BYTES_IF_OFTEN = 32, 1 << 22
@@ -97,12 +98,17 @@ def _worth_copying(call: Prepared) -> dict[int, Sequence[int]]:
             and reads[at] >= _READS_IF_SHALLOW
             and work >= 16 * _LEAST_WORK
         )
-        is_dot = len(inner) == 1 and inner[0].size >= _DEEP and set(inner[0].strides[:2]) == {call.arrays[at].itemsize}
+        is_met_again = sum(not loop.strides[at] for loop in outer) > 1 and not _are_rows(outer)
+        is_narrow = bool(outer) and bool(outer[-1].strides[at]) and outer[-1].size <= _NARROW
         if (
-            is_across
-            and not is_dot
-            and (is_shallow or (sum(not loop.strides[at] for loop in outer) > 1 and not _are_rows(outer)))
+            is_narrow
+            and is_met_again
+            and inner[-1].size >= _SHALLOW
+            and inner[-1].strides[at] != call.arrays[at].itemsize
         ):
+            return {at: orders[at]}  # Dot products would have it packed, a matrix at a time, for all of the other.
+        is_dot = len(inner) == 1 and inner[0].size >= _DEEP and set(inner[0].strides[:2]) == {call.arrays[at].itemsize}
+        if is_across and not is_dot and (is_shallow or is_met_again):
             return {at: orders[at]}
     return {at: orders[at] for at in best}
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gemmc.compiler.front.folding import loops_of
+from gemmc.compiler.front.folding import loops_of, merged
 from gemmc.compiler.front.outs import single_out
 from gemmc.compiler.front.product import Loops, Operand, Product, element
 from gemmc.compiler.front.products import Prepared, promote
@@ -172,8 +172,9 @@ def _layout(call: Prepared) -> Loops:
         adjacent = [array.size for array, stride in zip(arrays, last.strides, strict=True) if stride == array.itemsize]
         is_in_order = len(adjacent) == sum(owners) > 0
         length = prod(loops[name].size for name in groups[owners])
+        run = merged([loops[name] for name in groups[owners]])[-1:] or [last]
         is_full = length >= _FULL_ROW
-        filled = min(length, 32) if is_in_order or depth < _FULL_ROW else 0
+        filled = min(run[0].size if is_in_order else length, 32) if is_in_order or depth < _FULL_ROW else 0
         is_full &= not (is_product and all(owners))
         return is_in_order and is_full, sum(owners) == 1, filled, -length
 

@@ -67,7 +67,7 @@ def folded(call: Prepared) -> Prepared:
 def fewest_loops(call: Prepared, loops: Mapping[str, Loop]) -> tuple[list[Loop], list[Loop]]:
     """Those of the result, and those of the sum."""
     outer, inner = ([loops[name] for name in names] for names in (call.product.loops, summing_order(call, loops)))
-    return _merged(outer), _merged(inner)
+    return merged(outer), merged(inner)
 
 
 def summing_order(call: Prepared, loops: Mapping[str, Loop]) -> list[str]:
@@ -87,14 +87,14 @@ def loops_of(call: Prepared) -> dict[str, Loop]:
     return {name: Loop(size, tuple(strides[name])) for name, size in sizes.items()}
 
 
-def _merged(loops: Sequence[Loop]) -> list[Loop]:
-    merged: list[Loop] = []
+def merged(loops: Sequence[Loop]) -> list[Loop]:
+    result: list[Loop] = []
     for loop in (loop for loop in loops if loop.size > 1):
-        if merged and merged[-1].strides == tuple(stride * loop.size for stride in loop.strides):
-            merged[-1] = Loop(merged[-1].size * loop.size, loop.strides)
+        if result and result[-1].strides == tuple(stride * loop.size for stride in loop.strides):
+            result[-1] = Loop(result[-1].size * loop.size, loop.strides)
         else:
-            merged.append(loop)
-    return merged
+            result.append(loop)
+    return result
 
 
 def _lengths(sizes: Sequence[int], columns: int | None, line: int) -> list[Length]:

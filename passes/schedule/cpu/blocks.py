@@ -78,7 +78,7 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
         wanted = widest if b_packed else 512 if p.view.reductions else 4096
         columns = max(1, wanted // tile.columns) * tile.columns
     if p.is_store_bound:  # The hardware follows only so many rows of the output at a time.
-        rows, columns = min(rows, 4 * tile.rows), columns if p.is_static(p.n) else 32 * tile.columns
+        rows, columns = min(rows, 2 * tile.rows), columns if p.is_static(p.n) else 32 * tile.columns
     for side, size in ((p.m, rows), (p.n, columns)):
         needed = threads > 1 or packed or ((streamed or p.is_store_bound) and side == p.m)
         if side is not None and (size < p.size(side) if p.is_static(side) else needed):

@@ -38,7 +38,7 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> CpuPlan:
     inner = [loop for loop in ((m, n) if b_is_near or p.size(m) > p.size(n) else (n, m)) if loop is not None]
     if p.is_store_bound:  # A panel of B stays in L1 for the few rows of a block.
         inner.sort(key=lambda loop: loop != n)
-    rows = [*([] if not packed and _is_b_smaller(p) else p.outer_rows), *inner]
+    rows = [*([] if not packed and (_is_b_smaller(p) or p.is_store_bound) else p.outer_rows), *inner]
     by_panels = p.reuses_fixed_b and len(packed) == 1 and not tile.along_k and _rows_fit(p, blocks)
     if by_panels:  # One panel of B serves all rows, while the next is on its way.
         rows.sort(key=lambda loop: loop != n)
