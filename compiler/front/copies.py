@@ -24,6 +24,7 @@ _NARROW = 4
 _MOST_BYTES, _SMALLER = 1 << 16, 4
 """A larger operand is copied only if it is so many times smaller than the other, or for a sum over several loops."""
 _OFTEN, _MOST_BYTES_IF_OFTEN = 32, 1 << 22
+"""One that is read so often may have that many bytes, or as many as the result."""
 
 
 def with_copies(call: Prepared) -> Prepared:
@@ -67,7 +68,8 @@ def _worth_copying(call: Prepared) -> dict[int, Sequence[int]]:
         return {}
     summed = summing_order(call, loops)
     room = max(_MOST_BYTES, *(array.nbytes // _SMALLER for array in call.arrays))
-    rooms = [max(room, _MOST_BYTES_IF_OFTEN) if count >= _OFTEN else room for count in reads]
+    result_bytes = prod(loop.size for loop in outer) * call.type.itemsize
+    rooms = [max(room, _MOST_BYTES_IF_OFTEN, result_bytes) if count >= _OFTEN else room for count in reads]
     reads = [count if len(inner) > 1 or call.arrays[at].nbytes <= rooms[at] else 0 for at, count in enumerate(reads)]
     if min(reads) >= _READS and loops[summed[-1]].size < _FULL_ROW:  # Short rows are slow to copy.
         summed.sort(key=lambda name: loops[name].size)

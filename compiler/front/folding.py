@@ -27,6 +27,8 @@ _LEAST_WORK = 1 << 9
 _SKINNY, _TINY, _NARROW = 4, 8, 16
 """In others, a skinny loop has a kernel for its exact length. So have narrow rows, and the tiny matrices of a batch."""
 _CLASSES = (Length(12, 1, 24), Length(96, 25, 256), Length(2048, 257))
+_DEPTHS = (Length(48, 25, 80), Length(160, 81, 256))
+"""For the sums of a few rows, which are best taken as dot products from about the middle of their class on."""
 _DEEP = 1 << 17
 """The terms with which a product of few long sums is planned for threads to share each sum."""
 _LINE_BYTES, _MOST_LINES = 64, 4
@@ -109,13 +111,17 @@ def _lengths(sizes: Sequence[int], columns: int | None, line: int) -> list[Lengt
             return Length(size, size, size)
         if at == columns and size <= _MOST_LINES * line:
             return Length(most := -(-size // line) * line, most - line + 1, most)
-        return _SMALL if is_small else class_of(size)
+        if is_small:
+            return _SMALL
+        if columns and at > columns and _SKINNY < sizes[columns - 1] < _CLASSES[1].least <= size < _CLASSES[2].least:
+            return class_of(size, _DEPTHS)
+        return class_of(size)
 
     return [length(at, size) for at, size in enumerate(sizes)]
 
 
-def class_of(size: int) -> Length:
-    return next(each for each in _CLASSES if size <= (each.most or size))
+def class_of(size: int, classes: Sequence[Length] = _CLASSES) -> Length:
+    return next(each for each in classes if size <= (each.most or size))
 
 
 def expected_size(size: int) -> int:

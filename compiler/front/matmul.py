@@ -22,7 +22,9 @@ from gemmc.runtime.tensors import like_inputs
 
 _CALLS: dict[str | None, dict[Any, Callable[..., Any]]] = {}
 """By back end and dtype."""
-_NARROW, _LONG = 8, 64
+_NARROW, _RAGGED = 4, 24
+"""The columns up to which a B fills a vector poorly. The second repays being widened only by many rows."""
+_FEW, _MANY = 8, 128
 
 
 def matmul(a: Any, b: Any, out: Any = None, dtype: Any = None, *, backend: str | None = None) -> Any:
@@ -72,7 +74,9 @@ def _has_scattered_columns(call: Prepared) -> bool:
     loops = loops_of(call)
     rows, columns = (prod(each.size for each in loops.values() if not each.strides[at]) for at in (1, 0))
     width = loops["n"].size if {"m", "n"} <= loops.keys() else 1
-    return width < _NARROW <= min(rows, columns // width) and width > 1 and loops["k"].size >= _LONG * width
+    if width == 1 or min(rows, columns // width) < _FEW or loops["k"].size < _MANY:
+        return False
+    return width <= (_RAGGED if rows >= _MANY else _NARROW)
 
 
 def _in_any_layout(type: np.dtype[Any], backend: str | None, kept: object, a: Array, b: Array, out: None) -> Any:

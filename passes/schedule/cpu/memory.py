@@ -74,7 +74,9 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
     # A block's rows are short pieces of B's, read through masks if n is dynamic, and the hardware fetches none ahead.
     is_far = not (once or p.is_static(p.n)) and p.along(p.b) == p.n and b_bytes(p) > p.target.l2_bytes
     ahead = _ahead(p, p.b, p.k, p.costs.packing_lookahead) if is_far else ()
-    packed = [Packing(p.b, loops, p.k if interleaved else p.n, interleaved, once, ahead)] if packs_b(p) else []
+    piece = (p.lanes, p.lanes) if p.transposes_b else ()
+    b_packing = Packing(p.b, loops, p.k if interleaved else p.n, interleaved, once, ahead, piece=piece)
+    packed = [b_packing] if packs_b(p) else []
     if window_loops(p.view) or (once and p.outer_rows):
         return tuple(packed)
     last = p.k if interleaved else None

@@ -143,6 +143,8 @@ def _branches(p: Problem, tile: Tile) -> tuple[tuple[int, tuple[int, ...]], ...]
     # The hardware fetches nothing ahead of a masked load, so an operand that streams by needs whole tiles without one.
     if tile.along_k:
         widths, heights = (tile.columns - 1,) if p.m is None else (), (tile.rows - 1,)
+        if tile.rows > 4 and tile.columns > 2 and p.size(p.m) <= p.costs.few_rows:
+            heights = (2, *heights)
     elif not packs_b(p) and b_bytes(p) > p.target.l1_bytes:
         widths = (2 * p.lanes, tile.columns - 1)
     elif p.depth <= SHALLOW and not p.transposed:  # Masked stores would take much of such a tile's time.

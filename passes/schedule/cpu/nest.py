@@ -186,6 +186,8 @@ class _Nest:
             options["order"] = sorted(range(len(loops)), key=lambda axis: loops[axis] == packing.last)
         if packing.interleaved:
             options["words"] = True
+        if packing.piece:
+            options["piece"] = packing.piece
         if self.plan.next_panel and packing.once:
             options["ahead"] = self.plan.next_panel
         registered_pass("pack-operand", **options)(self.script, operand)

@@ -27,6 +27,8 @@ class Packing:
     """How far ahead packing fetches, in the last dimensions of the operand."""
     stored: bool = False
     """Whether it is packed as it is read, and not as the factor that is computed from it."""
+    piece: tuple[int, ...] = ()
+    """The lanes and the steps of the pieces that are transposed in registers, if it lies along the reduction."""
 
 
 @dataclass(frozen=True)

@@ -248,6 +248,14 @@ class Problem:
         is_plain = self.along(self.b) == self.n and not (self.is_bound(self.b) or self.is_converted(self.b))
         return is_plain and self.depth <= SHALLOW and self.size(self.n) >= 16 * self.lanes
 
+    @property
+    def transposes_b(self) -> bool:
+        """Whether packing B is a plain copy that turns its rows into columns, in each call."""
+        if self.a is None or self.b is None or self.decoded or window_loops(self.view) or self.is_bound(self.b):
+            return False
+        is_plain = self.dot_terms == 1 and not (self.is_converted(self.a) or self.is_converted(self.b))
+        return is_plain and self.along(self.b) == self.k and min(self.size(self.k), self.size(self.n)) >= 4
+
     def is_converted(self, number: int) -> bool:
         return ir.element(self.view.operands[number]) != ir.element(self.view.outputs[0])
 

@@ -149,7 +149,7 @@ def _steps(p: Problem, packs: bool) -> int:
         return 4  # So few totals would wait for each other. Four terms are combined first.
     if p.a is None or p.b is None or p.dot_terms > 1:
         return p.dot_terms * p.side
-    if p.is_bound(p.b) and not p.is_converted(p.a):
+    if (p.is_bound(p.b) and not p.is_converted(p.a)) or p.transposes_b:
         return 1
     is_negligible = p.size(p.n) <= 2 * p.costs.few_columns and p.size(p.m) > p.costs.few_rows
     is_negligible |= p.depth <= SHALLOW and not p.is_static(p.k)  # Spare steps would cost more than a gather does.

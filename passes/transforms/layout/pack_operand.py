@@ -15,14 +15,16 @@ from math import prod
 
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import to_attribute
 from gemmc.dialects.core.record import Trait
-from gemmc.dialects.core.views import Slice, Transfer
+from gemmc.dialects.core.views import Loop, Slice, Transfer
 from gemmc.passes.analysis.bounds import Range, highest
+from gemmc.passes.analysis.boxes import is_poison
 from gemmc.passes.analysis.effects import accesses, may_change
-from gemmc.passes.analysis.index import Index
+from gemmc.passes.analysis.index import Index, Number
 from gemmc.passes.analysis.strides import unit_dim
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
@@ -32,11 +34,19 @@ PREFETCH_NEXT = "gemmc.prefetch_next"
 """On a vector.transfer_read that loops repeat: also fetch what lies so many bytes on, a share in each repetition."""
 
 
-def pack_operand(op: Operation, levels: int, order: Sequence[int] = (), words: bool = False, ahead: int = 0) -> None:
+def pack_operand(
+    op: Operation,
+    levels: int,
+    order: Sequence[int] = (),
+    words: bool = False,
+    ahead: int = 0,
+    piece: Sequence[int] = (),
+) -> None:
     """Compute the op's vector in front of the `levels` loops around it.
 
     `order` lists its axes as they are to be stored. With `words`, the last of them is stored as 32-bit words.
     While the loops read one part of the buffer again and again, they fetch the part `ahead` bytes on.
+    A column is copied by pieces that are transposed in registers, if `piece` gives their lanes and their trips.
     """
     loops = [parent for parent in ir.ancestors(op) if parent.regions][:levels]
     if len(op.results) != 1 or not ir.is_vector(vector := op.results[0]):
@@ -56,6 +66,7 @@ def pack_operand(op: Operation, levels: int, order: Sequence[int] = (), words: b
     inputs = _inputs(vector, outermost, ranges)
     ranges = [counter for counter in ranges if counter.variable in inputs]
     _require_unchanged(inputs, outermost)
+    column = _Column.of(op, ranges, order[-1], piece, words) if piece else None
 
     users, b = list(vector.uses), Build.after(op)
     stored = b.transpose(vector, order)
@@ -66,9 +77,13 @@ def pack_operand(op: Operation, levels: int, order: Sequence[int] = (), words: b
             "vector.bitcast", ir.vector_type([*split[:-1], 1], i32), b.reshape("shape_cast", stored, split)
         )
     outer = Build.before(outermost)
-    packed = outer.empty([*(_most_trips(outer, loop, outermost, ranges) for loop in ranges), *ir.shape(stored)], stored)
+    trips: list[Number] = [_most_trips(outer, loop, outermost, ranges) for loop in ranges]
+    if column:
+        trips[-1] = Index.leaf(trips[-1]).ceildiv(column.trips) * column.trips
+    packed = outer.empty([*trips, *ir.shape(stored)], stored)
     packed.name_hint = "packed"
-    packed = _fill(outer, _in_memory_order(ranges, inputs, outermost), ranges, stored, packed, outermost, {})
+    filler = _Filler(outermost, ranges, stored, column, {})
+    packed = filler.fill(outer, ranges[:-1] if column else _in_memory_order(ranges, inputs, outermost), packed)
     read = b.read(packed, _slot(ranges, stored), ir.shape(stored))
     if ahead and (transfer := ir.definer(read)):
         transfer.attributes[PREFETCH_NEXT] = to_attribute([ahead])
@@ -134,28 +149,102 @@ def _slot(ranges: Sequence[Range], vector: SSAValue) -> list[Index]:
     return [*steps, *[Index(0)] * ir.rank(vector)]
 
 
-def _fill(
-    b: Build,
-    order: Sequence[Range],
-    ranges: Sequence[Range],
-    vector: SSAValue,
-    packed: SSAValue,
-    loop: Operation,
-    mapping: Mapping,
-) -> SSAValue:
-    def limits(counter: Range) -> list[Index]:
-        return [_compute(b, limit, loop, mapping) for limit in (counter.lower, counter.upper, counter.step)]
+@dataclass(frozen=True)
+class _Column:
+    """A read along one dimension of a slice, which the innermost loop moves along another."""
 
-    if not order:
-        _compute(b, vector, loop, mapping)
-        copies = [Range(loop, mapping[counter.variable], *map(b.index, limits(counter))) for counter in ranges]
-        return b.write(mapping.get(vector, vector), packed, _slot(copies, vector))[0]
-    lower, upper, step = limits(order[0])
-    nest, inner = b.loop(lower, upper, step, [packed])
-    mapping[order[0].variable] = nest.variables[0]
-    nest.variables[0].name_hint = order[0].variable.name_hint
-    ir.terminator(nest.op).set_operands([_fill(inner, order[1:], ranges, vector, nest.carried[0], loop, mapping)])
+    box: Slice
+    down: int
+    across: int
+    lanes: int
+    trips: int
+
+    @staticmethod
+    def of(op: Operation, ranges: Sequence[Range], axis: int, piece: Sequence[int], words: bool) -> _Column:
+        if len(piece) != 2 or min(piece) < 1 or words:
+            raise ir.error(op, "a piece is two positive numbers, its lanes and its trips, and takes no 'words'")
+        source = ir.definer(op.operands[0]) if op.name == "vector.transfer_read" else None
+        if source and ir.is_a(source, Trait.EXTRACTS_SLICE) and ranges and Index.of(ranges[-1].step).static == 1:
+            read, box, loop = Transfer.of(op), Slice.of(source), ranges[-1]
+            moved = [at for at, value in enumerate(box.offsets) if loop.variable in _inputs(value, loop.loop, [loop])]
+            others = (box.whole, *box.sizes, *box.strides)
+            is_plain = read.mask is None and read.padding is not None and is_poison(read.padding)
+            is_plain &= all(Index.of(index).static == 0 for index in read.indices) and set(box.strides) == {1}
+            is_plain &= all(loop.variable not in _inputs(value, loop.loop, [loop]) for value in others)
+            length, down = ir.shape(read.vector)[axis], read.dims[axis]
+            if is_plain and down is not None and len(moved) == 1 and length == prod(ir.shape(read.vector)):
+                start = Index.of(box.offsets[moved[0]]) - loop.variable
+                if box.sizes[moved[0]] == 1 and moved[0] != box.kept[down] and loop.variable not in start.leaves():
+                    return _Column(box, box.kept[down], moved[0], min(piece[0], length), piece[1])
+        raise ir.error(
+            op,
+            "only a read of one column, which the innermost loop moves on by one element, has pieces; "
+            "tile that loop by 1, or drop 'piece'",
+        )
+
+
+@dataclass(frozen=True)
+class _Filler:
+    """Builds the loops that write the buffer, in front of `loop`."""
+
+    loop: Operation
+    ranges: Sequence[Range]
+    vector: SSAValue
+    column: _Column | None
+    mapping: Mapping
+
+    def fill(self, b: Build, order: Sequence[Range], packed: SSAValue) -> SSAValue:
+        if not order and self.column:
+            return self._copy_pieces(b, self.column, packed)
+        if not order:
+            self._compute(b, [self.vector])
+            slot = _slot(self._copies(b, self.ranges), self.vector)
+            return b.write(self.mapping.get(self.vector, self.vector), packed, slot)[0]
+        nest, inner = self._loop_like(b, order[0], order[0].step, packed)
+        return _yielding(nest, self.fill(inner, order[1:], nest.carried[0]))
+
+    def _copy_pieces(self, b: Build, column: _Column, packed: SSAValue) -> SSAValue:
+        """A piece past the end of a short column is read from its last element, so that no lane is left unwritten."""
+        box, length, counter = column.box, ir.shape(self.vector)[-1], self.ranges[-1]
+        groups, in_group = b.loop(0, length, column.lanes, [packed])
+        steps, b = self._loop_like(in_group, counter, column.trips, groups.carried[0])
+        lane, offsets, sizes = groups.variables[0], self._compute(b, box.offsets), self._compute(b, box.sizes)
+        (upper,) = self._compute(b, [counter.upper])
+        first = Index.leaf(b.maximum(0, b.minimum(lane, sizes[column.down] - 1)))
+        offsets[column.down] += first
+        sizes[column.down] = Index.leaf(b.minimum(column.lanes, sizes[column.down] - first))
+        sizes[column.across] = Index.leaf(b.minimum(column.trips, upper - steps.variables[0]))
+        _compute(b, box.whole, self.loop, self.mapping)
+        part = b.slice(self.mapping.get(box.whole, box.whole), [*map(b.index, offsets)], [*map(b.index, sizes)])
+        transposing = _picking(part, column.across, column.down)
+        read = b.read(part, [0] * len(sizes), [column.trips, column.lanes], transposing, [False, False])
+        *slot, _ = _slot(self._copies(b, self.ranges), self.vector)
+        placing = _picking(packed, len(self.ranges) - 1, len(slot))
+        (written,) = b.write(read, steps.carried[0], [*slot, lane], placing, [True, length % column.lanes == 0])
+        return _yielding(groups, _yielding(steps, written))
+
+    def _loop_like(self, b: Build, counter: Range, step: ir.Mixed, packed: SSAValue) -> tuple[Loop, Build]:
+        lower, upper, stride = self._compute(b, (counter.lower, counter.upper, step))
+        nest, inner = b.loop(lower, upper, stride, [packed])
+        self.mapping[counter.variable] = nest.variables[0]
+        nest.variables[0].name_hint = counter.variable.name_hint
+        return nest, inner
+
+    def _copies(self, b: Build, ranges: Sequence[Range]) -> list[Range]:
+        limits = (map(b.index, self._compute(b, (each.lower, each.upper, each.step))) for each in ranges)
+        return [Range(self.loop, self.mapping[each.variable], *own) for each, own in zip(ranges, limits, strict=True)]
+
+    def _compute(self, b: Build, values: Sequence[ir.Mixed]) -> list[Index]:
+        return [_compute(b, value, self.loop, self.mapping) for value in values]
+
+
+def _yielding(nest: Loop, value: SSAValue) -> SSAValue:
+    ir.terminator(nest.op).set_operands([value])
     return nest.op.results[0]
+
+
+def _picking(array: SSAValue, *dims: int) -> AffineMap:
+    return AffineMap(ir.rank(array), 0, tuple(map(AffineDimExpr, dims)))
 
 
 def _compute(b: Build, value: ir.Mixed, loop: Operation, mapping: Mapping) -> Index:
@@ -180,6 +269,7 @@ class PackOperandPass(Pass):
     order: tuple[int, ...] = ()
     words: bool = False
     ahead: int = 0
+    piece: tuple[int, ...] = ()
 
     def run(self, root: Operation) -> None:
-        pack_operand(root, self.loops, self.order, self.words, self.ahead)
+        pack_operand(root, self.loops, self.order, self.words, self.ahead, self.piece)
