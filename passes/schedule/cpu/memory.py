@@ -74,7 +74,7 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
     # A block's rows are short pieces of B's, read through masks if n is dynamic, and the hardware fetches none ahead.
     is_far = not (once or p.is_static(p.n)) and p.along(p.b) == p.n and b_bytes(p) > p.target.l2_bytes
     ahead = _ahead(p, p.b, p.k, p.costs.packing_lookahead) if is_far else ()
-    piece = (p.lanes, p.lanes) if p.transposes_b else ()
+    piece = (p.lanes, p.lanes) if p.transposes_b and tile.steps == 1 else ()
     b_packing = Packing(p.b, loops, p.k if interleaved else p.n, interleaved, once, ahead, piece=piece)
     packed = [b_packing] if packs_b(p) else []
     if window_loops(p.view) or (once and p.outer_rows):
@@ -113,13 +113,16 @@ def next_rows(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Prefetch |
 
 
 def near_rows(p: Problem, tile: Tile) -> Prefetch | None:
-    """Fetches into L1 the next rows of a B that is read in place, or for short dot products the next rows of A."""
+    """Fetches into L1 the next rows of a B that is read in place, or for dot products what comes next of A."""
     if not p.costs.near_rows or p.a is None or p.b is None or p.decoded or window_loops(p.view):
         return None
     if tile.along_k:
-        has_room = 4 * tile.rows * p.depth * p.bytes <= p.target.l1_bytes < p.size(p.m) * p.depth * p.bytes
+        has_room = 4 * tile.rows * p.depth * p.bytes <= p.target.l1_bytes
         is_read_once = p.size(p.n) <= tile.columns and p.along(p.a) == p.k
-        return Prefetch(p.a, _ahead(p, p.a, p.m, tile.rows), near=True) if has_room and is_read_once else None
+        if not is_read_once or p.size(p.m) * p.depth * p.bytes <= p.target.l1_bytes:
+            return None
+        ahead = _ahead(p, p.a, p.m, tile.rows) if has_room else _ahead(p, p.a, p.k, 4 * p.lanes)
+        return Prefetch(p.a, ahead, near=True)
     is_walked = not packs_b(p) and p.along(p.b) == p.n and p.size(p.n) > tile.columns and p.size(p.m) > 1
     is_far = b_bytes(p) > p.target.l1_bytes and p.size(p.k) > 2 * p.costs.near_rows
     return Prefetch(p.b, _ahead(p, p.b, p.k, p.costs.near_rows), near=True) if is_walked and is_far else None

@@ -95,3 +95,81 @@ module attributes {transform.with_named_sequence} {
     transform.yield
   }
 }
+
+// -----
+
+// NumPy: c + a @ b.T
+// CHECK-LABEL: func.func @f
+// CHECK: tensor.empty() : tensor<3x9x1x10xf32>
+// CHECK: scf.for %k{{.*}} step %c3
+// CHECK: vector.transfer_write %{{.*}} : vector<3x4xf32>, tensor<3x9x1x10xf32>
+// CHECK: scf.for %m
+// CHECK: vector.transfer_read %{{.*}} : tensor<3x9x1x10xf32>, vector<1x10xf32>
+func.func @f(%a: tensor<10x7xf32>, %b: tensor<23x7xf32>, %c: tensor<10x23xf32>) -> tensor<10x23xf32> {
+  %r = linalg.matmul
+      indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>]
+      ins(%a, %b : tensor<10x7xf32>, tensor<23x7xf32>) outs(%c : tensor<10x23xf32>) -> tensor<10x23xf32>
+  return %r : tensor<10x23xf32>
+}
+
+!op = !transform.any_op
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
+    %op = transform.structured.match interface{LinalgOp} in %root : (!op) -> !op
+    %tile, %loops:3 = transform.structured.tile_using_for %op tile_sizes [4, 10, 1] : (!op) -> (!op, !op, !op, !op)
+    transform.structured.vectorize %tile vector_sizes [4, 10, 1] : !op
+    %contract = transform.structured.match ops{["vector.contract"]} in %root : (!op) -> !op
+    %factor = transform.get_producer_of_operand %contract[1] : (!op) -> !op
+    %done = transform.apply_registered_pass "gemmc-pack-operand" with options = {loops = 3, order = [1, 0], piece = [4, 3]} to %factor : (!op) -> !op
+    transform.yield
+  }
+}
+
+// -----
+
+// NumPy: c + a @ b.T
+// CHECK-LABEL: func.func @f
+// CHECK: vector.transfer_write %{{.*}} : vector<3x4xf32>, tensor<?x?x1x10xf32>
+func.func @f(%a: tensor<?x?xf32>, %b: tensor<?x?xf32>, %c: tensor<?x?xf32>) -> tensor<?x?xf32> {
+  %r = linalg.matmul
+      indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>]
+      ins(%a, %b : tensor<?x?xf32>, tensor<?x?xf32>) outs(%c : tensor<?x?xf32>) -> tensor<?x?xf32>
+  return %r : tensor<?x?xf32>
+}
+
+!op = !transform.any_op
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
+    %op = transform.structured.match interface{LinalgOp} in %root : (!op) -> !op
+    %tile, %loops:3 = transform.structured.tile_using_for %op tile_sizes [4, 10, 1] : (!op) -> (!op, !op, !op, !op)
+    transform.structured.vectorize %tile vector_sizes [4, 10, 1] : !op
+    %contract = transform.structured.match ops{["vector.contract"]} in %root : (!op) -> !op
+    %factor = transform.get_producer_of_operand %contract[1] : (!op) -> !op
+    %done = transform.apply_registered_pass "gemmc-pack-operand" with options = {loops = 3, order = [1, 0], piece = [4, 3]} to %factor : (!op) -> !op
+    transform.yield
+  }
+}
+
+// -----
+
+func.func @f(%a: tensor<?x?xf32>, %b: tensor<?x?xf32>, %c: tensor<?x?xf32>) -> tensor<?x?xf32> {
+  // expected-note @below {{the op is here}}
+  %r = linalg.matmul
+      indexing_maps = [affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (m, n)>]
+      ins(%a, %b : tensor<?x?xf32>, tensor<?x?xf32>) outs(%c : tensor<?x?xf32>) -> tensor<?x?xf32>
+  return %r : tensor<?x?xf32>
+}
+
+!op = !transform.any_op
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
+    %op = transform.structured.match interface{LinalgOp} in %root : (!op) -> !op
+    %tile, %loops:3 = transform.structured.tile_using_for %op tile_sizes [4, 10, 2] : (!op) -> (!op, !op, !op, !op)
+    transform.structured.vectorize %tile vector_sizes [4, 10, 2] : !op
+    %contract = transform.structured.match ops{["vector.contract"]} in %root : (!op) -> !op
+    %factor = transform.get_producer_of_operand %contract[1] : (!op) -> !op
+    // expected-error @below {{tile that loop by 1, or drop 'piece'}}
+    %done = transform.apply_registered_pass "gemmc-pack-operand" with options = {loops = 3, order = [1, 0], piece = [4, 3]} to %factor : (!op) -> !op
+    transform.yield
+  }
+}
