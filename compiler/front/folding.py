@@ -103,7 +103,7 @@ def _lengths(sizes: Sequence[int], columns: int | None, line: int) -> list[Lengt
     """`columns` is the loop along the result's rows, and `line` the elements in a cache line."""
     is_small = prod(sizes) < _SMALL_WORK
     exact = _SKINNY if prod(sizes) >= _LEAST_WORK else 0
-    if len(sizes) > 2 and max(sizes[1:]) <= _TINY < sizes[0]:
+    if len(sizes) > 1 and max(sizes[1:]) <= _TINY < sizes[0] and (exact or len(sizes) > 2):
         exact = _TINY
 
     def length(at: int, size: int) -> Length:

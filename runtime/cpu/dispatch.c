@@ -36,7 +36,7 @@ static inline Object *Py_TYPE(Object *object) {
 typedef struct { char *data; int rank; ptrdiff_t *sizes, *strides; Object *base, *dtype; int flags; } Array;
 enum { CONTIGUOUS = 0x1, ALIGNED = 0x100, WRITEABLE = 0x400 };
 
-enum { MAX_WORDS = 256, MAX_OPERANDS = 16, BRIEF_BYTES = 32768 };
+enum { MAX_WORDS = 256, MAX_OPERANDS = 16, BRIEF_BYTES = 32768, PART_BYTES = 65536 };
 enum Kind { ROW_MAJOR, STRIDED, KNOWN, STAGED, FLOAT, DOUBLE, INTEGER };
 typedef struct { int64_t kind, word, written, rank, element_bytes, fixed_bytes; Object *dtype; int64_t wanted[]; } Operand;
 typedef struct Table {
@@ -119,17 +119,40 @@ static Object *allocate(const Operand *result, const int64_t *frame) {
   return array;
 }
 
-/* Copies a box. Each of its dimensions is a size and the bytes of a step on either side, the outermost first. */
+/* An array of doubles. Unlike malloc, NumPy asks for huge pages for a large one, which spares most of its page faults. */
+static Object *allocate_room(int64_t bytes) {
+  Object *length = PyLong_FromLongLong(bytes / 8 + 1);
+  Object *array = length ? PyObject_Vectorcall(known.empty, &length, 1, NULL) : NULL;
+  return Py_DecRef(length), array;
+}
+
+/* Copies a box. Each of its two or more dimensions is a size and the bytes of a step on either side, the outermost first. */
 static void copy_box(char *to, const char *from, const int64_t *box, int rank, int element_bytes) {
-  const int64_t size = box[0], to_step = box[1], from_step = box[2];
-#define COPY_ROW(bytes) for (int64_t at = 0; at < size; at++) __builtin_memcpy(to + at * to_step, from + at * from_step, bytes)
-  if (rank > 1)
-    for (int64_t at = 0; at < size; at++) copy_box(to + at * to_step, from + at * from_step, box + 3, rank - 1, element_bytes);
-  else if (to_step == element_bytes && from_step == element_bytes) __builtin_memcpy(to, from, size * element_bytes);
-  else if (element_bytes == 8) COPY_ROW(8);
-  else if (element_bytes == 4) COPY_ROW(4);
-  else if (element_bytes == 2) COPY_ROW(2);
-  else COPY_ROW(1);
+  const int64_t rows = box[0], to_pitch = box[1], from_pitch = box[2], size = box[3], to_step = box[4], from_step = box[5];
+#define EACH_ROW for (int64_t row = 0; row < rows; row++, to += to_pitch, from += from_pitch)
+#define COPY_ELEMENTS(bytes) \
+  _Pragma("GCC unroll 4") for (int64_t at = 0; at < size; at++) __builtin_memcpy(to + at * to_step, from + at * from_step, bytes)
+  if (rank > 2) EACH_ROW copy_box(to, from, box + 3, rank - 1, element_bytes);
+  else if (to_step == element_bytes && from_step == element_bytes) EACH_ROW __builtin_memcpy(to, from, size * element_bytes);
+  else if (element_bytes == 8) EACH_ROW COPY_ELEMENTS(8);
+  else if (element_bytes == 4) EACH_ROW COPY_ELEMENTS(4);
+  else if (element_bytes == 2) EACH_ROW COPY_ELEMENTS(2);
+  else EACH_ROW COPY_ELEMENTS(1);
+}
+
+/* Halves a box until the parts stay in cache, each time where it reaches farthest on the side on which it is denser. */
+static void copy_in_parts(char *to, const char *from, const int64_t *box, int rank, int element_bytes) {
+  int64_t part[3 * rank], *cut = part, bytes = element_bytes, farthest = -1;
+  __builtin_memcpy(part, box, sizeof part);
+  for (int64_t *dim = part; dim < part + 3 * rank; dim += 3) {
+    const int64_t from_step = __builtin_llabs(dim[2]), reach = (dim[0] - 1) * (from_step < dim[1] ? from_step : dim[1]);
+    bytes *= dim[0];
+    if (dim[0] > 1 && reach > farthest) farthest = reach, cut = dim;
+  }
+  if (bytes <= PART_BYTES) return copy_box(to, from, box, rank, element_bytes);
+  const int64_t size = cut[0], half = size / 2;
+  cut[0] = half, copy_in_parts(to, from, part, rank, element_bytes);
+  cut[0] = size - half, copy_in_parts(to + half * cut[1], from + half * cut[2], part, rank, element_bytes);
 }
 
 /* Has the kernel read a copy of each STAGED operand, in `room`. `wanted` ends with the rank and the address of a box. */
@@ -139,7 +162,7 @@ static void stage(const Table *table, int64_t *frame, char *room) {
     if (operand->kind != STAGED) continue;
     int64_t *address = frame + operand->word + 1;
     room += -(uintptr_t)room % 64;
-    copy_box(room, (char *)*address, (int64_t *)operand->wanted[3], operand->wanted[2], operand->element_bytes);
+    copy_in_parts(room, (char *)*address, (int64_t *)operand->wanted[3], operand->wanted[2], operand->element_bytes);
     *address = (int64_t)room, room += operand->fixed_bytes;
   }
 }
@@ -163,13 +186,13 @@ static inline int serves(const Table *table, Object *const *arguments, Object *o
       if ((written >> at | written >> other) & 1 && reach[at][0] < reach[other][1] && reach[other][0] < reach[at][1])
         return Py_DecRef(fresh), 0;
   }
-  char *room = NULL;
-  if (table->staged_bytes && !(room = __builtin_malloc(table->staged_bytes))) return Py_DecRef(fresh), 0;
+  Object *room = NULL;
+  if (table->staged_bytes && !(room = allocate_room(table->staged_bytes))) return PyErr_Clear(), Py_DecRef(fresh), 0;
   void *state = table->loops || bytes > BRIEF_BYTES ? PyEval_SaveThread() : NULL;
-  if (room) stage(table, frame, room);
+  if (room) stage(table, frame, fields(room)->data);
   const int failure = table->entry(frame, table->threads, known.pool);
-  if (room) __builtin_free(room);
   if (state) PyEval_RestoreThread(state);
+  if (room) Py_DecRef(room);
   if (failure) {
     Object *number = PyLong_FromLongLong(failure), *raise = PyObject_Vectorcall(table->explain, &number, 1, NULL);
     *answer = raise ? PyObject_Vectorcall(raise, arguments, table->arguments, NULL) : NULL;

@@ -137,7 +137,7 @@ def _box(source: Array, copy: Array) -> Array:
     loops.sort(key=lambda loop: -loop[1])
     if loops and loops[-1][0] < 8:
         loops[-2:] = sorted(loops[-2:])
-    return np.array(loops or [(1, 0, 0)], np.int64)
+    return np.array([(1, 0, 0)] * (2 - len(loops)) + loops, np.int64)
 
 
 def _table(kernel: Kernel, frame: bytes, operands: Sequence[Sequence[int]], room: int = 0) -> tuple[Array, object]:

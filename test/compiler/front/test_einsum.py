@@ -106,3 +106,9 @@ def test_what_numpy_refuses_is_refused(text, shapes, message):
     with pytest.raises(gemmc.Error, match=message) as refusal:
         gemmc.einsum(text, *operands)
     assert isinstance(refusal.value, ValueError)
+
+
+def test_a_repeated_call_copies_large_operands_in_parts():
+    for _ in range(2):
+        a, b = ints(3, 131, 19, 12)[::-1], ints(12, 37, 131).swapaxes(1, 2)
+        np.testing.assert_array_equal(gemmc.einsum("abcd,dbe->aec", a, b), np.einsum("abcd,dbe->aec", a, b))
