@@ -32,6 +32,7 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> CpuPlan:
     streamed, prefetch = streaming(p, tile)
     blocks, threaded = choose_blocks(p, tile, packed, streamed)
     sizes = {m: tile.rows, n: tile.columns, k: tile.steps} | {loop: p.size(loop) for loop in p.whole_loops}
+    sizes[p.crossing] = tile.steps
     # The inner loop goes again and again over the operand that is in cache, and the outer once over the other.
     b_is_packed = any(packing.operand == p.b for packing in packed)
     b_is_near = b_is_packed or b_bytes(p) <= p.target.l1_bytes

@@ -145,6 +145,19 @@ class Problem:
         others = [loop for loop in self.view.reductions if loop not in sliding]
         return max(long or others or self.view.reductions, key=self.size, default=None)
 
+    @cached_property
+    def crossing(self) -> int | None:
+        """A second loop of the reduction, if one factor of a dot product lies along it and the other along `k`."""
+        if self._factors is None or self.b is not None or self.decoded or window_loops(self.view):
+            return None
+        loops = [self.loops_of(number) for number in self._factors]
+        if not (self.reorderable and all(self.k in own for own in loops)):
+            return None
+        closest = {own[-1] if (along := self.along(at)) is None else along for at, own in enumerate(loops)}
+        if self.k not in closest or not closest <= set(self.view.reductions) or min(map(self.size, closest)) < 4:
+            return None
+        return next((loop for loop in closest if loop != self.k), None)
+
     @property
     def reorderable(self) -> bool:
         return is_reorderable(self.view)

@@ -38,6 +38,8 @@ def ranked_tiles(p: Problem, packs: bool) -> list[Tile]:
         return [_elementwise(p)]
     if p.is_stencil:
         return [_stencil(p)]
+    if p.crossing is not None:  # Small squares are the cheapest to transpose, and to gather.
+        return [Tile(1, 1, 4, True, 0)]
     return sorted((*_along_n(p, packs), *_along_k(p)), key=lambda tile: tile.cycles)
 
 

@@ -110,5 +110,12 @@ def test_what_numpy_refuses_is_refused(text, shapes, message):
 
 def test_a_repeated_call_copies_large_operands_in_parts():
     for _ in range(2):
-        a, b = ints(3, 131, 19, 12)[::-1], ints(12, 37, 131).swapaxes(1, 2)
+        a, b = whole(3, 131, 19, 12)[::-1], whole(12, 37, 131).swapaxes(1, 2)
         np.testing.assert_array_equal(gemmc.einsum("abcd,dbe->aec", a, b), np.einsum("abcd,dbe->aec", a, b))
+
+
+@pytest.mark.parametrize(("subscripts", "shape", "step"), [("ij,ji->", (1203, 7), 1), ("bij,bji->b", (3, 37, 18), 2)])
+def test_factors_that_lie_along_different_sums(subscripts, shape, step):
+    a = whole(*shape)[..., ::step]
+    b = whole(*a.swapaxes(-1, -2).shape)
+    same(gemmc.einsum(subscripts, a, b), np.einsum(subscripts, a, b))
