@@ -178,4 +178,7 @@ def _layout(call: Prepared) -> Loops:
         is_full &= not (is_product and all(owners))
         return is_in_order and is_full, sum(owners) == 1, filled, -length
 
-    return tuple(name for owners in sorted(groups, key=rank) for name in groups[owners])
+    order = sorted(groups, key=rank)
+    if len(order) > 2 and all(order[-1]):  # The larger operand is read once, while the smaller passes by.
+        order[:-1] = sorted(order[:-1], key=lambda owners: -prod(loops[name].size for name in groups[owners]))
+    return tuple(name for owners in order for name in groups[owners])

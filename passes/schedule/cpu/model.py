@@ -32,7 +32,9 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> CpuPlan:
     streamed, prefetch = streaming(p, tile)
     blocks, threaded = choose_blocks(p, tile, packed, streamed)
     sizes = {m: tile.rows, n: tile.columns, k: tile.steps} | {loop: p.size(loop) for loop in p.whole_loops}
-    sizes[p.crossing] = tile.steps
+    sizes |= {p.crossing: tile.steps, p.second_rows: min(p.size(p.second_rows), tile.second_rows)}
+    if p.second_rows is not None and p.second_rows in blocks:
+        blocks[p.second_rows] = ceil_div(blocks[p.second_rows], tile.second_rows) * tile.second_rows
     # The inner loop goes again and again over the operand that is in cache, and the outer once over the other.
     b_is_packed = any(packing.operand == p.b for packing in packed)
     b_is_near = b_is_packed or b_bytes(p) <= p.target.l1_bytes
@@ -40,6 +42,8 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> CpuPlan:
     if p.is_store_bound:  # A panel of B stays in L1 for the few rows of a block.
         inner.sort(key=lambda loop: loop != n)
     rows = [*([] if not packed and (_is_b_smaller(p) or p.is_store_bound) else p.outer_rows), *inner]
+    if tile.second_rows > 1 or (not packed and p.b is not None and p.depth <= SHALLOW and _has_batch_after_rows(p)):
+        rows = []  # Memory bounds these, and is best walked in its order.
     by_panels = p.reuses_fixed_b and len(packed) == 1 and not tile.along_k and _rows_fit(p, blocks)
     if by_panels:  # One panel of B serves all rows, while the next is on its way.
         rows.sort(key=lambda loop: loop != n)
@@ -62,6 +66,11 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> CpuPlan:
         next_panel=_depth(p, blocks) * tile.columns * p.bytes if by_panels else 0,
         finish=_finish(p) if b_is_packed and p.finishes_apart and not p.transposed else (),
     )
+
+
+def _has_batch_after_rows(p: Problem) -> bool:
+    loops = p.group.output_loops
+    return p.m in loops and any(loop not in p.outer_rows for loop in p.batch if loops.index(loop) > loops.index(p.m))
 
 
 def _is_b_smaller(p: Problem) -> bool:

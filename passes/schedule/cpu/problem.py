@@ -172,6 +172,14 @@ class Problem:
         return [loop for loop in self._long_loops if loop not in (self.m, self.n)]
 
     @cached_property
+    def second_rows(self) -> int | None:
+        """If registers run along the batch: a loop of the other factor than `m`'s, so that a tile shares both."""
+        if self._factors is None or self.decoded or window_loops(self.view) or self.n not in self._groups.batch:
+            return None
+        others = self._groups.n if self.m in self._groups.m else self._groups.m if self.m in self._groups.n else ()
+        return max(reversed(others), key=lambda loop: min(self.size(loop), _TILE_ROWS), default=None)
+
+    @cached_property
     def b(self) -> int | None:
         if self._factors is None or self.n in self._groups.batch or self.n is None:
             return None

@@ -21,6 +21,8 @@ class Tile(NamedTuple):
     along_k: bool
     cycles: float
     """For one entry of the batch."""
+    second_rows: int = 1
+    """Along the loop of that name."""
 
 
 def parts(size: int, step: int) -> list[tuple[int, int]]:
@@ -40,6 +42,9 @@ def ranked_tiles(p: Problem, packs: bool) -> list[Tile]:
         return [_stencil(p)]
     if p.crossing is not None:  # Small squares are the cheapest to transpose, and to gather.
         return [Tile(1, 1, 4, True, 0)]
+    if p.second_rows is not None and all(p.along(number) == p.n for number in range(2)):
+        second_rows = 4 if p.target.registers > 16 else 2
+        return [Tile(min(p.size(p.m), 4), min(p.size(p.n), p.lanes), 1, False, 0, second_rows)]
     return sorted((*_along_n(p, packs), *_along_k(p)), key=lambda tile: tile.cycles)
 
 

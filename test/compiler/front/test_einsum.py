@@ -119,3 +119,8 @@ def test_factors_that_lie_along_different_sums(subscripts, shape, step):
     a = whole(*shape)[..., ::step]
     b = whole(*a.swapaxes(-1, -2).shape)
     same(gemmc.einsum(subscripts, a, b), np.einsum(subscripts, a, b))
+
+
+def test_a_batch_whose_entries_are_adjacent():
+    a, b = whole(2, 37, 3, 43).swapaxes(2, 3), whole(2, 130, 3, 43).swapaxes(2, 3)
+    same(gemmc.einsum("bqhd,bkhd->bhqk", a, b), np.einsum("bqhd,bkhd->bhqk", a, b))
