@@ -10,12 +10,12 @@ from xdsl.ir import Block, Operation, SSAValue
 from gemmc.compiler.backends.c import helpers
 from gemmc.compiler.backends.c.arithmetic import apply, select
 from gemmc.compiler.backends.c.emitter import Emitter, Value, renders
-from gemmc.compiler.backends.c.types import element_name, literal
+from gemmc.compiler.backends.c.types import declaration, element_name, literal
 from gemmc.compiler.backends.c.values import Integer, splat
 from gemmc.compiler.backends.c.variables import Variables
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import FLOAT_PREDICATES
-from gemmc.dialects.core.views import Loop
+from gemmc.dialects.core.views import Loop, layout
 from gemmc.passes.analysis.bounds import Range, is_moderate
 
 
@@ -36,6 +36,37 @@ def _header(e: Emitter, variable: SSAValue, lower: Integer, upper: Integer, step
 
 @renders("scf.for")
 def _for(e: Emitter, op: Operation) -> list[Value]:
+    if not (e.outlines_tiles and e.depth > 2 and _is_nest_of_tiles(op)):
+        return _for_in_place(e, op)
+    with e.outlined() as body:
+        _for_in_place(e, op)
+    name, captured = f"tiles{len(e.shared.nests)}", {"call": "gemmc_call *", **body.captured}
+    parameters = ", ".join(declaration(type, variable) for variable, type in captured.items())
+    head = f"GEMMC_OUTLINED __attribute__((noinline)) void {name}({parameters})"
+    e.shared.definitions[name] = f"{head};"
+    e.shared.nests.append(f"{head} {{\n  (void)call;\n{''.join(body.lines)}}}")
+    e.line(f"{name}({', '.join(captured)});")
+    e.line("if (gemmc_failed(call)) return;")
+    return []
+
+
+def _is_nest_of_tiles(op: Operation) -> bool:
+    """Whether it is the three loops of a product's tiles, over rows at an unknown pitch.
+
+    Amid more loops, GCC would keep the offsets of those rows on the stack, and load them in each step.
+    """
+    if op.results or _height(op) != 3 or ir.walk(op, "func.call", "scf.forall") or not ir.walk(op, "vector.contract"):
+        return False
+    arrays = (read.operands[0] for read in ir.walk(op, "vector.transfer_read"))
+    return any(ir.DYNAMIC in layout(array)[0] for array in arrays)
+
+
+def _height(op: Operation) -> int:
+    inner = (each for region in op.regions for block in region.blocks for each in block.ops if each.regions)
+    return (op.name == "scf.for") + max(map(_height, inner), default=0)
+
+
+def _for_in_place(e: Emitter, op: Operation) -> list[Value]:
     loop = Loop.of(op)
     lower, upper, step = e.integers(op.operands[:3])
     if loop.variables[0].type != ir.INDEX:

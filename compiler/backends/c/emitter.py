@@ -58,6 +58,8 @@ class Shared:
     failures: list[Diagnostic] = field(default_factory=list)
     tasks: list[str] = field(default_factory=list)
     """The functions that threads run."""
+    nests: list[str] = field(default_factory=list)
+    """The functions that hold a nest of tiles."""
     spares: dict[Operation, str] = field(default_factory=dict)
     """For each arena, the variable that keeps its memory."""
     timed: Sequence[Operation] = ()
@@ -87,6 +89,8 @@ class Shared:
 
 
 class Emitter(Writer):
+    outlines_tiles = True
+
     def __init__(self, shared: Shared) -> None:
         super().__init__()
         self.shared = shared

@@ -80,7 +80,8 @@ def emit(
     headers = ["gemmc.h", "threads.h"] if shared.tasks or timed else ["gemmc.h"]
     support = [files("gemmc.runtime.cpu").joinpath(name).read_text().strip() for name in headers]
     sections = [heading, *support, "\n".join(shared.definitions.values()), "\n".join(declarations)]
-    prelude, parts = "\n\n".join(filter(None, sections)) + "\n\n", [*shared.tasks, *kernels, "\n\n".join(rest)]
+    prelude = "\n\n".join(filter(None, sections)) + "\n\n"
+    parts = [*shared.nests, *shared.tasks, *kernels, "\n\n".join(rest)]
     text = prelude + "\n\n".join(parts) + "\n"
     pieces, stateful = [text], not all(ir.has(op, "constant") for op in globals)
     if len(parts) > 2 and not stateful:

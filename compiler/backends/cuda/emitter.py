@@ -87,6 +87,8 @@ class File:
 
 
 class Emitter(c.Emitter):
+    outlines_tiles = False
+
     def __init__(self, file: File) -> None:
         super().__init__(file.host)
         self.file = file
