@@ -75,6 +75,8 @@ class CpuCosts(NamedTuple):
     """How many the hardware follows without. (skinny)"""
     near_rows: int = 0
     """How far down a B that is read in place is fetched into L1, for CPUs whose unaligned loads stall. (skinny)"""
+    near_steps: int = 0
+    """How many steps ahead a packed B is fetched into L1, for CPUs that are slow to do so. (large)"""
     packing_lookahead: int = 32
     """How many rows ahead packing prefetches. (large, with dynamic sizes)"""
     long_sum: int = 512
@@ -89,7 +91,9 @@ class CpuCosts(NamedTuple):
 
 
 ZEN_5 = CpuCosts()
-SKYLAKE = CpuCosts(patience=2, resident_share=0.5, walks_in_l1=True, streamed_rows=32, near_rows=8, spare_slots=False)
+SKYLAKE = CpuCosts(
+    patience=2, resident_share=0.5, walks_in_l1=True, streamed_rows=32, near_rows=8, near_steps=4, spare_slots=False
+)
 """Fitted on one Xeon of that name, whose L2 is slower and whose unaligned loads cost more. Intel's CPUs get these."""
 
 

@@ -128,6 +128,15 @@ def near_rows(p: Problem, tile: Tile) -> Prefetch | None:
     return Prefetch(p.b, _ahead(p, p.b, p.k, p.costs.near_rows), near=True) if is_walked and is_far else None
 
 
+def near_panel(p: Problem, tile: Tile, packed: Sequence[Packing]) -> Prefetch | None:
+    """Fetches into L1 the next steps of a packed B that many rows read from L2."""
+    if not p.costs.near_steps or p.b is None or p.decoded or tile.along_k or tile.steps > 1 or p.is_converted(p.b):
+        return None
+    is_in_l2 = any(packing.operand == p.b for packing in packed) and b_bytes(p) > p.target.l1_bytes
+    has_room = tile.rows >= 4 and p.size(p.m) > p.costs.few_rows
+    return Prefetch(p.b, (p.costs.near_steps * tile.columns,), near=True) if is_in_l2 and has_room else None
+
+
 def streaming(p: Problem, tile: Tile) -> tuple[int, Prefetch | None]:
     """How many rows of a large B that stays in place are walked side by side, and what is fetched ahead in them.
 

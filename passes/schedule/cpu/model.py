@@ -10,7 +10,7 @@ from gemmc.passes.analysis.bounds import at_most
 from gemmc.passes.analysis.loops import extent
 from gemmc.passes.graph.generics import window_loops
 from gemmc.passes.schedule.cpu.blocks import choose_blocks
-from gemmc.passes.schedule.cpu.memory import b_bytes, near_rows, next_rows, packings, packs_b, streaming
+from gemmc.passes.schedule.cpu.memory import b_bytes, near_panel, near_rows, next_rows, packings, packs_b, streaming
 from gemmc.passes.schedule.cpu.plan import CpuPlan, Packing
 from gemmc.passes.schedule.cpu.problem import SHALLOW, Problem
 from gemmc.passes.schedule.cpu.registers import Tile, best_tile, fitted_length
@@ -62,7 +62,7 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> CpuPlan:
         unroll=_unroll(p, tile, blocks.get(k, 0) if k is not None else 0),
         peeled=(*(loop for loop in inner if p.is_static(loop)), *([k] if k is not None and not whole_steps else [])),
         branched=_branches(p, tile),
-        prefetch=prefetch or next_rows(p, tile, packed) or near_rows(p, tile),
+        prefetch=prefetch or next_rows(p, tile, packed) or near_rows(p, tile) or near_panel(p, tile, packed),
         next_panel=_depth(p, blocks) * tile.columns * p.bytes if by_panels else 0,
         finish=_finish(p) if b_is_packed and p.finishes_apart and not p.transposed else (),
     )
