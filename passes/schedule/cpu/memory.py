@@ -80,9 +80,10 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
     if window_loops(p.view) or (once and p.outer_rows):
         return tuple(packed)
     last = p.k if interleaved else None
+    may_be_tall = p.size(p.m) > (4 if p.is_static(p.m) else 1) * p.costs.few_rows
     if (p.dot_terms < 4 or p.side > 1) and p.is_converted(p.a) and p.size(p.n) > tile.columns:
         packed.append(Packing(p.a, 1 if packed else 2, last, interleaved))
-    elif packed and p.along(p.a) == p.m and p.size(p.n) > 2 * tile.columns and p.size(p.m) > 4 * p.costs.few_rows:
+    elif packed and p.along(p.a) == p.m and p.size(p.n) > 2 * tile.columns and may_be_tall:
         packed.append(Packing(p.a, 2, last, interleaved))
     return tuple(packed)
 
