@@ -72,7 +72,8 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
         is_reused = once or prod(map(p.size, (p.m, *p.outer_rows))) > 1
         return (Packing(p.b, loops, p.k, once=once),) if p.along(p.b) != p.k and is_reused else ()
     # A block's rows are short pieces of B's, read through masks if n is dynamic, and the hardware fetches none ahead.
-    is_far = not (once or p.is_static(p.n)) and p.along(p.b) == p.n and b_bytes(p) > p.target.l2_bytes
+    all_of_b = prod(map(p.size, p.loops_of(p.b))) * p.bytes // p.dot_terms
+    is_far = not (once or p.is_static(p.n)) and p.along(p.b) == p.n and all_of_b > p.target.l2_bytes
     ahead = _ahead(p, p.b, p.k, p.costs.packing_lookahead) if is_far else ()
     piece = (p.lanes, p.lanes) if p.transposes_b and tile.steps == 1 else ()
     b_packing = Packing(p.b, loops, p.k if interleaved else p.n, interleaved, once, ahead, piece=piece)
