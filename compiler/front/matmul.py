@@ -80,7 +80,13 @@ def _has_scattered_columns(call: Prepared) -> bool:
 
 
 def _in_any_layout(type: np.dtype[Any], backend: str | None, kept: object, a: Array, b: Array, out: None) -> Any:
-    return np.ascontiguousarray(einsum("...mk,...kn->...mn", a, b, dtype=type, backend=backend))
+    result = einsum("...mk,...kn->...mn", a, b, dtype=type, backend=backend)
+    if result.strides[-1] != type.itemsize:
+        return np.ascontiguousarray(result)
+    rows = result.view(
+        f"V{result.shape[-1] * type.itemsize}"
+    )  # NumPy is slow to copy short rows, unless each is one item.
+    return np.ascontiguousarray(rows).view(type)
 
 
 def prepare_matmul(wanted: np.dtype[Any] | None, a: Array, b: Array) -> Prepared:

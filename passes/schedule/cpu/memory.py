@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
+from math import inf, prod
 
 from gemmc.dialects.core import ir
 from gemmc.passes.graph.generics import window_loops
@@ -134,7 +134,7 @@ def near_panel(p: Problem, tile: Tile, packed: Sequence[Packing]) -> Prefetch | 
     """Fetches into L1 the next steps of a packed B that many rows read from L2."""
     if not p.costs.near_steps or p.b is None or p.decoded or tile.along_k or tile.steps > 1 or p.is_converted(p.b):
         return None
-    is_in_l2 = any(packing.operand == p.b for packing in packed) and b_bytes(p) > p.target.l1_bytes
+    is_in_l2 = any(packing.operand == p.b for packing in packed) and b_bytes(p) > 4 * p.target.l1_bytes
     has_room = tile.rows >= 4 and p.size(p.m) > p.costs.few_rows
     return Prefetch(p.b, (p.costs.near_steps * tile.columns,), near=True) if is_in_l2 and has_room else None
 
@@ -150,6 +150,9 @@ def streaming(p: Problem, tile: Tile) -> tuple[int, Prefetch | None]:
     is_read_once = is_wide and 1 < p.size(p.m) <= 4 and b_bytes(p) > p.target.l1_bytes and not p.is_converted(p.b)
     if is_read_once and p.costs.near_rows:  # Fetching the next tile of these rows suits the hardware's own order.
         return 2 * p.costs.near_rows, Prefetch(p.b, _ahead(p, p.b, p.n, tile.columns), near=True)
+    may_be_wide = (p.longest(p.n) or inf) > tile.columns
+    if p.m is None and p.costs.near_rows and may_be_wide and b_bytes(p) > p.target.l1_bytes and not p.is_converted(p.b):
+        return 2 * p.costs.near_rows, None
     if not is_wide or p.size(p.k) <= 128:
         stores_rows = p.along(len(p.view.inputs)) == p.n  # Scattered sums are slow to store after each block.
         room = p.target.l1_bytes if p.costs.walks_in_l1 and stores_rows else p.target.l2_bytes
