@@ -29,6 +29,8 @@ _SKINNY, _TINY, _NARROW = 4, 8, 16
 _CLASSES = (Length(12, 1, 24), Length(96, 25, 256), Length(2048, 257))
 _DEPTHS = (Length(48, 25, 80), Length(160, 81, 256))
 """For the sums of a few rows, which are best taken as dot products from about the middle of their class on."""
+_HEIGHTS = (Length(40, 25, 64), Length(96, 65, 256))
+"""For the rows, which repay packing a small B from about there on."""
 _DEEP = 1 << 17
 """The terms with which a product of few long sums is planned for threads to share each sum."""
 _LINE_BYTES, _MOST_LINES = 64, 4
@@ -113,8 +115,11 @@ def _lengths(sizes: Sequence[int], columns: int | None, line: int) -> list[Lengt
             return Length(most := -(-size // line) * line, most - line + 1, most)
         if is_small:
             return _SMALL
-        if columns and at > columns and _SKINNY < sizes[columns - 1] < _CLASSES[1].least <= size < _CLASSES[2].least:
-            return class_of(size, _DEPTHS)
+        if columns and class_of(size) == _CLASSES[1]:
+            if at == columns - 1:
+                return class_of(size, _HEIGHTS)
+            if at > columns and _SKINNY < sizes[columns - 1] < _CLASSES[1].least:
+                return class_of(size, _DEPTHS)
         return class_of(size)
 
     return [length(at, size) for at, size in enumerate(sizes)]

@@ -48,7 +48,9 @@ def packs_b(p: Problem) -> bool:
     if b_bytes(p) <= p.costs.resident_share * p.target.l1_bytes:
         return False
     if pitch is None:
-        return p.size(p.m) > p.costs.few_rows
+        rows = p.size(p.m) * prod(map(p.size, p.outer_rows))
+        is_small = rows <= 2 * p.costs.few_rows and b_bytes(p) <= 4 * p.target.l1_bytes
+        return p.size(p.m) > p.costs.few_rows and not is_small
     if _is_far(p):
         patience = 1
     elif pitch % PAGE == 0:  # Such rows compete for the same few lines of each cache.
