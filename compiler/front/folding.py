@@ -103,7 +103,8 @@ def merged(loops: Sequence[Loop]) -> list[Loop]:
 
 def _lengths(sizes: Sequence[int], columns: int | None, line: int) -> list[Length]:
     """`columns` is the loop along the result's rows, and `line` the elements in a cache line."""
-    is_small = prod(sizes) < _SMALL_WORK
+    has_long_sums = columns is not None and columns > 0 and prod(sizes[columns + 1 :]) >= _CLASSES[2].least
+    is_small = prod(sizes) < _SMALL_WORK and not has_long_sums
     exact = _SKINNY if prod(sizes) >= _LEAST_WORK else 0
     if len(sizes) > 1 and max(sizes[1:]) <= _TINY < sizes[0] and (exact or len(sizes) > 2):
         exact = _TINY

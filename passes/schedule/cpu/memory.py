@@ -11,6 +11,9 @@ from gemmc.passes.schedule.cpu.plan import Packing, Prefetch
 from gemmc.passes.schedule.cpu.problem import Problem
 from gemmc.passes.schedule.cpu.registers import PAGE, Tile
 
+_GATHERED_ROWS = 4
+"""How far ahead such a B is fetched."""
+
 
 def b_bytes(p: Problem) -> int:
     return p.depth * p.size(p.n) * p.bytes // p.dot_terms
@@ -26,6 +29,13 @@ def _is_far(p: Problem) -> bool:
 def _ahead(p: Problem, operand: int, along: int | None, distance: int) -> tuple[int, ...]:
     """A distance along one loop, as an offset in each of an operand's dimensions."""
     return tuple(distance if loop == along else 0 for loop in p.loops_of(operand))
+
+
+def _is_gathered_from_afar(p: Problem) -> bool:
+    """Whether a B beyond L2 has gaps in its rows. So many loads leave the CPU no room to run ahead to the next."""
+    if p.b is None or p.decoded or p.along(p.b) is not None or p.loops_of(p.b)[-1] != p.n:
+        return False
+    return 2 * prod(map(p.size, p.loops_of(p.b))) * p.bytes > p.target.l2_bytes
 
 
 def packs_b(p: Problem) -> bool:
@@ -77,6 +87,8 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
     all_of_b = prod(map(p.size, p.loops_of(p.b))) * p.bytes // p.dot_terms
     is_far = not (once or p.is_static(p.n)) and p.along(p.b) == p.n and all_of_b > p.target.l2_bytes
     ahead = _ahead(p, p.b, p.k, p.costs.packing_lookahead) if is_far else ()
+    if not once and _is_gathered_from_afar(p):
+        ahead = _ahead(p, p.b, p.k, _GATHERED_ROWS)
     piece = (p.lanes, p.lanes) if p.transposes_b and tile.steps == 1 else ()
     b_packing = Packing(p.b, loops, p.k if interleaved else p.n, interleaved, once, ahead, piece=piece)
     packed = [b_packing] if packs_b(p) else []
@@ -100,11 +112,16 @@ def walks_columns(p: Problem, tile: Tile, packed: Sequence[Packing]) -> bool:
 
 
 def next_rows(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Prefetch | None:
-    """Fetches the next tile's rows of an A that comes from memory: one that is tall or huge, or that may be."""
+    """Fetches the next tile's rows of an A that comes from memory: one that is tall or huge, or that may be.
+
+    Or else the next rows of a B that is gathered in place.
+    """
     if p.decoded or window_loops(p.view):
         return None
     if p.a is not None and walks_columns(p, tile, packed):
         return Prefetch(p.a, _ahead(p, p.a, p.m, max(16, 2 * tile.rows)), near=True)
+    if p.b is not None and not (packed or tile.along_k) and _is_gathered_from_afar(p):
+        return Prefetch(p.b, _ahead(p, p.b, p.k, _GATHERED_ROWS))
     if p.a is None or tile.along_k or p.along(p.a) != p.k or p.depth < 4 * p.lanes:
         return None
     size = p.size(p.m) * p.depth * ir.element_bytes(p.view.inputs[p.a])

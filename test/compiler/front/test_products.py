@@ -357,6 +357,10 @@ CORNERS = {
     "few rows": lambda: (ints(3, 37), ints(37, 389)),
     "short dot products": lambda: (ints(301, 69), ints(3, 69).T),
     "a stepped matrix and a vector": lambda: (ints(1403, 75)[:, ::3], ints(25)),
+    "a large stepped B": lambda: (ints(7, 301), ints(301, 3 * 263)[:, ::3]),
+    "a transposed B for a few rows": lambda: (ints(13, 37), ints(301, 37).T),
+    "a matrix of short rows and a vector": lambda: (ints(1031, 5), ints(5)),
+    "ragged Bs side by side": lambda: (ints(131, 130), ints(9, 130, 13)),
     "narrow Bs for a transposed A": lambda: (ints(29, 1, 66, 15).swapaxes(2, 3), ints(5, 66, 2)),
 }
 
