@@ -52,9 +52,9 @@ def folded(call: Prepared) -> Prepared:
     product, (outer, inner) = call.product, fewest_loops(call, loops_of(call))
     names = [*(f"i{at}" for at in range(len(outer))), *(f"k{at:02}" for at in range(len(inner)))]
     every = [*outer, *inner]
-    lengths = _lengths(
-        [loop.size for loop in every], len(outer) - 1 if outer else None, _LINE_BYTES // max(4, call.type.itemsize)
-    )
+    is_dense = call.type.itemsize >= 4 and all(array.flags.forc and array.dtype == call.type for array in call.arrays)
+    line = _LINE_BYTES // max(4, call.type.itemsize)
+    lengths = _lengths([loop.size for loop in every], len(outer) - 1 if outer else None, line, is_dense)
     if len(inner) == 1 and inner[0].size >= LONG_SUM and (sums := prod(loop.size for loop in outer)) <= FEW_SUMS:
         lengths[-1] = Length(_DEEP) if sums * inner[0].size >= _DEEP else lengths[-1]
     operands, views = {}, []
@@ -101,12 +101,15 @@ def merged(loops: Sequence[Loop]) -> list[Loop]:
     return result
 
 
-def _lengths(sizes: Sequence[int], columns: int | None, line: int) -> list[Length]:
-    """`columns` is the loop along the result's rows, and `line` the elements in a cache line."""
+def _lengths(sizes: Sequence[int], columns: int | None, line: int, is_dense: bool) -> list[Length]:
+    """`columns` is the loop along the result's rows, and `line` the elements in a cache line.
+
+    Short rows of a matrix that meets a vector share registers only if the arrays are dense, and need no conversion.
+    """
     has_long_sums = columns is not None and columns > 0 and prod(sizes[columns + 1 :]) >= _CLASSES[2].least
     is_small = prod(sizes) < _SMALL_WORK and not has_long_sums
     exact = _SKINNY if prod(sizes) >= _LEAST_WORK else 0
-    if len(sizes) > 1 and max(sizes[1:]) <= _TINY < sizes[0] and (exact or len(sizes) > 2):
+    if len(sizes) > 1 and max(sizes[1:]) <= _TINY < sizes[0] and ((exact and is_dense) or len(sizes) > 2):
         exact = _TINY
 
     def length(at: int, size: int) -> Length:

@@ -360,6 +360,7 @@ CORNERS = {
     "a large stepped B": lambda: (ints(7, 301), ints(301, 3 * 263)[:, ::3]),
     "a transposed B for a few rows": lambda: (ints(13, 37), ints(301, 37).T),
     "a matrix of short rows and a vector": lambda: (ints(1031, 5), ints(5)),
+    "short rows with gaps and a vector": lambda: (ints(1031, 13)[:, 2:10], ints(8)),
     "ragged Bs side by side": lambda: (ints(131, 130), ints(9, 130, 13)),
     "narrow Bs for a transposed A": lambda: (ints(29, 1, 66, 15).swapaxes(2, 3), ints(5, 66, 2)),
 }
