@@ -165,7 +165,7 @@ def _layout(call: Prepared) -> Loops:
         group.sort(key=lambda name: [-abs(stride) for stride in loops[name].strides])
 
     sides = [prod(loops[name].size for name in names) for owners, names in groups.items() if not all(owners)]
-    is_product = len(sides) == 2 and min(depth, *sides) >= _WORTH_A_TILE  # Along the batch, no load would be shared.
+    is_product = len(sides) == 2 and min(depth, *sides) >= _WORTH_A_TILE  # Along the batch, fewer loads are shared.
 
     def rank(owners: tuple[bool, ...]) -> tuple[int, ...]:
         last = loops[groups[owners][-1]]

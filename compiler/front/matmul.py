@@ -83,9 +83,8 @@ def _in_any_layout(type: np.dtype[Any], backend: str | None, kept: object, a: Ar
     result = einsum("...mk,...kn->...mn", a, b, dtype=type, backend=backend)
     if result.strides[-1] != type.itemsize:
         return np.ascontiguousarray(result)
-    rows = result.view(
-        f"V{result.shape[-1] * type.itemsize}"
-    )  # NumPy is slow to copy short rows, unless each is one item.
+    # NumPy is slow to copy short rows, unless each is one item.
+    rows = result.view(f"V{result.shape[-1] * type.itemsize}")
     return np.ascontiguousarray(rows).view(type)
 
 

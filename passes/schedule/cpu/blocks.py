@@ -77,7 +77,7 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
     if not p.is_static(p.n):
         wanted = widest if b_packed else 512 if p.view.reductions else 4096
         columns = max(1, wanted // tile.columns) * tile.columns
-    if b_packed and p.transposes_b and prod(map(p.size, (p.m, *p.outer_rows))) <= p.costs.few_rows:
+    if b_packed and p.transposes_b and p.all_rows <= p.costs.few_rows:
         columns = tile.columns  # Each panel is used while it is still in L1.
     if p.is_store_bound:  # The hardware follows only so many rows of the output at a time.
         rows, columns = min(rows, 2 * tile.rows), columns if p.is_static(p.n) else 32 * tile.columns

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import inf, prod
+from math import inf
 
 from gemmc.dialects.core import ir
 from gemmc.passes.graph.generics import window_loops
@@ -12,7 +12,7 @@ from gemmc.passes.schedule.cpu.problem import Problem
 from gemmc.passes.schedule.cpu.registers import PAGE, Tile
 
 _GATHERED_ROWS = 4
-"""How far ahead such a B is fetched."""
+"""How far ahead a B with gaps in its rows is fetched."""
 
 
 def b_bytes(p: Problem) -> int:
@@ -35,7 +35,7 @@ def _is_gathered_from_afar(p: Problem) -> bool:
     """Whether a B beyond L2 has gaps in its rows. So many loads leave the CPU no room to run ahead to the next."""
     if p.b is None or p.decoded or p.along(p.b) is not None or p.loops_of(p.b)[-1] != p.n:
         return False
-    return 2 * prod(map(p.size, p.loops_of(p.b))) * p.bytes > p.target.l2_bytes
+    return 2 * p.elements(p.b) * p.bytes > p.target.l2_bytes
 
 
 def packs_b(p: Problem) -> bool:
@@ -45,7 +45,7 @@ def packs_b(p: Problem) -> bool:
     if p.packs is not None:
         return p.packs
     if p.decoded and p.is_bound(p.b):
-        return p.size(p.m) * prod(map(p.size, p.outer_rows)) > p.costs.few_rows
+        return p.all_rows > p.costs.few_rows
     if p.is_bound(p.b):
         return True
     if p.is_store_bound:
@@ -58,8 +58,7 @@ def packs_b(p: Problem) -> bool:
     if b_bytes(p) <= p.costs.resident_share * p.target.l1_bytes:
         return False
     if pitch is None:
-        rows = p.size(p.m) * prod(map(p.size, p.outer_rows))
-        is_small = rows <= 2 * p.costs.few_rows and b_bytes(p) <= 4 * p.target.l1_bytes
+        is_small = p.all_rows <= 2 * p.costs.few_rows and b_bytes(p) <= 4 * p.target.l1_bytes
         return p.size(p.m) > p.costs.few_rows and not is_small
     if _is_far(p):
         patience = 1
@@ -81,10 +80,10 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
         crowded = [Packing(p.a, loops)] if tile.rows > 6 and p.pitch(p.a, p.m) in range(0, 1 << 30, PAGE // 2) else []
         return () if tile.along_k else (*stored, *([Packing(p.b, loops)] if packs_b(p) else crowded))
     if tile.along_k:
-        is_reused = once or prod(map(p.size, (p.m, *p.outer_rows))) > 1
+        is_reused = once or p.all_rows > 1
         return (Packing(p.b, loops, p.k, once=once),) if p.along(p.b) != p.k and is_reused else ()
     # A block's rows are short pieces of B's, read through masks if n is dynamic, and the hardware fetches none ahead.
-    all_of_b = prod(map(p.size, p.loops_of(p.b))) * p.bytes // p.dot_terms
+    all_of_b = p.elements(p.b) * p.bytes // p.dot_terms
     is_far = not (once or p.is_static(p.n)) and p.along(p.b) == p.n and all_of_b > p.target.l2_bytes
     ahead = _ahead(p, p.b, p.k, p.costs.packing_lookahead) if is_far else ()
     if not once and _is_gathered_from_afar(p):

@@ -75,8 +75,7 @@ def _has_batch_after_rows(p: Problem) -> bool:
 
 def _is_b_smaller(p: Problem) -> bool:
     """Whether all its matrices together take less memory than A's, so that it had better be the one read again."""
-    sizes = [prod(map(p.size, p.loops_of(number))) for number in (p.a, p.b) if number is not None]
-    return bool(sizes) and sizes[1] < sizes[0]
+    return p.a is not None and p.b is not None and p.elements(p.b) < p.elements(p.a)
 
 
 def _depth(p: Problem, blocks: dict[int, int]) -> int:

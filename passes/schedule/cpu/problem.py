@@ -195,6 +195,11 @@ class Problem:
         rows = self._groups.m if self.n in self._groups.n else self._groups.n
         return [loop for loop in self.batch if self.b is not None and loop in rows]
 
+    @property
+    def all_rows(self) -> int:
+        """How many rows meet each matrix of B."""
+        return prod(map(self.size, (self.m, *self.outer_rows)))
+
     @cached_property
     def deep(self) -> int | None:
         """The loop of the reduction that is cut into blocks."""
@@ -231,6 +236,10 @@ class Problem:
     def loops_of(self, number: int) -> tuple[int | None, ...]:
         return plain_dims(self.view.maps[number])
 
+    def elements(self, number: int) -> int:
+        """Of an operand, with its whole batch."""
+        return prod(map(self.size, self.loops_of(number)))
+
     def along(self, number: int) -> int | None:
         """The loop that walks through an operand's memory in order."""
         dim = unit_dim(self.view.operands[number]) if ir.is_array(self.view.operands[number]) else None
@@ -257,8 +266,7 @@ class Problem:
     @property
     def reuses_fixed_b(self) -> bool:
         """Whether B is packed once, and many rows may read it."""
-        rows = [self.m, *self.outer_rows]
-        is_reused = self.is_static(self.n) and prod(map(self.size, rows)) > self.costs.few_rows
+        is_reused = self.is_static(self.n) and self.all_rows > self.costs.few_rows
         return self.b is not None and self.is_bound(self.b) and not self.decoded and self.dot_terms == 1 and is_reused
 
     @property

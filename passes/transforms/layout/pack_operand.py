@@ -15,11 +15,11 @@ from math import prod
 
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
-from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import to_attribute
 from gemmc.dialects.core.record import Trait
+from gemmc.dialects.core.structured import projection
 from gemmc.dialects.core.views import Loop, Slice, Transfer
 from gemmc.passes.analysis.bounds import Range, highest
 from gemmc.passes.analysis.boxes import is_poison
@@ -216,10 +216,10 @@ class _Filler:
         sizes[column.across] = Index.leaf(b.minimum(column.trips, upper - steps.variables[0]))
         _compute(b, box.whole, self.loop, self.mapping)
         part = b.slice(self.mapping.get(box.whole, box.whole), [*map(b.index, offsets)], [*map(b.index, sizes)])
-        transposing = _picking(part, column.across, column.down)
+        transposing = projection(ir.rank(part), [column.across, column.down])
         read = b.read(part, [0] * len(sizes), [column.trips, column.lanes], transposing, [False, False])
         *slot, _ = _slot(self._copies(b, self.ranges), self.vector)
-        placing = _picking(packed, len(self.ranges) - 1, len(slot))
+        placing = projection(ir.rank(packed), [len(self.ranges) - 1, len(slot)])
         (written,) = b.write(read, steps.carried[0], [*slot, lane], placing, [True, length % column.lanes == 0])
         return _yielding(groups, _yielding(steps, written))
 
@@ -241,10 +241,6 @@ class _Filler:
 def _yielding(nest: Loop, value: SSAValue) -> SSAValue:
     ir.terminator(nest.op).set_operands([value])
     return nest.op.results[0]
-
-
-def _picking(array: SSAValue, *dims: int) -> AffineMap:
-    return AffineMap(ir.rank(array), 0, tuple(map(AffineDimExpr, dims)))
 
 
 def _compute(b: Build, value: ir.Mixed, loop: Operation, mapping: Mapping) -> Index:
