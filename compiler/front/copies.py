@@ -12,7 +12,8 @@ from math import prod
 
 import numpy as np
 
-from gemmc.compiler.front.folding import Loop, fewest_loops, loops_of, summing_order
+from gemmc.compiler.front.folding import fewest_loops, loops_of, summing_order
+from gemmc.compiler.front.lengths import Loop
 from gemmc.compiler.front.products import Prepared
 from gemmc.runtime.dtypes import Array
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gemmc.compiler.front.folding import expected_size
 from gemmc.compiler.front.generated import Generated
+from gemmc.compiler.front.lengths import expected_size
 from gemmc.compiler.front.notation import Access, Program
 from gemmc.compiler.front.notation_ir import kernel_module
 from gemmc.compiler.front.notation_types import Type, Types, check_range, element_of_array, number_type

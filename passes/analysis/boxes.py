@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from xdsl.ir import Operation, SSAValue
 
 from gemmc.dialects.core import ir
+from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.views import Slice, Transfer
-from gemmc.passes.analysis.bounds import all_equal, at_most
+from gemmc.passes.analysis.bounds import all_equal, at_most, highest
 from gemmc.passes.analysis.index import Index
 
 
@@ -59,6 +60,19 @@ def promised_ends(view: Transfer) -> Iterator[tuple[int, Index]]:
     for dim, (index, span) in enumerate(zip(view.indices, spans(view), strict=True)):
         if dim not in loose:
             yield dim, Index.leaf(index) + span
+
+
+def used_shape(vector: SSAValue) -> list[int]:
+    """How many lanes can matter along each axis. Fewer do if all that becomes of it is a write to a smaller array."""
+    shape, user = list(ir.shape(vector)), vector.get_user_of_unique_use()
+    if user and shape and ir.is_a(user, Trait.ELEMENTWISE) and len(user.results) == 1:
+        return used_shape(user.results[0])
+    if user is None or user.name != "vector.transfer_write" or (view := Transfer.of(user)).vector is not vector:
+        return shape
+    for axis, dim in enumerate(view.dims):
+        if dim is not None and (left := highest(Index.size(view.array, dim) - view.indices[dim])) is not None:
+            shape[axis] = max(1, min(shape[axis], left))
+    return shape
 
 
 def is_safe(view: Transfer) -> bool:

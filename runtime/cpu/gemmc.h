@@ -10,6 +10,9 @@
 #define GEMMC_CALLED static __attribute__((noinline))
 #define GEMMC_PRAGMA(...) _Pragma(#__VA_ARGS__)
 
+/* The same pointer, of which the optimizer knows nothing. */
+#define GEMMC_OPAQUE(pointer) ({ __auto_type hidden = (pointer); __asm__("" : "+r"(hidden)); hidden; })
+
 #ifndef GEMMC_OUTLINED /* A kernel or the body of a parallel loop, which may be built from a file of its own. */
 #define GEMMC_OUTLINED static
 #endif
@@ -34,6 +37,13 @@ typedef struct { int threads, failure; char lock; gemmc_block *blocks; struct ge
 
 GEMMC_INLINE void gemmc_fail(gemmc_call *call, int number) { __atomic_store_n(&call->failure, number, __ATOMIC_RELAXED); }
 GEMMC_INLINE int gemmc_failed(gemmc_call *call) { return __atomic_load_n(&call->failure, __ATOMIC_RELAXED); }
+
+/* glibc gives free memory back to the system once there is twice as much as the largest block that was ever freed.
+   A call's scratch and result together often exceed that, and would be paged in again for each call. */
+__attribute__((constructor)) static void gemmc_keep_heap(void) {
+  void *volatile large = __builtin_malloc(16 << 20);
+  __builtin_free(large);
+}
 
 static void *gemmc_adopt(gemmc_call *call, gemmc_block *block) {
   while (__atomic_test_and_set(&call->lock, __ATOMIC_ACQUIRE)) {}

@@ -36,7 +36,7 @@ def _header(e: Emitter, variable: SSAValue, lower: Integer, upper: Integer, step
 
 @renders("scf.for")
 def _for(e: Emitter, op: Operation) -> list[Value]:
-    if not (e.outlines_tiles and e.depth > 2 and _is_nest_of_tiles(op)):
+    if not (e.is_for_cpu and e.depth > 2 and _is_nest_of_tiles(op)):
         return _for_in_place(e, op)
     with e.outlined() as body:
         _for_in_place(e, op)

@@ -89,7 +89,7 @@ class Shared:
 
 
 class Emitter(Writer):
-    outlines_tiles = True
+    is_for_cpu = True
 
     def __init__(self, shared: Shared) -> None:
         super().__init__()

@@ -32,8 +32,7 @@ from gemmc.dialects.core.views import Transfer
 from gemmc.passes.analysis.bounds import Range, highest, lowest
 from gemmc.passes.analysis.boxes import is_poison, mask_limits, spans
 from gemmc.passes.analysis.index import Index, Number
-from gemmc.passes.schedule.cpu.plan import FLAT, PREFETCH, PREFETCH_NEAR
-from gemmc.passes.transforms.layout.pack_operand import PREFETCH_NEXT
+from gemmc.passes.annotations import FLAT, PREFETCH, PREFETCH_NEAR, PREFETCH_NEXT
 
 _LONG_ROW = 8
 _LINE_BYTES = 64
@@ -77,6 +76,8 @@ class Access:
             self.axes.sort(key=lambda axis: -int(strides[axis]))
         self.shape, self.strides = [sizes[axis] for axis in self.axes], [strides[axis] for axis in self.axes]
         start = whole.address(self.indices)
+        if e.is_for_cpu and self._is_whole_tile(op):
+            start = f"GEMMC_OPAQUE({start})"
         pointer = start if start.isidentifier() else e.let(f"{storage(whole.element)} *", start, "at")
         self.window = Buffer(whole.element, whole.base, pointer, self.shape, self.strides)
         masked = mask_limits(view)
@@ -86,6 +87,15 @@ class Access:
         self.moved_shape = self.shape
         if is_flat and self.mask is None:
             self._join_rows()
+
+    def _is_whole_tile(self, op: Operation) -> bool:
+        """Whether it moves several rows at an unknown pitch, and not in each step of a sum.
+
+        For each of its registers, GCC would keep an address on the stack and advance it from tile to tile.
+        """
+        loop = next((parent for parent in ir.ancestors(op) if parent.name == "scf.for"), None)
+        pitches = (stride for stride, size in zip(self.strides, self.shape, strict=True) if size > 1)
+        return loop is not None and not loop.results and any(isinstance(pitch, str) for pitch in pitches)
 
     def _join_rows(self) -> None:
         """See it as one row, if it has no gaps and can end only between entries of its first axis."""
@@ -209,7 +219,7 @@ def _gather(e: Emitter, type: Type) -> str:
 
 
 def _prefetch(e: Emitter, op: Operation, access: Access) -> None:
-    if not ((ahead := ir.ints(op, PREFETCH) or ir.ints(op, PREFETCH_NEAR)) and access.view.indices):
+    if not ((ahead := ir.ints(op, PREFETCH) or ir.ints(op, PREFETCH_NEAR)) and access.view.indices and e.is_for_cpu):
         return
     locality = 2 if ir.has(op, PREFETCH) else 3
     size, offset = storage(access.element).bits // 8, add(*map(multiply, ahead[::-1], access.whole.strides[::-1]))
@@ -248,6 +258,7 @@ def _prefetch_next(e: Emitter, op: Operation, access: Access) -> None:
 @renders("vector.transfer_write")
 def _write(e: Emitter, op: Operation) -> None:
     access = Access(e, op)
+    _prefetch(e, op, access)
     lanes = e.lanes(access.view.vector).transpose(access.axes).ravel()
     for part in (part for part in access.parts(scalar=False) if part.count != 0):
         chunk, math = part.chunk, Arithmetic(e, access.element, part.chunk.width)

@@ -19,7 +19,8 @@ from gemmc.dialects.core import ir
 from gemmc.dialects.core.structured import projected_dims
 from gemmc.dialects.vector.rules import iteration_shape, strided_box
 from gemmc.limits import MAX_LANES
-from gemmc.passes.schedule.cpu.plan import FLAT
+from gemmc.passes.analysis.boxes import used_shape
+from gemmc.passes.annotations import FLAT
 
 
 def _array(lanes: object) -> Lanes:
@@ -188,6 +189,10 @@ def _reduction(e: Emitter, op: Operation) -> Lanes:
     if in_order and op.operands[1:]:
         lanes = np.concatenate([e.lanes(op.operands[1]).reshape(1), lanes.reshape(-1)])
         dims = (0,)
+    # Rows share registers below, and so one that is never used would keep the work on its terms alive.
+    shape, used = ir.shape(op.results[0]), used_shape(op.results[0])
+    for axis, length in zip((axis for axis in range(lanes.ndim) if axis not in dims), used, strict=True):
+        lanes = lanes.take(range(length), axis)
     for axis in sorted(dims):
         while (length := lanes.shape[axis]) > 1:
             half = 1 if in_order else min(length // 2, 1 << (length - 1).bit_length() - 1)
@@ -196,5 +201,7 @@ def _reduction(e: Emitter, op: Operation) -> Lanes:
             flat = (-1,) if axis == lanes.ndim - 1 and length.bit_count() == 1 else first.shape
             halves = binary(e, name, element, first.reshape(flat), second.reshape(flat)).reshape(first.shape)
             lanes = np.concatenate([halves, rest], axis)
-    lanes = lanes.reshape(ir.shape(op.results[0]))
+    lanes = lanes.reshape(used)
+    for axis, length in enumerate(shape):
+        lanes = lanes.take(range(length), axis, mode="clip")
     return binary(e, name, element, e.lanes(op.operands[1]), lanes) if op.operands[1:] and not in_order else lanes

@@ -87,7 +87,7 @@ class File:
 
 
 class Emitter(c.Emitter):
-    outlines_tiles = False
+    is_for_cpu = False
 
     def __init__(self, file: File) -> None:
         super().__init__(file.host)

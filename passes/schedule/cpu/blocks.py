@@ -9,7 +9,7 @@ from math import prod
 from gemmc.passes.schedule.cpu.memory import b_bytes, packs_b, walks_columns
 from gemmc.passes.schedule.cpu.plan import Packing
 from gemmc.passes.schedule.cpu.problem import Problem
-from gemmc.passes.schedule.cpu.registers import PAGE, Tile, parts
+from gemmc.passes.schedule.cpu.registers import Tile, parts
 from gemmc.passes.schedule.sizes import ceil_div
 
 _WALKED = 128
@@ -36,8 +36,6 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
     depth, widest = (
         _packed_block(p, tile, p.costs.packed_depth_bytes // (4 if a_packed and b_packed else 1)) if packed else (0, 0)
     )
-    if a_packed and depth > 16 and depth * tile.rows * p.bytes % PAGE == 0 and not p.is_static(p.deep):
-        depth -= 8  # Or else the packed tiles of A, which are written in turn, would fall into one set of the cache.
     is_reused = not p.decoded or packs_b(p)
     a_packed &= is_reused
     depth = streamed or (depth if is_reused else 0)

@@ -58,8 +58,7 @@ def packs_b(p: Problem) -> bool:
     if b_bytes(p) <= p.costs.resident_share * p.target.l1_bytes:
         return False
     if pitch is None:
-        is_small = p.all_rows <= 2 * p.costs.few_rows and b_bytes(p) <= 4 * p.target.l1_bytes
-        return p.size(p.m) > p.costs.few_rows and not is_small
+        return p.size(p.m) > 2 * p.costs.few_rows
     if _is_far(p):
         patience = 1
     elif pitch % PAGE == 0:  # Such rows compete for the same few lines of each cache.
@@ -97,7 +96,7 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
     may_be_tall = p.size(p.m) > (4 if p.is_static(p.m) else 1) * p.costs.few_rows
     if (p.dot_terms < 4 or p.side > 1) and p.is_converted(p.a) and p.size(p.n) > tile.columns:
         packed.append(Packing(p.a, 1 if packed else 2, last, interleaved))
-    elif packed and p.along(p.a) == p.m and p.size(p.n) > 2 * tile.columns and may_be_tall:
+    elif packed and p.along(p.a) == p.m and p.size(p.n) > tile.columns and may_be_tall:
         packed.append(Packing(p.a, 2, last, interleaved))
     return tuple(packed)
 

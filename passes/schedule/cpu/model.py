@@ -95,14 +95,10 @@ def _finish(p: Problem) -> tuple[int, ...]:
 def _oriented(p: Problem) -> Problem:
     """Registers run down the output's columns if A lies that way, and that repays transposing each tile."""
     transposed = replace(p, transposed=True)
-    if (
-        p.a is None
-        or p.decoded
-        or window_loops(p.view)
-        or transposed.b != p.a
-        or p.along(p.a) != transposed.n
-        or not (p.is_static(p.n) and (p.is_static(p.m) or p.size(p.n) <= 2 * p.costs.few_columns))
-    ):
+    if p.a is None or p.decoded or window_loops(p.view) or transposed.b != p.a or p.along(p.a) != transposed.n:
+        return p
+    is_narrow = p.is_static(p.n) and p.size(p.n) <= 2 * p.costs.few_columns
+    if not (is_narrow or (p.is_static(p.m) and (p.is_static(p.n) or p.transposes_b))):
         return p
     # With rows of unknown number, each element is stored by itself, after a test.
     transposing = ceil_div(p.depth, 1024) * (1 if p.is_static(p.m) else 2)

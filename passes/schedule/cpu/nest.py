@@ -12,8 +12,9 @@ from gemmc.dialects.core.structured import Structured, projected_dims
 from gemmc.limits import SUM_BLOCK
 from gemmc.passes.analysis.bounds import at_most, highest
 from gemmc.passes.analysis.loops import extent
+from gemmc.passes.annotations import FLAT, PREFETCH, PREFETCH_NEAR
 from gemmc.passes.graph.groups import Group
-from gemmc.passes.schedule.cpu.plan import FLAT, PREFETCH, PREFETCH_NEAR, CpuPlan, Packing, Prefetch
+from gemmc.passes.schedule.cpu.plan import CpuPlan, Packing, Prefetch
 from gemmc.passes.schedule.script import Script, registered_pass
 from gemmc.passes.transforms.tile import LONGER, TASKS
 from gemmc.passes.transforms.vectorize.structured import ALONG, decoded_factors, used_loops

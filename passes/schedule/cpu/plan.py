@@ -4,13 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-PREFETCH = "gemmc.prefetch"
-"""On a vector.transfer_read: also fetch into L2 what it would read if its last indices were greater by these."""
-PREFETCH_NEAR = "gemmc.prefetch_near"
-"""The same, into L1."""
-FLAT = "gemmc.flat"
-"""On a transfer or a vector.contract: its registers run on from row to row, if its memory does."""
-
 
 @dataclass(frozen=True)
 class Packing:

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import prod
+from math import gcd, prod
 
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
@@ -26,12 +26,15 @@ from gemmc.passes.analysis.boxes import is_poison
 from gemmc.passes.analysis.effects import accesses, may_change
 from gemmc.passes.analysis.index import Index, Number
 from gemmc.passes.analysis.strides import unit_dim
+from gemmc.passes.annotations import PREFETCH_NEAR, PREFETCH_NEXT
 from gemmc.passes.base import Pass
 from gemmc.passes.build import Build
 from gemmc.passes.rewriting import Mapping, erase_if_dead, free_values
+from gemmc.passes.transforms.loops.peel import peel
 
-PREFETCH_NEXT = "gemmc.prefetch_next"
-"""On a vector.transfer_read that loops repeat: also fetch what lies so many bytes on, a share in each repetition."""
+_LINE_BYTES = 64
+_CROWDING_PITCH = 1024
+"""Places that lie a multiple of so many bytes apart share at most four sets of L1."""
 
 
 def pack_operand(
@@ -80,10 +83,16 @@ def pack_operand(
     trips: list[Number] = [_most_trips(outer, loop, outermost, ranges) for loop in ranges]
     if column:
         trips[-1] = Index.leaf(trips[-1]).ceildiv(column.trips) * column.trips
+    filling = ranges[:-1] if column else _in_memory_order(ranges, inputs, outermost)
+    is_side_by_side = not column and filling != ranges
+    if is_side_by_side and not ahead:
+        trips[-1] = _staggered(trips[-1], prod(ir.shape(stored)) * ir.element_bytes(stored))
     packed = outer.empty([*trips, *ir.shape(stored)], stored)
     packed.name_hint = "packed"
     filler = _Filler(outermost, ranges, stored, column, {})
-    packed = filler.fill(outer, ranges[:-1] if column else _in_memory_order(ranges, inputs, outermost), packed)
+    packed = filler.fill(outer, filling, packed)
+    if is_side_by_side and (nest := ir.definer(packed)):
+        _tune_side_by_side(nest, stored)
     read = b.read(packed, _slot(ranges, stored), ir.shape(stored))
     if ahead and (transfer := ir.definer(read)):
         transfer.attributes[PREFETCH_NEXT] = to_attribute([ahead])
@@ -142,6 +151,22 @@ def _in_memory_order(ranges: list[Range], inputs: set[SSAValue], loop: Operation
     if last is None or any(last.variable in _inputs(limit, loop, ranges) for limit in limits):
         return ranges
     return [*(counter for counter in ranges if counter is not last), last]
+
+
+def _staggered(trips: Number, step_bytes: int) -> Number:
+    """How many steps a panel has room for. Panels that are filled side by side must not share the sets of a cache."""
+    count = Index.of(trips).static
+    if not count or count * step_bytes % _CROWDING_PITCH:
+        return trips
+    return count + _LINE_BYTES // gcd(step_bytes, _LINE_BYTES)
+
+
+def _tune_side_by_side(nest: Operation, vector: SSAValue) -> None:
+    """The innermost loop goes from panel to panel. Only the last needs masks, and no hardware foresees the stores."""
+    write = ir.walk(nest, "vector.transfer_write")[-1]
+    ahead = max(prod(ir.shape(vector)), 2 * _LINE_BYTES // ir.element_bytes(vector))
+    write.attributes[PREFETCH_NEAR] = to_attribute([ahead])
+    peel(next(ir.ancestors(write)))
 
 
 def _slot(ranges: Sequence[Range], vector: SSAValue) -> list[Index]:

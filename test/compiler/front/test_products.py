@@ -1,6 +1,9 @@
 """gemmc.matmul and gemmc.gemm against NumPy."""
 
 import math
+import platform
+import subprocess
+import sys
 import tracemalloc
 
 import ml_dtypes
@@ -362,6 +365,11 @@ CORNERS = {
     "a matrix of short rows and a vector": lambda: (ints(1031, 5), ints(5)),
     "short rows with gaps and a vector": lambda: (ints(1031, 13)[:, 2:10], ints(8)),
     "ragged Bs side by side": lambda: (ints(131, 130), ints(9, 130, 13)),
+    "both transposed, with few rows": lambda: (ints(61, 7, dtype=np.float64).T, ints(491, 61, dtype=np.float64).T),
+    "both transposed, with long sums": lambda: (ints(1101, 15).T, ints(101, 1101).T),
+    "dot products with a short last tile": lambda: (ints(3, 6, 471), ints(3, 37, 471).swapaxes(1, 2)),
+    "some rows for a B that stays in place": lambda: (ints(37, 301), ints(301, 523)),
+    "some rows for a B whose rows are pages": lambda: (ints(37, 301), ints(301, 1024)[:, :523]),
     "narrow Bs for a transposed A": lambda: (ints(29, 1, 66, 15).swapaxes(2, 3), ints(5, 66, 2)),
 }
 
@@ -370,3 +378,21 @@ CORNERS = {
 def test_shapes_that_have_plans_of_their_own(name):
     a, b = CORNERS[name]()
     np.testing.assert_array_equal(gemmc.matmul(a, b), a @ b)
+
+
+COUNT_PAGE_FAULTS = """
+import resource, numpy as np, gemmc
+a, b = np.ones((300, 300)).T, np.ones((300, 300))
+for calls in (5, 20):
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(calls):
+        gemmc.matmul(a, b)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators have other rules")
+def test_a_fresh_process_does_not_page_its_scratch_in_for_each_call():
+    """The result and the packed blocks have about 300 pages."""
+    done = subprocess.run([sys.executable, "-c", COUNT_PAGE_FAULTS], capture_output=True, text=True, check=True)
+    assert int(done.stdout) < 1000

@@ -8,6 +8,11 @@ import numpy as np
 import pytest
 from differential import FLOATS, INTEGERS, Pair, numbers
 
+import gemmc
+from gemmc.compiler.backends.c.build import emit_c
+from gemmc.errors import Source
+from gemmc.target import select
+
 ELEMENTS = (*FLOATS, *INTEGERS[:-1])
 PLAIN = "affine_map<(m, n, k) -> (m, k)>, affine_map<(m, n, k) -> (k, n)>, affine_map<(m, n, k) -> (m, n)>"
 TURNED = "affine_map<(m, n, k) -> (k, m)>, affine_map<(m, n, k) -> (n, k)>, affine_map<(m, n, k) -> (n, m)>"
@@ -197,3 +202,24 @@ def test_widening_contractions() -> None:
     for narrow, wide in widenings:
         a, b = (np.array(numbers(*shape) * 40, numbers(element=narrow).dtype) for shape in ((3, 4), (4, 17)))
         pair.agree(f"{narrow}_", a, b, numbers(3, 17, element=wide))
+
+
+ROW_SUMS = """
+func.func @f(%a: memref<5x8xf32>, %sums: memref<ROWSxf32>) {
+  %c0 = arith.constant 0 : index
+  %pad = arith.constant 0.0 : f32
+  %zeros = arith.constant dense<0.0> : vector<5xf32>
+  %rows = vector.transfer_read %a[%c0, %c0], %pad : memref<5x8xf32>, vector<5x8xf32>
+  %all = vector.multi_reduction <add>, %rows, %zeros [1] : vector<5x8xf32> to vector<5xf32>
+  vector.transfer_write %all, %sums[%c0] : vector<5xf32>, memref<ROWSxf32>
+  return
+}
+"""
+
+
+@pytest.mark.parametrize("rows", [1, 2, 5])
+def test_only_the_rows_whose_sums_are_stored_are_read(rows: int) -> None:
+    text, a, sums = ROW_SUMS.replace("ROWS", str(rows)), np.arange(40, dtype="f4").reshape(5, 8), np.empty(rows, "f4")
+    gemmc.compile(text)["f"](a, sums)
+    np.testing.assert_array_equal(sums, a.sum(1)[:rows])
+    assert emit_c(Source(text), select("avx2")).text.count("= load_f32x8(") == rows

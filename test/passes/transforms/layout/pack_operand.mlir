@@ -173,3 +173,31 @@ module attributes {transform.with_named_sequence} {
     transform.yield
   }
 }
+
+// -----
+
+// Panels of 1 KiB get a line of room between them, and the last, short one is copied by a loop of its own.
+// NumPy: c + a @ b
+// CHECK-LABEL: func.func @f
+// CHECK: tensor.empty() : tensor<3x34x1x8xf32>
+// CHECK: vector.transfer_write {{.*}}gemmc.prefetch_near
+// CHECK: tensor<1x3xf32>
+// CHECK: vector.transfer_write
+// CHECK: scf.for %m
+func.func @f(%a: tensor<10x32xf32>, %b: tensor<32x19xf32>, %c: tensor<10x19xf32>) -> tensor<10x19xf32> {
+  %r = linalg.matmul ins(%a, %b : tensor<10x32xf32>, tensor<32x19xf32>) outs(%c : tensor<10x19xf32>) -> tensor<10x19xf32>
+  return %r : tensor<10x19xf32>
+}
+
+!op = !transform.any_op
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
+    %op = transform.structured.match interface{LinalgOp} in %root : (!op) -> !op
+    %tile, %loops:3 = transform.structured.tile_using_for %op tile_sizes [4, 8, 1] : (!op) -> (!op, !op, !op, !op)
+    transform.structured.vectorize %tile vector_sizes [4, 8, 1] : !op
+    %contract = transform.structured.match ops{["vector.contract"]} in %root : (!op) -> !op
+    %factor = transform.get_producer_of_operand %contract[1] : (!op) -> !op
+    %done = transform.apply_registered_pass "gemmc-pack-operand" with options = {loops = 3} to %factor : (!op) -> !op
+    transform.yield
+  }
+}

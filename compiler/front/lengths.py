@@ -1,0 +1,145 @@
+"""Rounds the length of each loop of a call to a class. A kernel is planned for classes, and serves all their lengths.
+
+A class ends where the best plan changes. More classes would give closer plans, but more kernels to wait for.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import NamedTuple
+
+from gemmc.compiler.front.product import Length
+from gemmc.limits import FEW_SUMS, LONG_SUM, SUM_BLOCK
+
+_SHORT, _MIDDLE, _LONG = _CLASSES = (Length(12, 1, 24), Length(96, 25, 256), Length(2048, 257))
+_SMALL_WORK, _SMALL = 1 << 15, Length(32)
+"""In a product of fewer terms, each loop without a class of its own is planned for this length."""
+_LEAST_WORK = 1 << 9
+"""The call takes longer than a product of fewer terms, so no loop of that needs a class."""
+_SKINNY, _TINY, _NARROW = 4, 8, 16
+"""In others, a skinny loop has a kernel for its exact length. So have narrow rows, and the tiny matrices of a batch."""
+_LINE_BYTES, _MOST_LINES = 64, 4
+"""A loop that registers run along has a kernel for each number of cache lines that one tile can span."""
+
+_HEIGHTS = (Length(40, 25, 56), Length(96, 57, 256))
+"""For the rows, which repay packing B from about there on."""
+_CROWDING_PITCH = 2048
+"""Rows of B that lie a multiple of so many bytes apart evict each other, so that fewer rows repay packing it."""
+
+_DEPTHS = (Length(48, 25, 80), Length(160, 81, 256))
+"""For the sums of a few rows, which are best taken as dot products from about the middle of their class on."""
+_LONG_SUMS = (Length(512, 257, SUM_BLOCK), Length(2048, SUM_BLOCK + 1, LONG_SUM), Length(2048, LONG_SUM + 1))
+"""The code that adds in blocks is needed from the second on, and for dot products only in the last."""
+_SHARED_SUM = Length(1 << 17)
+"""A product of few long sums with so many terms is planned for threads to share each sum."""
+
+
+class Loop(NamedTuple):
+    size: int
+    strides: tuple[int, ...]
+    """The bytes of a step in each array, and 0 in one that lacks the loop."""
+
+
+@dataclass(frozen=True)
+class Nest:
+    outer: Sequence[Loop]
+    """The loops of the result. The last counts its columns, and the one before its rows."""
+    inner: Sequence[Loop]
+    """Those of the sum."""
+    element_bytes: int
+    is_dense: bool
+    """Whether the arrays have no gaps and need no conversion, without which short rows cannot share a register."""
+
+    def lengths(self) -> list[Length]:
+        *batch, rows, columns = (None, None, *self.outer)
+        return [
+            *(self._any(loop) for loop in batch if loop),
+            *([self._rows(rows)] if rows else []),
+            *([self._columns(columns)] if columns else []),
+            *map(self._sum, self.inner),
+        ]
+
+    def _any(self, loop: Loop, middle: Sequence[Length] = (_MIDDLE,), long: Sequence[Length] = (_LONG,)) -> Length:
+        if loop.size <= self._most_exact:
+            return _exactly(loop.size)
+        return _SMALL if self._is_small else _class_of(loop.size, (_SHORT, *middle, *long))
+
+    def _columns(self, loop: Loop) -> Length:
+        if loop.size <= (self._most_exact if self._is_small else _NARROW):
+            return _exactly(loop.size)
+        return self._in_lines(loop) or self._any(loop)
+
+    def _rows(self, loop: Loop) -> Length:
+        if loop.size > self._most_exact and self._are_both_transposed and (lines := self._in_lines(loop)):
+            return lines
+        return self._any(loop) if self._is_b_crowded else self._any(loop, _HEIGHTS)
+
+    def _sum(self, loop: Loop) -> Length:
+        is_long = len(self.inner) == 1 and loop.size >= LONG_SUM
+        if is_long and _count(self.outer) <= FEW_SUMS and self._work >= _SHARED_SUM.size:
+            return _SHARED_SUM
+        if not self.outer:
+            return self._any(loop)
+        has_few_rows = len(self.outer) > 1 and _SKINNY < self.outer[-2].size < _MIDDLE.least
+        return self._any(loop, _DEPTHS if has_few_rows else (_MIDDLE,), _LONG_SUMS)
+
+    def _in_lines(self, loop: Loop) -> Length | None:
+        line = _LINE_BYTES // max(4, self.element_bytes)
+        most = -(-loop.size // line) * line
+        return Length(most, most - line + 1, most) if most <= _MOST_LINES * line else None
+
+    @property
+    def _work(self) -> int:
+        return _count(self.outer) * _count(self.inner)
+
+    @cached_property
+    def _is_small(self) -> bool:
+        has_long_sums = len(self.outer) > 1 and _count(self.inner) >= _LONG.least
+        return self._work < _SMALL_WORK and not has_long_sums
+
+    @cached_property
+    def _most_exact(self) -> int:
+        first, *others = [loop.size for loop in (*self.outer, *self.inner)]
+        is_batch_of_tiny = bool(others) and max(others) <= _TINY < first
+        if is_batch_of_tiny and (len(others) > 1 or (self.is_dense and self._work >= _LEAST_WORK)):
+            return _TINY
+        return _SKINNY if self._work >= _LEAST_WORK else 0
+
+    @property
+    def _are_both_transposed(self) -> bool:
+        """Whether A lies along the rows and B along the sum, so that registers may run down the result's columns."""
+        rows, b, unit = self.outer[-2], self._b, self.element_bytes
+        if b is None or len(self.inner) != 1:
+            return False
+        return rows.strides[1 - b] == unit and not rows.strides[b] and self.inner[0].strides[b] == unit
+
+    @property
+    def _is_b_crowded(self) -> bool:
+        pitch = self.inner[-1].strides[self._b] if self.inner and self._b is not None else 0
+        return pitch != 0 and pitch % _CROWDING_PITCH == 0
+
+    @property
+    def _b(self) -> int | None:
+        """Which of two factors alone has the columns."""
+        has_columns = [stride != 0 for stride in self.outer[-1].strides[:2]]
+        return has_columns.index(True) if sorted(has_columns) == [False, True] else None
+
+
+def expected_size(size: int) -> int:
+    """What a kernel that takes any length is planned for."""
+    return 1 if size <= 1 else _SKINNY if size <= _SKINNY else _class_of(size, _CLASSES).size
+
+
+def _count(loops: Sequence[Loop]) -> int:
+    return prod(loop.size for loop in loops)
+
+
+def _exactly(size: int) -> Length:
+    return Length(size, size, size)
+
+
+def _class_of(size: int, classes: Sequence[Length]) -> Length:
+    return next(each for each in classes if size <= (each.most or size))

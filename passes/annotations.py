@@ -1,0 +1,10 @@
+"""The attributes with which a schedule tells the C emitter how to move a vector. None of them changes a value."""
+
+PREFETCH = "gemmc.prefetch"
+"""On a transfer: also fetch into L2 what it would move if its last indices were greater by these."""
+PREFETCH_NEAR = "gemmc.prefetch_near"
+"""The same, into L1."""
+PREFETCH_NEXT = "gemmc.prefetch_next"
+"""On a vector.transfer_read that loops repeat: also fetch what lies so many bytes on, a share in each repetition."""
+FLAT = "gemmc.flat"
+"""On a transfer or a vector.contract: its registers run on from row to row, if its memory does."""
