@@ -21,7 +21,7 @@ _LEAST_WORK = 1 << 9
 """The call takes longer than a product of fewer terms, so no loop of that needs a class."""
 _SKINNY, _TINY, _NARROW = 4, 8, 16
 """In others, a skinny loop has a kernel for its exact length. So have narrow rows, and the tiny matrices of a batch."""
-_LINE_BYTES, _MOST_LINES = 64, 4
+_LINE_BYTES, _MOST_LINES = 64, 5
 """A loop that registers run along has a kernel for each number of cache lines that one tile can span."""
 
 _HEIGHTS = (Length(40, 25, 56), Length(96, 57, 256))

@@ -73,7 +73,7 @@ def test_native_matmul_the_first_time_and_again(a, b):
         np.testing.assert_array_equal(gemmc.matmul(a, b), a @ b, strict=True)
 
 
-@pytest.mark.parametrize(("least", "most"), [(17, 32), (65, 257)])
+@pytest.mark.parametrize(("least", "most"), [(17, 32), (81, 257)])
 def test_shapes_of_one_class_and_new_factors_share_a_kernel(monkeypatch, least, most):
     for number, (m, n, k) in enumerate(rng.integers(least, most, (20, 3))):
         a, b, c = ints(m, k), ints(k, n), ints(n)
