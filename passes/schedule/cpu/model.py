@@ -154,6 +154,7 @@ def _branches(p: Problem, tile: Tile) -> tuple[tuple[int, tuple[int, ...]], ...]
         widths = (2 * p.lanes, tile.columns - 1)
     elif p.depth <= SHALLOW and not p.transposed:  # Masked stores would take much of such a tile's time.
         widths = (p.lanes, *widths[1:2], tile.columns - 1)
+        heights = (3,) if heights and p.depth > 4 else ()  # Each width gets a copy for each height.
     if p.size(p.m) > p.costs.few_rows and not tile.along_k and not p.is_bound(p.b):  # The last tile counts for little.
         heights = heights[:1] if p.size(p.m) <= 4 * p.costs.few_rows else ()
     branches = []

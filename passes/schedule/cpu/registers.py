@@ -10,6 +10,8 @@ from gemmc.passes.schedule.cpu.problem import ASSUMED_SIZE, SHALLOW, Problem
 from gemmc.passes.schedule.sizes import ceil_div
 
 PAGE, _LINE = 4096, 64
+_MOST_GATHERS = 4
+"""In one step of dot products. The addresses of more would not fit in registers."""
 _DECODING = 3
 """About how many multiply-adds it costs to decode a vector of quantized weights."""
 
@@ -124,7 +126,8 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
 
     # Of a tile that may be cut short, which has a test for each store.
     most_vectors = 2 if p.transposed and p.size(p.m) > 2 else 4
-    for vectors in range(1, min(8, width, ceil_div(p.size(p.n), p.lanes) if p.transposed else 8) + 1):
+    widest = 2 if loads >= p.lanes else 8  # Where gathers bound a step, more would only lengthen the code.
+    for vectors in range(1, min(widest, width, ceil_div(p.size(p.n), p.lanes) if p.transposed else 8) + 1):
         inner, last = divmod(width - 1, vectors)
         across = [(vectors, False, inner), (last + 1, True, 1)]  # The width of a tile, whether it is last, its count.
         for rows in range(p.side, max(p.side, _most_rows(p, p.a if p.b is not None else 0, p.m)) + 1, p.side):
@@ -185,13 +188,13 @@ def _along_k(p: Problem) -> Iterator[Tile]:
     cached = p.depth * p.size(p.n) * p.bytes <= p.target.l1_bytes
     rows_stay = 6 * p.depth * p.bytes <= p.target.l1_bytes  # Those of one tile, while the other factor passes by.
 
+    def gathers(rows: int, columns: int) -> int:
+        return sum(rows if number == p.a else columns if number == p.b else rows * columns for number in gathered)
+
     def cycles(rows: int, columns: int) -> float:
         shared = 2 * rows + (columns if transposed else 2 * columns)  # A load that may be unaligned counts twice.
         loads = 2 * rows * columns * len(inputs) if p.b is None else shared
-        loads += sum(
-            2 * p.lanes * (rows if number == p.a else columns if number == p.b else rows * columns)
-            for number in gathered
-        )
+        loads += 2 * p.lanes * gathers(rows, columns)
         streams = 0 if cached else columns if rows_stay or p.size(p.m) <= rows else rows + columns
         streaming = streams * p.target.vector_bytes / costs.l2_rate
         step = max(slowdown * rows * columns / 2, loads / 2, costs.fma_latency, streaming) + loads / costs.issue_width
@@ -201,13 +204,14 @@ def _along_k(p: Problem) -> Iterator[Tile]:
     for columns in range(1, min(8, width) + 1):
         for rows in range(1, min(6, height) + 1):
             needed = rows * columns + (columns if rows > 1 else 1) + 1
-            if needed > p.target.registers or not (
-                p.is_static(p.n) or columns in (2, 4, width) or (columns, height) == (8, 1)
-            ):
+            suits_any_width = columns in (2, 4, width) or (columns, height) == (8, 1)
+            fits = needed <= p.target.registers and gathers(rows, columns) <= _MOST_GATHERS
+            if not (fits and (p.is_static(p.n) or suits_any_width)):
                 continue
             total = sum(i * j * cycles(m, n) for m, i in parts(height, rows) for n, j in parts(width, columns))
             needs_more_sums = rows * columns <= 2 and p.size(p.k) >= 16 * p.lanes  # To hide the latency.
             terms = 4 * p.lanes if needs_more_sums else p.lanes
-            if gathered and not p.is_static(p.k) and p.size(p.k) < 16 * p.lanes:
-                terms = 4  # The last, short vector is gathered through memory.
+            is_short = not p.is_static(p.k) and p.size(p.k) < 16 * p.lanes  # Its last vector goes through memory.
+            if gathered and (is_short or min(rows, columns) == 1):  # Only several uses repay joining the lanes.
+                terms = 4
             yield Tile(rows, columns, terms, True, total + packing)
