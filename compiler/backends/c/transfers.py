@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from math import prod
@@ -72,7 +72,8 @@ class Access:
         strides = [0 if dim is None else whole.strides[dim] for dim in view.dims]
         self.axes = sorted(range(len(sizes)), key=lambda axis: strides[axis] == 1 and sizes[axis] >= 4)
         """The vector's axes in the order in which they are moved: last the one that is contiguous in memory."""
-        if is_flat := ir.has(op, FLAT) and all(isinstance(stride, int) for stride in strides):
+        is_static = all(isinstance(stride, int) for stride in strides)
+        if is_flat := is_static and (ir.has(op, FLAT) or (e.is_for_cpu and _interleaves(sizes, strides))):
             self.axes.sort(key=lambda axis: -int(strides[axis]))
         self.shape, self.strides = [sizes[axis] for axis in self.axes], [strides[axis] for axis in self.axes]
         start = whole.address(self.indices)
@@ -171,6 +172,15 @@ class Access:
 
     def stored(self, width: int) -> Type:
         return self.e.shared.type(storage(self.element, width))
+
+
+def _interleaves(sizes: Sequence[int], strides: Sequence[Integer]) -> bool:
+    """Whether a few long rows of the vector take turns in memory, with no gaps."""
+    long = [(size, stride) for size, stride in zip(sizes, strides, strict=True) if size > 1]
+    if len(long) != 2:
+        return False
+    (rows, row_stride), (length, lane_stride) = long
+    return rows <= 4 and length >= _LONG_ROW and (row_stride, lane_stride) == (1, rows)
 
 
 @renders("vector.transfer_read")

@@ -78,7 +78,9 @@ def choose_blocks(p: Problem, tile: Tile, packed: Sequence[Packing], streamed: i
     if b_packed and p.transposes_b and p.all_rows <= p.costs.few_rows:
         columns = tile.columns  # Each panel is used while it is still in L1.
     if p.is_store_bound:  # The hardware follows only so many rows of the output at a time.
-        rows, columns = min(rows, 2 * tile.rows), columns if p.is_static(p.n) else 32 * tile.columns
+        is_near = p.size(p.m) <= 2 * p.costs.few_rows and p.output_bytes <= p.target.l2_bytes
+        rows = min(rows, (5 if is_near else 2) * tile.rows)
+        columns = columns if p.is_static(p.n) else 32 * tile.columns
     for side, size in ((p.m, rows), (p.n, columns)):
         needed = threads > 1 or packed or ((streamed or p.is_store_bound) and side == p.m)
         if side is not None and (size < p.size(side) if p.is_static(side) else needed):

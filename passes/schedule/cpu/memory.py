@@ -58,7 +58,10 @@ def packs_b(p: Problem) -> bool:
     if b_bytes(p) <= p.costs.resident_share * p.target.l1_bytes:
         return False
     if pitch is None:
-        return p.size(p.m) > 2 * p.costs.few_rows
+        # In place, a wide B is walked panel by panel, and a large output then down its columns.
+        most = max(4 * p.target.l2_bytes, p.elements(p.b) * p.bytes // 4)
+        writes_far = p.size(p.n) > p.size(p.m) and p.output_bytes > most
+        return p.size(p.m) > (1 if writes_far else 2) * p.costs.few_rows
     if _is_far(p):
         patience = 1
     elif pitch % PAGE == 0:  # Such rows compete for the same few lines of each cache.
@@ -166,7 +169,9 @@ def streaming(p: Problem, tile: Tile) -> tuple[int, Prefetch | None]:
     is_wide = p.size(p.n) > 4 * tile.columns
     is_read_once = is_wide and 1 < p.size(p.m) <= 4 and b_bytes(p) > p.target.l1_bytes and not p.is_converted(p.b)
     if is_read_once and p.costs.near_rows:  # Fetching the next tile of these rows suits the hardware's own order.
-        return 2 * p.costs.near_rows, Prefetch(p.b, _ahead(p, p.b, p.n, tile.columns), near=True)
+        is_slow_to_store = p.transposed and b_bytes(p) <= 2 * p.target.l2_bytes
+        rows = 2 * p.costs.near_rows * (tile.rows if is_slow_to_store else 1)
+        return rows, Prefetch(p.b, _ahead(p, p.b, p.n, tile.columns), near=True)
     may_be_wide = (p.longest(p.n) or inf) > tile.columns
     if p.m is None and p.costs.near_rows and may_be_wide and b_bytes(p) > p.target.l1_bytes and not p.is_converted(p.b):
         return 2 * p.costs.near_rows, None

@@ -240,6 +240,10 @@ class Problem:
         """Of an operand, with its whole batch."""
         return prod(map(self.size, self.loops_of(number)))
 
+    @property
+    def output_bytes(self) -> int:
+        return self.elements(len(self.view.inputs)) * self.bytes
+
     def along(self, number: int) -> int | None:
         """The loop that walks through an operand's memory in order."""
         dim = unit_dim(self.view.operands[number]) if ir.is_array(self.view.operands[number]) else None

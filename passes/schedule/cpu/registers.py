@@ -171,7 +171,10 @@ def _along_k(p: Problem) -> Iterator[Tile]:
     """Dot products: for an output with short rows, or inputs that both lie along the reduction."""
     inputs = [number for number in range(len(p.view.inputs)) if p.k in p.loops_of(number)]
     transposed = [number for number in inputs if p.along(number) != p.k]
-    gathered = [number for number in transposed if number != p.b or p.along(number) is None]
+    # B is brought to lie along k in registers if it lies along n, and by packing if that is repaid.
+    b_along = None if p.b is None else p.along(p.b)
+    turns_b = b_along is not None and (b_along == p.n or p.all_rows > 1 or p.is_bound(p.b or 0))
+    gathered = [number for number in transposed if number != p.b or not turns_b]
     transposed = [number for number in transposed if number not in gathered]
     if any(p.along(number) is None and p.loops_of(number)[-1] != p.k for number in gathered):
         return  # Its last dimension is the one whose elements lie closest.

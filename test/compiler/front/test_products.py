@@ -370,6 +370,8 @@ CORNERS = {
     "dot products with a short last tile": lambda: (ints(3, 6, 471), ints(3, 37, 471).swapaxes(1, 2)),
     "some rows for a B that stays in place": lambda: (ints(37, 301), ints(301, 523)),
     "some rows for a B whose rows are pages": lambda: (ints(37, 301), ints(301, 1024)[:, :523]),
+    "a transposed A for three columns": lambda: (ints(83, 301).T, ints(83, 3)),
+    "a transposed A for two columns": lambda: (ints(5, 73, 75).swapaxes(1, 2), ints(73, 2)),
     "narrow Bs for a transposed A": lambda: (ints(29, 1, 66, 15).swapaxes(2, 3), ints(5, 66, 2)),
 }
 
