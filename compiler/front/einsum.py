@@ -42,7 +42,7 @@ def einsum(subscripts: Any, /, *operands: Any, out: Any = None, dtype: Any = Non
         call = _route(subscripts, dtype, backend)
     except TypeError:
         raise Error(f"dtype must be a NumPy type and backend a name, not {dtype!r} and {backend!r}") from None
-    return call(*operands, out=out)
+    return call(*operands) if out is None else call(*operands, out=out)  # A keyword after * costs a dictionary.
 
 
 @lru_cache(1024)
@@ -130,11 +130,13 @@ def _order(terms: Sequence[Loops], result: Loops, sizes: dict[str, int]) -> list
     return pairs
 
 
-def _in_turn(calls: Sequence[tuple[Sequence[int], Callable[..., Any]]], kept: object, *given: Any, out: Any) -> Any:
+def _in_turn(
+    calls: Sequence[tuple[Sequence[int], Callable[..., Any]]], kept: object, *given: Any, out: Any = None
+) -> Any:
     pending = list(given)
     for positions, call in calls:
         operands = [pending.pop(at) for at in reversed(positions)][::-1]
-        result = call(*operands, out=None if pending else out)
+        result = call(*operands) if pending or out is None else call(*operands, out=out)
         pending.append(np.asarray(result))
     return result
 

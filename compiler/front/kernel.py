@@ -18,14 +18,13 @@ from gemmc.compiler.front.notation_types import Type, Types, check_range, elemen
 from gemmc.compiler.front.products import signless
 from gemmc.compiler.module import Function, compile, compile_bound
 from gemmc.errors import Error, ShapeError, Source
+from gemmc.limits import MAX_CALLS
 from gemmc.runtime.arguments import describe, view
 from gemmc.runtime.cuda.arrays import stand_in
 from gemmc.runtime.cuda.card import card
 from gemmc.runtime.cuda.libraries import is_on_gpu, on_gpu
 from gemmc.runtime.dtypes import ELEMENTS, Array, element_of
 from gemmc.runtime.tensors import like_inputs, mark_written
-
-_MOST_CALLS = 4096
 
 
 def kernel(text: str, backend: str | None = None) -> Notation:
@@ -74,7 +73,7 @@ class Notation:
             values = self._admit(given)
             if any(values[name] is not value for name, value in given.items()):
                 return like_inputs(self(out=out, **{name: values[name] for name in given}), given.values(), out)
-            if len(self._calls) >= _MOST_CALLS:
+            if len(self._calls) >= MAX_CALLS:
                 self._calls.clear()
             found = self._calls[key] = self._compile(values, "c" if self._backend is None else self._backend)
         try:

@@ -67,7 +67,7 @@ def _is_readable(value: object) -> bool:
     return not isinstance(value, np.ndarray) or (value.flags.aligned and value.dtype.isnative)
 
 
-def _on_readable(call: Callable[..., Any], kept: object, *given: Any, out: Any) -> Any:
+def _on_readable(call: Callable[..., Any], kept: object, *given: Any, out: Any = None) -> Any:
     return call(*(each if _is_readable(each) else each.astype(each.dtype.newbyteorder("=")) for each in given), out=out)
 
 

@@ -21,6 +21,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from gemmc.errors import Error
 from gemmc.forks import delaying_forks
+from gemmc.limits import MAX_CALLS
 from gemmc.runtime import cache as kernel_cache
 from gemmc.runtime.cpu.native import Kernel, pool, word_count
 from gemmc.runtime.dtypes import Array, dtype
@@ -31,7 +32,6 @@ _MAX_WORDS, _MAX_OPERANDS, _ANY = 256, 16, -1
 _MAX_FILLED_WORDS = 8192
 _KNOWN, _STAGED, _NUMBER_KINDS = 2, 3, {"f32": 4, "f64": 5, "index": 6, "i64": 6}
 _LINE_BYTES = 64
-_MOST_PLANS = 4096
 _OUT = sys.intern("out")
 WHILE_BUILDING: list[Callable[[], object]] = []
 """Work that fills the wait if dispatch.c has to be compiled."""
@@ -83,13 +83,13 @@ class Memo:
     def __init__(self, general: Callable[[bytes | None, tuple[Any, ...], Any], Any], native: bool) -> None:
         self._plans: dict[bytes, object] = {}
         loaded = library() if native else None
-        self.call: Callable[..., Any] = lambda *given, out: general(None, given, out)
+        self.call: Callable[..., Any] = lambda *given, out=None: general(None, given, out)
         if loaded:
             self.call = loaded.gemmc_dispatcher(ctypes.py_object((general, self._plans)), 1)
 
     def remember(self, geometry: bytes, plan: Callable[..., Any] | tuple[object, ...]) -> None:
         """The plan must hold on to the types of the call's arrays, whose addresses are in the geometry."""
-        if len(self._plans) >= _MOST_PLANS:
+        if len(self._plans) >= MAX_CALLS:
             self._plans.clear()
         self._plans[geometry] = plan
 
