@@ -74,7 +74,10 @@ class CpuCosts(NamedTuple):
     followed_rows: int = 8
     """How many the hardware follows without. (skinny)"""
     near_rows: int = 0
-    """How far down a B that is read in place is fetched into L1, for CPUs whose unaligned loads stall. (skinny)"""
+    """How far down a B that is read in place is fetched into L1, for CPUs whose unaligned loads stall.
+
+    Those also fetch the next tile of an output whose sums are short. (skinny)
+    """
     near_steps: int = 0
     """How many steps ahead a packed B is fetched into L1, for CPUs that are slow to do so. (large)"""
     packing_lookahead: int = 32

@@ -31,6 +31,8 @@ _CROWDING_PITCH = 2048
 
 _DEPTHS = (Length(48, 25, 80), Length(160, 81, 256))
 """For the sums of a few rows, which are best taken as dot products from about the middle of their class on."""
+_FEW_TERMS = Length(7, 1, _NARROW)
+"""For the sums of a small product with skinny rows, which are too short to be taken as dot products."""
 _LONG_SUMS = (Length(512, 257, SUM_BLOCK), Length(2048, SUM_BLOCK + 1, LONG_SUM), Length(2048, LONG_SUM + 1))
 """The code that adds in blocks is needed from the second on, and for dot products only in the last."""
 _SHARED_SUM = Length(1 << 17)
@@ -73,7 +75,7 @@ class Nest:
         return self._in_lines(loop) or self._any(loop)
 
     def _rows(self, loop: Loop) -> Length:
-        if loop.size > self._most_exact and self._are_both_transposed and (lines := self._in_lines(loop)):
+        if loop.size > self._most_exact and self._may_run_down_columns and (lines := self._in_lines(loop)):
             return lines
         return self._any(loop) if self._is_b_crowded else self._any(loop, _HEIGHTS)
 
@@ -83,6 +85,9 @@ class Nest:
             return _SHARED_SUM
         if not self.outer:
             return self._any(loop)
+        is_skinny = len(self.outer) > 1 and self.outer[-1].size <= self._most_exact
+        if self._is_small and is_skinny and self._most_exact < loop.size <= _NARROW:
+            return _FEW_TERMS
         has_few_rows = len(self.outer) > 1 and _SKINNY < self.outer[-2].size < _MIDDLE.least
         return self._any(loop, _DEPTHS if has_few_rows else (_MIDDLE,), _LONG_SUMS)
 
@@ -109,12 +114,12 @@ class Nest:
         return _SKINNY if self._work >= _LEAST_WORK else 0
 
     @property
-    def _are_both_transposed(self) -> bool:
-        """Whether A lies along the rows and B along the sum, so that registers may run down the result's columns."""
-        rows, b, unit = self.outer[-2], self._b, self.element_bytes
-        if b is None or len(self.inner) != 1:
+    def _may_run_down_columns(self) -> bool:
+        """Whether registers may: A lies along the rows, and B is narrow or lies along the sum."""
+        (rows, columns), b, unit = self.outer[-2:], self._b, self.element_bytes
+        if b is None or len(self.inner) != 1 or rows.strides[1 - b] != unit or rows.strides[b]:
             return False
-        return rows.strides[1 - b] == unit and not rows.strides[b] and self.inner[0].strides[b] == unit
+        return self.inner[0].strides[b] == unit or (columns.size <= _NARROW and not self._is_small)
 
     @property
     def _is_b_crowded(self) -> bool:

@@ -63,6 +63,7 @@ def plan_around(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> CpuPlan:
         peeled=(*(loop for loop in inner if p.is_static(loop)), *([k] if k is not None and not whole_steps else [])),
         branched=_branches(p, tile),
         prefetch=prefetch or next_rows(p, tile, packed) or near_rows(p, tile) or near_panel(p, tile, packed),
+        next_output=tile.columns if p.is_store_bound and p.costs.near_rows else 0,
         next_panel=_depth(p, blocks) * tile.columns * p.bytes if by_panels else 0,
         finish=_finish(p) if b_is_packed and p.finishes_apart and not p.transposed else (),
     )

@@ -128,6 +128,10 @@ class _Nest:
             names = '"vector.transfer_read", "vector.transfer_write", "vector.contract"'
             (ops,) = script.step(f"structured.match ops{{[{names}]}} in {self.tile_loops[plan.order[0]]}", "vector_ops")
             script.step(f'annotate {ops} "{FLAT}"')
+        if plan.next_output and self.tile_loops:
+            *_, innermost = self.tile_loops.values()
+            (writes,) = script.step(f'structured.match ops{{["vector.transfer_write"]}} in {innermost}', "writes")
+            script.annotate(writes, PREFETCH_NEAR, [plan.next_output])
         if not self.step_loops:
             return
         outermost, *_ = self.step_loops.values()

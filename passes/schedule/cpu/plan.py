@@ -70,6 +70,8 @@ class CpuPlan:
     branched: tuple[tuple[int, tuple[int, ...]], ...] = ()
     """Loops of unknown length, each with the sizes of short tiles that get code of their own."""
     prefetch: Prefetch | None = None
+    next_output: int = 0
+    """How many columns on from each store the output is fetched into L1."""
     next_panel: int = 0
     """How many bytes on the next panel of a packed B begins, if it is fetched while the rows use this one."""
     finish: tuple[int, ...] = ()

@@ -190,6 +190,8 @@ def _along_k(p: Problem) -> Iterator[Tile]:
     packing = p.depth * width / 2 * height / p.size(p.m) if transposed else 0
     cached = p.depth * p.size(p.n) * p.bytes <= p.target.l1_bytes
     rows_stay = 6 * p.depth * p.bytes <= p.target.l1_bytes  # Those of one tile, while the other factor passes by.
+    is_a_large = costs.few_rows < p.size(p.m) and p.size(p.m) * p.depth * p.bytes > p.target.l1_bytes
+    rows_pass_by = is_a_large and not cached and p.size(p.m) <= p.size(p.n)  # The loop over them is then the inner.
 
     def gathers(rows: int, columns: int) -> int:
         return sum(rows if number == p.a else columns if number == p.b else rows * columns for number in gathered)
@@ -198,7 +200,9 @@ def _along_k(p: Problem) -> Iterator[Tile]:
         shared = 2 * rows + (columns if transposed else 2 * columns)  # A load that may be unaligned counts twice.
         loads = 2 * rows * columns * len(inputs) if p.b is None else shared
         loads += 2 * p.lanes * gathers(rows, columns)
-        streams = 0 if cached else columns if rows_stay or p.size(p.m) <= rows else rows + columns
+        streams: float = 0 if cached else columns if rows_stay or p.size(p.m) <= rows else rows + columns
+        if rows_pass_by:
+            streams = rows + columns * rows / p.size(p.m)
         streaming = streams * p.target.vector_bytes / costs.l2_rate
         step = max(slowdown * rows * columns / 2, loads / 2, costs.fma_latency, streaming) + loads / costs.issue_width
         ending = 4 if p.is_static(p.k) else 7  # A sum of unknown length also ends with a masked step.
