@@ -24,6 +24,8 @@ _SKINNY, _TINY, _NARROW = 4, 8, 16
 _LINE_BYTES, _MOST_LINES = 64, 5
 """A loop that registers run along has a kernel for each number of cache lines that one tile can span."""
 
+_ONE_TILE = (Length(6, 5, 6), Length(8, 7, 8))
+"""For rows so few that one tile takes them all, and B is read once."""
 _HEIGHTS = (Length(40, 25, 56), Length(96, 57, 256))
 """For the rows, which repay packing B from about there on."""
 _CROWDING_PITCH = 2048
@@ -77,6 +79,8 @@ class Nest:
     def _rows(self, loop: Loop) -> Length:
         if loop.size > self._most_exact and self._may_run_down_columns and (lines := self._in_lines(loop)):
             return lines
+        if self._most_exact < loop.size <= _ONE_TILE[-1].size and self._b is not None and not self._is_small:
+            return _class_of(loop.size, _ONE_TILE)
         return self._any(loop) if self._is_b_crowded else self._any(loop, _HEIGHTS)
 
     def _sum(self, loop: Loop) -> Length:

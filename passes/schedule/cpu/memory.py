@@ -82,7 +82,8 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
         crowded = [Packing(p.a, loops)] if tile.rows > 6 and p.pitch(p.a, p.m) in range(0, 1 << 30, PAGE // 2) else []
         return () if tile.along_k else (*stored, *([Packing(p.b, loops)] if packs_b(p) else crowded))
     if tile.along_k:
-        is_reused = once or p.all_rows > 1
+        turns_in_registers = p.is_static(p.m) and p.along(p.b) == p.n  # One tile of rows does so as fast as packing.
+        is_reused = once or p.all_rows > (tile.rows if turns_in_registers else 1)
         return (Packing(p.b, loops, p.k, once=once),) if p.along(p.b) != p.k and is_reused else ()
     # A block's rows are short pieces of B's, read through masks if n is dynamic, and the hardware fetches none ahead.
     all_of_b = p.elements(p.b) * p.bytes // p.dot_terms
@@ -109,7 +110,7 @@ def walks_columns(p: Problem, tile: Tile, packed: Sequence[Packing]) -> bool:
     if p.a is None or p.decoded or tile.along_k or window_loops(p.view) or len(p.view.reductions) > 1:
         return False
     is_large = p.size(p.m) > 4 * p.costs.few_rows and 2 * p.size(p.m) * p.depth * p.bytes >= p.target.l2_bytes
-    return is_large and p.along(p.a) == p.m and all(packing.operand != p.a for packing in packed)
+    return is_large and p.closest(p.a) == p.m and all(packing.operand != p.a for packing in packed)
 
 
 def next_rows(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Prefetch | None:

@@ -153,7 +153,7 @@ class Problem:
         loops = [self.loops_of(number) for number in self._factors]
         if not (self.reorderable and all(self.k in own for own in loops)):
             return None
-        closest = {own[-1] if (along := self.along(at)) is None else along for at, own in enumerate(loops)}
+        closest = set(map(self.closest, self._factors))
         if self.k not in closest or not closest <= set(self.view.reductions) or min(map(self.size, closest)) < 4:
             return None
         return next((loop for loop in closest if loop != self.k), None)
@@ -248,6 +248,11 @@ class Problem:
         """The loop that walks through an operand's memory in order."""
         dim = unit_dim(self.view.operands[number]) if ir.is_array(self.view.operands[number]) else None
         return None if dim is None else self.loops_of(number)[dim]
+
+    def closest(self, number: int) -> int | None:
+        """The same, or if its elements all have gaps between them, the loop of its last dimension."""
+        along = self.along(number)
+        return self.loops_of(number)[-1] if along is None and self.loops_of(number) else along
 
     def pitch(self, number: int, loop: int | None) -> int | None:
         """The bytes between an operand's elements along a loop, if that is known."""

@@ -77,7 +77,8 @@ def _most_rows(p: Problem, number: int | None, loop: int | None) -> int:
     """Rows at an unknown pitch take an address register each, and rows a page apart evict each other."""
     pitch = None if number is None else p.pitch(number, loop)
     if pitch is None or not p.is_static(loop):
-        return min(6, p.size(loop))
+        is_one_tile = p.is_static(loop) and p.size(loop) <= 8
+        return p.size(loop) if is_one_tile else min(6, p.size(loop))
     if p.decoded:  # Decoding for each tile of rows again costs more.
         return min(8, p.size(loop))
     ways, most = max(6, p.target.l1_bytes // PAGE - 4), min(16, p.size(loop))

@@ -374,6 +374,8 @@ CORNERS = {
     "a transposed A for two columns": lambda: (ints(5, 73, 75).swapaxes(1, 2), ints(73, 2)),
     "a few rows of a transposed A for a narrow B": lambda: (ints(1103, 13).T, ints(1103, 11)),
     "short sums of a small, skinny product": lambda: (ints(2, 293, 14)[..., 2:11], ints(2, 9, 3)),
+    "seven rows in one tile": lambda: (ints(7, 58), ints(58, 903)[:, 2:900]),
+    "long sums of one tile": lambda: (ints(3, 1603), ints(1603, 3)),
     "narrow Bs for a transposed A": lambda: (ints(29, 1, 66, 15).swapaxes(2, 3), ints(5, 66, 2)),
 }
 
