@@ -58,11 +58,10 @@ class Nest:
     """Whether the arrays have no gaps and need no conversion, without which short rows cannot share a register."""
 
     def lengths(self) -> list[Length]:
-        *batch, rows, columns = (None, None, *self.outer)
         return [
-            *(self._any(loop) for loop in batch if loop),
-            *([self._rows(rows)] if rows else []),
-            *([self._columns(columns)] if columns else []),
+            *map(self._any, self.outer[:-2]),
+            *map(self._rows, self.outer[-2:-1]),
+            *map(self._columns, self.outer[-1:]),
             *map(self._sum, self.inner),
         ]
 
