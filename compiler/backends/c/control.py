@@ -40,11 +40,11 @@ def _for(e: Emitter, op: Operation) -> list[Value]:
         return _for_in_place(e, op)
     with e.outlined() as body:
         _for_in_place(e, op)
-    name, captured = f"tiles{len(e.shared.nests)}", body.captured
+    name, captured = f"tiles{len(e.shared.nests)}", {"call": "gemmc_call *", **body.captured}
     parameters = ", ".join(declaration(type, variable) for variable, type in captured.items())
     head = f"GEMMC_OUTLINED __attribute__((noinline)) void {name}({parameters})"
     e.shared.definitions[name] = f"{head};"
-    e.shared.nests.append(f"{head} {{\n{''.join(body.lines)}}}")
+    e.shared.nests.append(f"{head} {{\n  (void)call;\n{''.join(body.lines)}}}")
     e.line(f"{name}({', '.join(captured)});")
     e.line("if (gemmc_failed(call)) return;")
     return []

@@ -43,7 +43,7 @@ def _in_team(e: Emitter, loop: Loop) -> None:
         e.line("while (gemmc_next_task(job, thread, &claim));")
         _free_scratch(e, scratch)
         e.in_team = False
-    name, captured = f"tasks{len(e.shared.tasks)}", body.captured
+    name, captured = f"tasks{len(e.shared.tasks)}", {"call": "gemmc_call *", **body.captured}
     members = [declaration(type, variable) for variable, type in captured.items()]
     copies = "".join(
         f"  {member} = captured->{variable};\n" for member, variable in zip(members, captured, strict=True)
@@ -51,7 +51,8 @@ def _in_team(e: Emitter, loop: Loop) -> None:
     head = f"void {name}(const void *argument, gemmc_job *job, int thread)"
     e.shared.definitions[name] = f"typedef struct {{ {'; '.join(members)}; }} {name}_captured;\nGEMMC_OUTLINED {head};"
     e.shared.tasks.append(
-        f"GEMMC_OUTLINED {head} {{\n  const {name}_captured *captured = argument;\n{copies}{''.join(body.lines)}}}"
+        f"GEMMC_OUTLINED {head} {{\n"
+        f"  const {name}_captured *captured = argument;\n{copies}  (void)call;\n{''.join(body.lines)}}}"
     )
     e.line(f"gemmc_parallel(call, {bare(product(*counts))}, {name}, &({name}_captured){{{', '.join(captured)}}});")
     e.line("if (gemmc_failed(call)) return;")

@@ -75,11 +75,9 @@ class Writer:
 
     @contextmanager
     def outlined(self) -> Iterator[Outline]:
-        """Write the body of another function, which gets `call` and may use the variables in scope."""
-        outer, visible = (self.statements, self.depth, self.known), dict(self.types)
-        outline = Outline([], {"call": "gemmc_call *"})  # It is filled in at the end.
+        """Write the body of another function, which may use the variables in scope. It is filled in at the end."""
+        outer, visible, outline = (self.statements, self.depth, self.known), dict(self.types), Outline([], {})
         self.statements, self.depth, self.known = [], 1, ChainMap()
-        self.line("(void)call;")
         yield outline
         outline.lines.append(text := self.text())
         outline.captured.update({name: visible[name] for name in _NAME.findall(text) if name in visible})
