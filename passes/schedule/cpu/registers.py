@@ -222,4 +222,5 @@ def _along_k(p: Problem) -> Iterator[Tile]:
             is_short = not p.is_static(p.k) and p.size(p.k) < 16 * p.lanes  # Its last vector goes through memory.
             if gathered and (is_short or min(rows, columns) == 1):  # Only several uses repay joining the lanes.
                 terms = 4
-            yield Tile(rows, columns, terms, True, total + packing)
+            panels = ceil_div(width, columns)  # B's rows are read and transposed anew for each.
+            yield Tile(rows, columns, terms, True, total + packing * panels)
