@@ -12,6 +12,8 @@ MAX_SIZE = 1 << 56
 """Of a dimension that indices are computed from: more than any memory holds, and small enough to add to."""
 MAX_CALLS = 4096
 """A front end remembers the kernels for so many combinations of types and shapes, and then starts over."""
+LINE_BYTES = 64
+"""Of a line of a CPU's cache."""
 SUM_BLOCK = 1024
 """A longer sum of floats is added in blocks of so many terms, each of which starts from zero."""
 FEW_SUMS, LONG_SUM = 4096, 8192

@@ -12,7 +12,7 @@ from math import prod
 from typing import NamedTuple
 
 from gemmc.compiler.front.product import Length
-from gemmc.limits import FEW_SUMS, LONG_SUM, SUM_BLOCK
+from gemmc.limits import FEW_SUMS, LINE_BYTES, LONG_SUM, SUM_BLOCK
 
 _SHORT, _MIDDLE, _LONG = _CLASSES = (Length(12, 1, 24), Length(96, 25, 256), Length(2048, 257))
 _SMALL_WORK, _SMALL = 1 << 15, Length(32)
@@ -21,7 +21,7 @@ _LEAST_WORK = 1 << 9
 """The call takes longer than a product of fewer terms, so no loop of that needs a class."""
 _SKINNY, _TINY, _NARROW = 4, 8, 16
 """In others, a skinny loop has a kernel for its exact length. So have narrow rows, and the tiny matrices of a batch."""
-_LINE_BYTES, _MOST_LINES = 64, 5
+_MOST_LINES = 5
 """A loop that registers run along has a kernel for each number of cache lines that one tile can span."""
 
 _ONE_TILE = (Length(6, 5, 6), Length(8, 7, 8))
@@ -95,7 +95,7 @@ class Nest:
         return self._any(loop, _DEPTHS if has_few_rows else (_MIDDLE,), _LONG_SUMS)
 
     def _in_lines(self, loop: Loop) -> Length | None:
-        line = _LINE_BYTES // max(4, self.element_bytes)
+        line = LINE_BYTES // max(4, self.element_bytes)
         most = -(-loop.size // line) * line
         return Length(most, most - line + 1, most) if most <= _MOST_LINES * line else None
 

@@ -21,7 +21,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from gemmc.errors import Error
 from gemmc.forks import delaying_forks
-from gemmc.limits import MAX_CALLS
+from gemmc.limits import LINE_BYTES, MAX_CALLS
 from gemmc.runtime import cache as kernel_cache
 from gemmc.runtime.cpu.native import Kernel, pool, word_count
 from gemmc.runtime.dtypes import Array, dtype
@@ -31,7 +31,6 @@ from gemmc.runtime.toolchain import Compiler
 _MAX_WORDS, _MAX_OPERANDS, _ANY = 256, 16, -1
 _MAX_FILLED_WORDS = 8192
 _KNOWN, _STAGED, _NUMBER_KINDS = 2, 3, {"f32": 4, "f64": 5, "index": 6, "i64": 6}
-_LINE_BYTES = 64
 _OUT = sys.intern("out")
 WHILE_BUILDING: list[Callable[[], object]] = []
 """Work that fills the wait if dispatch.c has to be compiled."""
@@ -118,7 +117,7 @@ def plan_of(
             operands.append(
                 [_STAGED, start, 0, 2, view.itemsize, size, 0, *_reach(copies[at][0]), len(box), box.ctypes.data]
             )
-            room += size + _LINE_BYTES
+            room += size + LINE_BYTES
         else:
             operands.append([_KNOWN, start, view is result, 1, 0, 0, id(allocate), *_reach(view)])
     table, explain = _table(kernel, kernel.frame(views[:-1], views[-1:], b""), operands, room)

@@ -29,13 +29,13 @@ from gemmc.compiler.backends.c.values import (
 )
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.views import Transfer
+from gemmc.limits import LINE_BYTES
 from gemmc.passes.analysis.bounds import Range, highest, lowest
 from gemmc.passes.analysis.boxes import is_poison, mask_limits, spans
 from gemmc.passes.analysis.index import Index, Number
 from gemmc.passes.annotations import FLAT, PREFETCH, PREFETCH_NEAR, PREFETCH_NEXT
 
 _LONG_ROW = 8
-_LINE_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -234,10 +234,10 @@ def _prefetch(e: Emitter, op: Operation, access: Access) -> None:
     locality = 2 if ir.has(op, PREFETCH) else 3
     size, offset = storage(access.element).bits // 8, add(*map(multiply, ahead[::-1], access.whole.strides[::-1]))
     row, parts = spans(access.view)[-1], (part for part in access.parts(scalar=False) if part.count != 0)
-    places = [access.window.address(part.indices) for part in parts if part.chunk.start % row * size % _LINE_BYTES == 0]
+    places = [access.window.address(part.indices) for part in parts if part.chunk.start % row * size % LINE_BYTES == 0]
     fetches = " ".join(f"__builtin_prefetch({place} + {offset}, 0, {locality});" for place in places)
-    if places and row * size * 4 <= _LINE_BYTES:  # Many such reads share a line.
-        fetches = f"if ((uintptr_t)({places[0]}) % {_LINE_BYTES} < {row * size}) {{ {fetches} }}"
+    if places and row * size * 4 <= LINE_BYTES:  # Many such reads share a line.
+        fetches = f"if ((uintptr_t)({places[0]}) % {LINE_BYTES} < {row * size}) {{ {fetches} }}"
     e.line(fetches)
 
 
@@ -260,8 +260,8 @@ def _prefetch_next(e: Emitter, op: Operation, access: Access) -> None:
             count = multiply(count, counter.trips.static or f"(({upper} - {lower} - 1) / {step} + 1)")
     if count != 1:
         lines = f"({count} >= 16 ? 16 : {count} >= 8 ? 8 : {count} >= 4 ? 4 : {count} >= 2 ? 2 : 1)"
-        run = e.index(f"({_LINE_BYTES} * {lines})", "run")
-        share = e.index(f"({ahead[0]} + {run} + ({repetition} * {_LINE_BYTES} & ({run} - 1)))", "ahead")
+        run = e.index(f"({LINE_BYTES} * {lines})", "run")
+        share = e.index(f"({ahead[0]} + {run} + ({repetition} * {LINE_BYTES} & ({run} - 1)))", "ahead")
         e.line(f"__builtin_prefetch((char *)((uintptr_t){access.window.pointer} & -{run}) + {share}, 0, 2);")
 
 

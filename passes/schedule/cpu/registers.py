@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gemmc.dialects.core import ir
+from gemmc.limits import LINE_BYTES
 from gemmc.passes.schedule.cpu.problem import ASSUMED_SIZE, SHALLOW, Problem
 from gemmc.passes.schedule.sizes import ceil_div
 
-PAGE, _LINE = 4096, 64
+PAGE = 4096
 _MOST_GATHERS = 4
 """In one step of dot products. The addresses of more would not fit in registers."""
 _DECODING = 3
@@ -82,7 +83,7 @@ def _most_rows(p: Problem, number: int | None, loop: int | None) -> int:
     if p.decoded:  # Decoding for each tile of rows again costs more.
         return min(8, p.size(loop))
     ways, most = max(6, p.target.l1_bytes // PAGE - 4), min(16, p.size(loop))
-    sets = [row * pitch % PAGE // _LINE for row in range(most)] if pitch > _LINE else []
+    sets = [row * pitch % PAGE // LINE_BYTES for row in range(most)] if pitch > LINE_BYTES else []
     return next((row for row, line in enumerate(sets) if sets[:row].count(line) == ways), most)
 
 
@@ -90,7 +91,7 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
     """Outer products: each step multiplies a few elements of A by a few vectors of B."""
     height, width = fitted_length(p, p.m), ceil_div(fitted_length(p, p.n), p.lanes)
     steps, costs = p.depth / p.dot_terms, p.costs
-    aligned = packs or p.size(p.n) * p.bytes < _LINE
+    aligned = packs or p.size(p.n) * p.bytes < LINE_BYTES
     loads = _loads_for_a_vector(p, packs, aligned)
     cached = p.depth * p.size(p.n) * p.bytes <= p.target.l1_bytes * p.dot_terms
     converting = 2 * p.dot_terms - 1 if not packs and p.b is not None and p.is_converted(p.b) else 0

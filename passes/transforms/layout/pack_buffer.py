@@ -13,6 +13,7 @@ from gemmc.dialects.core.builder import to_attribute
 from gemmc.dialects.core.record import Trait
 from gemmc.dialects.core.structured import projection
 from gemmc.dialects.core.views import Loop, Slice, Transfer
+from gemmc.limits import LINE_BYTES
 from gemmc.passes.analysis.bounds import Range, highest
 from gemmc.passes.analysis.boxes import is_poison
 from gemmc.passes.analysis.index import Index, Number
@@ -22,7 +23,6 @@ from gemmc.passes.build import Build
 from gemmc.passes.rewriting import Mapping, free_values
 from gemmc.passes.transforms.loops.peel import peel
 
-_LINE_BYTES = 64
 _CROWDING_PITCH = 1024
 """Places that lie a multiple of so many bytes apart share at most four sets of L1."""
 
@@ -94,13 +94,13 @@ def _staggered(trips: Number, step_bytes: int) -> Number:
     count = Index.of(trips).static
     if not count or count * step_bytes % _CROWDING_PITCH:
         return trips
-    return count + _LINE_BYTES // gcd(step_bytes, _LINE_BYTES)
+    return count + LINE_BYTES // gcd(step_bytes, LINE_BYTES)
 
 
 def _tune_side_by_side(nest: Operation, vector: SSAValue) -> None:
     """The innermost loop goes from panel to panel. Only the last needs masks, and no hardware foresees the stores."""
     write = ir.walk(nest, "vector.transfer_write")[-1]
-    ahead = max(prod(ir.shape(vector)), 2 * _LINE_BYTES // ir.element_bytes(vector))
+    ahead = max(prod(ir.shape(vector)), 2 * LINE_BYTES // ir.element_bytes(vector))
     write.attributes[PREFETCH_NEAR] = to_attribute([ahead])
     peel(next(ir.ancestors(write)))
 
