@@ -37,6 +37,8 @@ class CpuCosts(NamedTuple):
     """A multiply-add's 4 cycles, and some slack, without which every stall counts. (small)"""
     unaligned_load: float = 1.5
     """What a load that may straddle two cache lines costs, in aligned ones. (skinny)"""
+    indexed_fma: float = 0.5
+    """The cycles of a multiply-add that loads its own element, from one of several rows of unknown pitch. (skinny)"""
     issue_width: float = 40
     """How many loads add a cycle to a step of the reduction that the multiply-adds bound. It breaks ties. (large)"""
     l2_rate: float = 24
@@ -95,7 +97,7 @@ class CpuCosts(NamedTuple):
 
 ZEN_5 = CpuCosts()
 SKYLAKE = CpuCosts(
-    patience=2, resident_share=0.5, walks_in_l1=True, streamed_rows=32, near_rows=8, near_steps=4, spare_slots=False
+    indexed_fma=1.2, patience=2, resident_share=0.5, walks_in_l1=True, streamed_rows=32, near_rows=8, near_steps=4, spare_slots=False
 )
 """Fitted on one Xeon of that name, whose L2 is slower and whose unaligned loads cost more. Intel's CPUs get these."""
 

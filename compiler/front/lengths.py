@@ -32,7 +32,7 @@ _CROWDING_PITCH = 2048
 """Rows of B that lie a multiple of so many bytes apart evict each other, so that fewer rows repay packing it."""
 
 _DEPTHS = (Length(48, 25, 80), Length(160, 81, 256))
-"""For the sums of a few rows, which are best taken as dot products from about the middle of their class on."""
+"""From about here on, a few rows are best taken as dot products, and an A that lies along the rows is best packed."""
 _FEW_TERMS = Length(7, 1, _NARROW)
 """For the sums of a small product with skinny rows, which are too short to be taken as dot products."""
 _LONG_SUMS = (Length(512, 257, SUM_BLOCK), Length(2048, SUM_BLOCK + 1, LONG_SUM), Length(2048, LONG_SUM + 1))
@@ -92,7 +92,8 @@ class Nest:
         if self._is_small and is_skinny and self._most_exact < loop.size <= _NARROW:
             return _FEW_TERMS
         has_few_rows = len(self.outer) > 1 and _SKINNY < self.outer[-2].size < _MIDDLE.least
-        return self._any(loop, _DEPTHS if has_few_rows else (_MIDDLE,), _LONG_SUMS)
+        depth_matters = has_few_rows or (len(self.outer) > 1 and self._is_a_transposed)
+        return self._any(loop, _DEPTHS if depth_matters else (_MIDDLE,), _LONG_SUMS)
 
     def _in_lines(self, loop: Loop) -> Length | None:
         line = LINE_BYTES // max(4, self.element_bytes)
@@ -119,10 +120,15 @@ class Nest:
     @property
     def _may_run_down_columns(self) -> bool:
         """Whether registers may: A lies along the rows, and B is narrow or lies along the sum."""
-        (rows, columns), b, unit = self.outer[-2:], self._b, self.element_bytes
-        if b is None or len(self.inner) != 1 or rows.strides[1 - b] != unit or rows.strides[b]:
+        if self._b is None or len(self.inner) != 1 or not self._is_a_transposed:
             return False
-        return self.inner[0].strides[b] == unit or (columns.size <= _NARROW and not self._is_small)
+        is_narrow = self.outer[-1].size <= _NARROW and not self._is_small
+        return is_narrow or self.inner[0].strides[self._b] == self.element_bytes
+
+    @property
+    def _is_a_transposed(self) -> bool:
+        rows, b = self.outer[-2], self._b
+        return b is not None and rows.strides[1 - b] == self.element_bytes and not rows.strides[b]
 
     @property
     def _is_b_crowded(self) -> bool:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from gemmc.compiler.backends.c import helpers
 from gemmc.compiler.backends.c.emitter import Emitter
 from gemmc.compiler.backends.c.types import HALVES, Type, literal, register, storage
-from gemmc.compiler.backends.c.values import Lanes, splat
+from gemmc.compiler.backends.c.values import Lanes, row_axis, splat
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.record import Trait
 
@@ -116,14 +117,26 @@ def binary(e: Emitter, name: str, element: str, left: Lanes, right: Lanes) -> La
 
 
 def multiply_add(e: Emitter, element: str, left: Lanes, right: Lanes, total: Lanes) -> Lanes:
+    is_reused = [e.is_for_cpu and _serves_several_rows(factor, total.shape) for factor in (left, right)]
+
     def fused(math: Arithmetic, *values: str) -> str:
-        return f"{helpers.multiply_add(e.shared, math.type)}({', '.join(values)})"
+        *factors, addend = values
+        for at in (at for at in range(2) if is_reused[at] and math.type.width > 1):
+            factors[at] = e.let(math.type, f"{helpers.in_register(e.shared, math.type)}({factors[at]})")
+        return f"{helpers.multiply_add(e.shared, math.type)}({', '.join(factors)}, {addend})"
 
     if element in ("f32", "f64"):
         return apply(e, element, fused, left, right, total)
     suffix = "f" if register(element).is_float else "i"
     product = binary(e, "andi" if element == "i1" else f"mul{suffix}", element, left, right)
     return binary(e, f"add{suffix}", element, total, product)
+
+
+def _serves_several_rows(factor: Lanes, shape: tuple[int, ...]) -> bool:
+    """Whether it varies along the rows of this shape, and is the same in several."""
+    strides = np.broadcast_to(factor, shape).strides
+    repeated = [axis for axis, length in enumerate(shape) if length > 1 and not strides[axis]]
+    return bool(repeated) and row_axis(shape) not in repeated
 
 
 def select(e: Emitter, element: str, condition: Lanes, first: Lanes, second: Lanes) -> Lanes:

@@ -16,7 +16,7 @@ from gemmc.compiler.backends.c.variables import Variables
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.builder import FLOAT_PREDICATES
 from gemmc.dialects.core.views import Loop, layout
-from gemmc.passes.analysis.bounds import Range, is_moderate
+from gemmc.passes.analysis.bounds import Range, at_most, is_moderate
 
 
 def _ends_early(variable: SSAValue) -> bool:
@@ -66,6 +66,11 @@ def _height(op: Operation) -> int:
     return (op.name == "scf.for") + max(map(_height, inner), default=0)
 
 
+def _runs_at_most_once(op: Operation) -> bool:
+    (counter,) = Range.all(op)
+    return counter.variable.type == ir.INDEX and at_most(counter.span, counter.step)
+
+
 def _for_in_place(e: Emitter, op: Operation) -> list[Value]:
     loop = Loop.of(op)
     lower, upper, step = e.integers(op.operands[:3])
@@ -79,6 +84,8 @@ def _for_in_place(e: Emitter, op: Operation) -> list[Value]:
     with e.block(header):
         carried.assign(e.body(ir.body(op), [variable, *carried.values]))
         e.assign(trip, f"{trip} + 1")
+        if e.is_for_cpu and _runs_at_most_once(op):  # GCC would prepare for more trips, and spill for them.
+            e.line("break;")
     return carried.values
 
 

@@ -112,6 +112,15 @@ def several(shared: Shared, function: str, type: Type, count: int, inline: bool)
     return shared.helper(name, struct, parameters, body, inline), struct
 
 
+def in_register(shared: Shared, type: Type) -> str:
+    """The name of an identity whose result stays in a register.
+
+    Without it, GCC loads a vector anew for each multiply-add that uses it, unless there are four or more.
+    """
+    body = f'#ifdef {_FMA[type][0]}\n__asm__("" : "+v"(x));\n#endif\nreturn x;'
+    return shared.helper(f"in_register_{type}", type, f"{type} x", body)
+
+
 def multiply_add(shared: Shared, type: Type) -> str:
     """The name of `a * b + c`, fused if the CPU can."""
     if provided := shared.provided("fma", type):

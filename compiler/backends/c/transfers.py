@@ -73,7 +73,8 @@ class Access:
         self.axes = sorted(range(len(sizes)), key=lambda axis: strides[axis] == 1 and sizes[axis] >= 4)
         """The vector's axes in the order in which they are moved: last the one that is contiguous in memory."""
         is_static = all(isinstance(stride, int) for stride in strides)
-        if is_flat := is_static and (ir.has(op, FLAT) or (e.is_for_cpu and _interleaves(sizes, strides))):
+        takes_turns = e.is_for_cpu and _interleaves(sizes, strides, e.shared.target.lanes(ir.element_bytes(view.array)))
+        if is_flat := is_static and (ir.has(op, FLAT) or takes_turns):
             self.axes.sort(key=lambda axis: -int(strides[axis]))
         self.shape, self.strides = [sizes[axis] for axis in self.axes], [strides[axis] for axis in self.axes]
         start = whole.address(self.indices)
@@ -174,13 +175,13 @@ class Access:
         return self.e.shared.type(storage(self.element, width))
 
 
-def _interleaves(sizes: Sequence[int], strides: Sequence[Integer]) -> bool:
-    """Whether a few long rows of the vector take turns in memory, with no gaps."""
+def _interleaves(sizes: Sequence[int], strides: Sequence[Integer], lanes: int) -> bool:
+    """Whether a few long rows of the vector take turns in memory, with no gaps. More are transposed faster."""
     long = [(size, stride) for size, stride in zip(sizes, strides, strict=True) if size > 1]
     if len(long) != 2:
         return False
     (rows, row_stride), (length, lane_stride) = long
-    return rows <= 4 and length >= _LONG_ROW and (row_stride, lane_stride) == (1, rows)
+    return rows <= max(4, min(8, lanes // 2)) and length >= _LONG_ROW and (row_stride, lane_stride) == (1, rows)
 
 
 @renders("vector.transfer_read")

@@ -8,7 +8,7 @@ from math import inf
 from gemmc.dialects.core import ir
 from gemmc.passes.graph.generics import window_loops
 from gemmc.passes.schedule.cpu.plan import Packing, Prefetch
-from gemmc.passes.schedule.cpu.problem import Problem
+from gemmc.passes.schedule.cpu.problem import SHALLOW, Problem
 from gemmc.passes.schedule.cpu.registers import PAGE, Tile
 
 _GATHERED_ROWS = 4
@@ -98,9 +98,10 @@ def packings(p: Problem, tile: Tile) -> tuple[Packing, ...]:
         return tuple(packed)
     last = p.k if interleaved else None
     may_be_tall = p.size(p.m) > (4 if p.is_static(p.m) else 1) * p.costs.few_rows
+    is_brief = p.depth <= 2 * SHALLOW and p.size(p.n) <= 12 * p.lanes  # The lines of a tile's rows stay in L1.
     if (p.dot_terms < 4 or p.side > 1) and p.is_converted(p.a) and p.size(p.n) > tile.columns:
         packed.append(Packing(p.a, 1 if packed else 2, last, interleaved))
-    elif packed and p.along(p.a) == p.m and p.size(p.n) > tile.columns and may_be_tall:
+    elif packed and p.along(p.a) == p.m and p.size(p.n) > tile.columns and may_be_tall and not is_brief:
         packed.append(Packing(p.a, 2, last, interleaved))
     return tuple(packed)
 

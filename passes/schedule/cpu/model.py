@@ -98,7 +98,7 @@ def _oriented(p: Problem) -> Problem:
     transposed = replace(p, transposed=True)
     if p.a is None or p.decoded or window_loops(p.view) or transposed.b != p.a or p.along(p.a) != transposed.n:
         return p
-    is_narrow = p.is_static(p.n) and p.size(p.n) <= 2 * p.costs.few_columns
+    is_narrow = p.is_static(p.n) and p.size(p.n) <= 4 * p.costs.few_columns
     if not (is_narrow or (p.is_static(p.m) and (p.is_static(p.n) or p.transposes_b))):
         return p
     # With rows of unknown number, each element is stored by itself, after a test.

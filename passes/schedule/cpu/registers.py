@@ -123,6 +123,8 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
         streaming = 0 if cached else lines * p.target.vector_bytes / costs.l2_rate
         products = (sums(rows, vectors, is_last) + rows * vectors / 4) / 1.25  # A blend delays one now and then.
         computing, loading = (products + converting * vectors) / 2, (rows + vectors * loads) / 2
+        if vectors == 1 and not p.is_static(p.m):
+            computing = max(computing, rows * costs.indexed_fma)
         step = max(computing, loading, costs.fma_latency, streaming) + (rows + 2 * vectors) / costs.issue_width
         return steps * step + rows * (vectors + 1) + 8
 
