@@ -14,6 +14,8 @@ MAX_CALLS = 4096
 """A front end remembers the kernels for so many combinations of types and shapes, and then starts over."""
 LINE_BYTES = 64
 """Of a line of a CPU's cache."""
+SMALL_STEP = 4
+"""Elements that lie up to so many apart are loaded together with those between them."""
 SUM_BLOCK = 1024
 """A longer sum of floats is added in blocks of so many terms, each of which starts from zero."""
 FEW_SUMS, LONG_SUM = 4096, 8192

@@ -97,7 +97,14 @@ class CpuCosts(NamedTuple):
 
 ZEN_5 = CpuCosts()
 SKYLAKE = CpuCosts(
-    indexed_fma=1.2, patience=2, resident_share=0.5, walks_in_l1=True, streamed_rows=32, near_rows=8, near_steps=4, spare_slots=False
+    indexed_fma=1.2,
+    patience=2,
+    resident_share=0.5,
+    walks_in_l1=True,
+    streamed_rows=32,
+    near_rows=8,
+    near_steps=4,
+    spare_slots=False,
 )
 """Fitted on one Xeon of that name, whose L2 is slower and whose unaligned loads cost more. Intel's CPUs get these."""
 

@@ -21,7 +21,7 @@ _LEAST_WORK = 4096
 _READS_IF_SCATTERED, _READS, _READS_IF_SHALLOW = 4, 24, 128
 """How often each element must be read."""
 _FULL_ROW, _MANY_ROWS, _SHALLOW, _DEEP = 8, 48, 64, 256
-_NARROW = 4
+_NARROW, _MANY_COLUMNS = 4, 256
 _MOST_BYTES, _SMALLER = 1 << 16, 4
 """A larger operand is copied only if it is so many times smaller than the other, or for a sum over several loops."""
 _OFTEN, _MOST_BYTES_IF_OFTEN = 32, 1 << 22
@@ -87,10 +87,12 @@ def _worth_copying(call: Prepared) -> dict[int, Sequence[int]]:
     reused = [at for at in orders if reads[at] >= _READS]
 
     def count(chosen: Sequence[int]) -> int:
-        """The loops that are left. Rows that are many already gain nothing by merging."""
+        """The loops that are left. Merging rows repays a copy only if they are few, and meet many columns."""
         outer, inner = fewest_loops(call, _after(call, loops, {at: orders[at] for at in chosen}))
-        has_many_rows = len(outer) > 2 and min(loop.size for loop in outer[-2:]) >= _MANY_ROWS
-        return len(inner) + (2 if has_many_rows and _are_rows(outer) else len(outer))
+        if len(outer) > 2 and _are_rows(outer) and outer[-1].size >= _READS:
+            is_repaid = outer[-2].size < _MANY_ROWS and outer[-1].size >= _MANY_COLUMNS
+            return len(inner) + (len(outer) if is_repaid else 2)
+        return len(inner) + len(outer)
 
     best = min((chosen for number in range(3) for chosen in combinations(reused, number)), key=count)
     for at in () if best else reused:

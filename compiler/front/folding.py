@@ -16,6 +16,7 @@ from numpy.lib.stride_tricks import as_strided
 from gemmc.compiler.front.lengths import Loop, Nest
 from gemmc.compiler.front.product import Length, Operand
 from gemmc.compiler.front.products import Prepared
+from gemmc.limits import SMALL_STEP
 from gemmc.runtime.dtypes import Array
 
 
@@ -75,9 +76,12 @@ def merged(loops: Sequence[Loop]) -> list[Loop]:
 
 
 def _known_strides(view: Array, lengths: Sequence[Length]) -> tuple[int | None, ...]:
-    """Those that follow from exact lengths, as far as the array is row-major."""
+    """Those that follow from exact lengths, as far as the array is row-major. It may take small steps."""
     known: list[int | None] = [None] * view.ndim
     dense = 1
+    for step in range(2, SMALL_STEP + 1) if view.ndim and view.itemsize >= 4 else ():
+        if view.strides[-1] == step * view.itemsize:
+            known[-1] = step
     for dim in reversed(range(view.ndim)):
         if view.strides[dim] != dense * view.itemsize:
             break

@@ -6,6 +6,9 @@
 #pragma GCC diagnostic ignored "-Wunused-function"
 #pragma GCC diagnostic ignored "-Wunused-label"
 #pragma GCC diagnostic ignored "-Wpsabi"
+#if !defined(__clang__) && __GNUC__ >= 12 /* Otherwise GCC may spill in a sum's loop for the sake of the code around it. */
+#pragma GCC optimize("ira-region=all")
+#endif
 #define GEMMC_INLINE static inline __attribute__((always_inline))
 #define GEMMC_CALLED static __attribute__((noinline))
 #define GEMMC_PRAGMA(...) _Pragma(#__VA_ARGS__)

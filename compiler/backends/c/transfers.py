@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import Operation
 
+from gemmc.compiler.backends.c import loads
 from gemmc.compiler.backends.c.arithmetic import Arithmetic, is_spread
 from gemmc.compiler.backends.c.emitter import Emitter, renders
 from gemmc.compiler.backends.c.types import Type, literal, storage
@@ -29,7 +30,7 @@ from gemmc.compiler.backends.c.values import (
 )
 from gemmc.dialects.core import ir
 from gemmc.dialects.core.views import Transfer
-from gemmc.limits import LINE_BYTES
+from gemmc.limits import LINE_BYTES, SMALL_STEP
 from gemmc.passes.analysis.bounds import Range, highest, lowest
 from gemmc.passes.analysis.boxes import is_poison, mask_limits, spans
 from gemmc.passes.analysis.index import Index, Number
@@ -49,8 +50,8 @@ class _Part:
     conditions: list[str]
 
     @property
-    def guarded_count(self) -> str:
-        return f"{' && '.join(self.conditions)} ? {bare(self.count)} : 0" if self.conditions else bare(self.count)
+    def guarded_count(self) -> Integer:
+        return f"({' && '.join(self.conditions)} ? {bare(self.count)} : 0)" if self.conditions else self.count
 
 
 class _End(NamedTuple):
@@ -140,6 +141,14 @@ class Access:
         is_ragged = row in self.ends and self.ends[row].least < self.ends[row].most
         return row is not None and is_ragged and self.shape[row] >= _LONG_ROW and self.row_stride not in (0, 1)
 
+    @property
+    def picks_rows(self) -> bool:
+        """Whether the elements of a row lie so close that whole loads and shuffles fetch them faster."""
+        if not self.e.is_for_cpu or not isinstance(self.row_stride, int) or not 1 < self.row_stride <= SMALL_STEP:
+            return False
+        type = storage(self.element, self.e.chunks(self.shape, self.element)[0].width)
+        return type.bits >= 32 and 2 * self.row_stride <= type.width
+
     def parts(self, scalar: bool, strided: bool = False) -> Iterator[_Part]:
         """A chunk's elements are adjacent, unless `strided` allows otherwise."""
         row = row_axis(self.shape)
@@ -195,7 +204,7 @@ def _read(e: Emitter, op: Operation) -> Lanes:
     zeros = str(padding) == literal(0, element)
     for part in access.parts(
         scalar=(is_spread(view.vector) and not ir.has(op, FLAT)) or (bool(access.ends) and not zeros),
-        strided=access.gathers_rows,
+        strided=access.gathers_rows or access.picks_rows,
     ):
         chunk, math = part.chunk, Arithmetic(e, element, part.chunk.width)
         if part.count == 0:
@@ -205,28 +214,15 @@ def _read(e: Emitter, op: Operation) -> Lanes:
         if chunk.width == 1:
             value = math.load(access.window.at(part.indices))
             value = f"{' && '.join(part.conditions)} ? {value} : {padding}" if part.conditions else value
+        elif access.picks_rows:
+            value = loads.pick(e, type, address, int(access.row_stride), part.guarded_count)
         elif access.gathers_rows:
-            value = math.load(f"{_gather(e, type)}({address}, {bare(access.row_stride)}, {part.guarded_count})")
-        elif part.count == chunk.width and not part.conditions:
-            body = f"{type} v; __builtin_memcpy(&v, from, sizeof v); return v;"
-            value = math.load(f"{e.shared.helper(f'load_{type}', type, f'const {type.lane} *from', body)}({address})")
+            value = math.load(loads.gather(e, type, address, access.row_stride, part.guarded_count))
         else:
-            body = f"{type} v; gemmc_load_part(&v, sizeof v, from, count, sizeof *from); return v;"
-            name = e.shared.helper(f"load_part_{type}", type, f"const {type.lane} *from, int64_t count", body)
-            value = math.load(f"{name}({address}, {part.guarded_count})")
+            value = math.load(loads.load(e, type, address, part.guarded_count))
         made += chunk.lanes(e.load(math.type, value))
     in_order = lanes_of(made, access.moved_shape).transpose(np.argsort(access.axes).tolist())
     return np.broadcast_to(in_order, ir.shape(view.vector))
-
-
-def _gather(e: Emitter, type: Type) -> str:
-    """A helper that loads the first `count` lanes at a stride, and zeros after them."""
-    whole = ", ".join(f"from[{at} * stride]" for at in range(type.width))
-    body = (
-        f"if (count >= {type.width}) return ({type}){{{whole}}};\n"
-        f"{type} v = {{0}};\nfor (int at = 0; at < count; at++) v[at] = from[at * stride];\nreturn v;"
-    )
-    return e.shared.helper(f"gather_{type}", type, f"const {type.lane} *from, int64_t stride, int64_t count", body)
 
 
 def _prefetch(e: Emitter, op: Operation, access: Access) -> None:

@@ -61,7 +61,7 @@ def packs_b(p: Problem) -> bool:
         # In place, a wide B is walked panel by panel, and a large output then down its columns.
         most = max(4 * p.target.l2_bytes, p.elements(p.b) * p.bytes // 4)
         writes_far = p.size(p.n) > p.size(p.m) and p.output_bytes > most
-        return p.size(p.m) > (1 if writes_far else 2) * p.costs.few_rows
+        return p.all_rows > (1 if writes_far else 2) * p.costs.few_rows
     if _is_far(p):
         patience = 1
     elif pitch % PAGE == 0:  # Such rows compete for the same few lines of each cache.

@@ -12,6 +12,7 @@ from gemmc.dialects.core import ir
 from gemmc.dialects.core.contraction import MatmulLoops
 from gemmc.dialects.core.structured import Structured, plain_dims
 from gemmc.instructions import Instruction
+from gemmc.limits import SMALL_STEP
 from gemmc.passes.analysis.bounds import highest
 from gemmc.passes.analysis.factors import Side
 from gemmc.passes.analysis.loops import coefficient, extent
@@ -191,9 +192,20 @@ class Problem:
 
     @cached_property
     def outer_rows(self) -> list[int]:
-        """The loops of the batch along which B stays the same, such as the rows of an image."""
+        """The loops of the batch along which B stays the same, such as the rows of an image. They run inside the others.
+
+        A large A would then come from memory for each of several narrow Bs, so its loops stay outside.
+        """
+        if self.a is None:
+            return []
         rows = self._groups.m if self.n in self._groups.n else self._groups.n
-        return [loop for loop in self.batch if self.b is not None and loop in rows]
+        own = [loop for loop in self.batch if loop in rows]
+        meets_several = any(loop not in self.loops_of(self.a) for loop in self.batch[len(own) :])
+        is_tall = (
+            self.size(self.m) > 2 * self.costs.few_rows and self.size(self.n) <= self.costs.tall_vectors * self.lanes
+        )
+        is_large = self.elements(self.a) * self.bytes > self.target.l2_bytes
+        return [] if meets_several and is_tall and is_large else own
 
     @property
     def all_rows(self) -> int:
@@ -253,6 +265,13 @@ class Problem:
         """The same, or if its elements all have gaps between them, the loop of its last dimension."""
         along = self.along(number)
         return self.loops_of(number)[-1] if along is None and self.loops_of(number) else along
+
+    def is_picked(self, number: int) -> bool:
+        """Whether it has such small gaps that a vector of it takes only a few loads and shuffles."""
+        operand = self.view.operands[number]
+        if not self.loops_of(number) or ir.element_bytes(operand) < 4:
+            return False
+        return 1 < strides(operand)[-1] <= min(SMALL_STEP, self.lanes // 2)
 
     def pitch(self, number: int, loop: int | None) -> int | None:
         """The bytes between an operand's elements along a loop, if that is known."""

@@ -13,6 +13,8 @@ from gemmc.passes.schedule.sizes import ceil_div
 PAGE = 4096
 _MOST_GATHERS = 4
 """In one step of dot products. The addresses of more would not fit in registers."""
+_PICKING = 12
+"""What it costs, in loads, to pick a vector out of a row with small gaps."""
 _DECODING = 3
 """About how many multiply-adds it costs to decode a vector of quantized weights."""
 
@@ -148,10 +150,10 @@ def _loads_for_a_vector(p: Problem, packs: bool, aligned: bool) -> float:
     """Of B, in a step."""
     if packs or (p.b is not None and p.is_bound(p.b)):
         return 1
-    if gathered := sum(p.n in p.loops_of(number) and p.along(number) != p.n for number in range(len(p.view.inputs))):
-        return (
-            gathered * p.lanes * (6 if p.b is not None and p.along(p.b) == p.k else 3)
-        )  # Each lane is loaded and inserted.
+    inputs = range(len(p.view.inputs))
+    if gathered := [number for number in inputs if p.n in p.loops_of(number) and p.along(number) != p.n]:
+        by_lanes = p.lanes * (6 if p.b is not None and p.along(p.b) == p.k else 3)  # Each is loaded and inserted.
+        return len(gathered) * by_lanes
     if p.dot_terms > 1:
         return p.dot_terms
     return 1 if aligned else p.costs.unaligned_load
@@ -184,6 +186,8 @@ def _along_k(p: Problem) -> Iterator[Tile]:
         return  # Its last dimension is the one whose elements lie closest.
     if p.decoded and (transposed or gathered or p.whole_loops or p.is_bound(p.b or 0)):
         return
+    picked = [number for number in gathered if p.is_picked(number) and p.size(p.k) >= p.lanes]
+    gathered = [number for number in gathered if number not in picked]
     if not p.reorderable or p.size(p.k) < (p.lanes if p.is_static(p.k) else p.lanes // 2):
         return
     if transposed and fitted_length(p, p.n) > p.size(p.n):  # Only a narrow B is packed for this.
@@ -197,13 +201,13 @@ def _along_k(p: Problem) -> Iterator[Tile]:
     is_a_large = costs.few_rows < p.size(p.m) and p.size(p.m) * p.depth * p.bytes > p.target.l1_bytes
     rows_pass_by = is_a_large and not cached and p.size(p.m) <= p.size(p.n)  # The loop over them is then the inner.
 
-    def gathers(rows: int, columns: int) -> int:
-        return sum(rows if number == p.a else columns if number == p.b else rows * columns for number in gathered)
+    def vectors(numbers: list[int], rows: int, columns: int) -> int:
+        return sum(rows if number == p.a else columns if number == p.b else rows * columns for number in numbers)
 
     def cycles(rows: int, columns: int) -> float:
         shared = 2 * rows + (columns if transposed else 2 * columns)  # A load that may be unaligned counts twice.
         loads = 2 * rows * columns * len(inputs) if p.b is None else shared
-        loads += 2 * p.lanes * gathers(rows, columns)
+        loads += 2 * p.lanes * vectors(gathered, rows, columns) + _PICKING * vectors(picked, rows, columns)
         streams: float = 0 if cached else columns if rows_stay or p.size(p.m) <= rows else rows + columns
         if rows_pass_by:
             streams = rows + columns * rows / p.size(p.m)
@@ -214,9 +218,9 @@ def _along_k(p: Problem) -> Iterator[Tile]:
 
     for columns in range(1, min(8, width) + 1):
         for rows in range(1, min(6, height) + 1):
-            needed = rows * columns + (columns if rows > 1 else 1) + 1
+            needed = rows * columns + (columns if rows > 1 else 1) + 1 + 4 * bool(picked)
             suits_any_width = columns in (2, 4, width) or (columns, height) == (8, 1)
-            fits = needed <= p.target.registers and gathers(rows, columns) <= _MOST_GATHERS
+            fits = needed <= p.target.registers and vectors(gathered, rows, columns) <= _MOST_GATHERS
             if not (fits and (p.is_static(p.n) or suits_any_width)):
                 continue
             total = sum(i * j * cycles(m, n) for m, i in parts(height, rows) for n, j in parts(width, columns))

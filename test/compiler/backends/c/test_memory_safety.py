@@ -37,6 +37,20 @@ def test_operands_that_end_at_a_guard_page(narrow, wide):
         np.testing.assert_array_equal(out, a.astype(wide) @ b.astype(wide))
 
 
+@pytest.mark.parametrize(("type", "step"), [("f4", 2), ("f8", 3), ("i4", 4)])
+@pytest.mark.parametrize("sizes", [(1, 203, 5), (9, 37, 131), (31, 203, 1)], ids=str)
+def test_operands_with_small_gaps_that_end_at_a_guard_page(type, step, sizes):
+    def with_gaps(array):
+        memory = before_a_guard_page(np.full((array.size - 1) * step + 1, np.nan if "f" in type else 99, type))
+        memory[::step] = array.ravel()
+        return memory[::step].reshape(array.shape)
+
+    random, (m, k, n) = np.random.default_rng(0), sizes
+    a, b = (random.integers(-9, 9, shape).astype(type) for shape in ((m, k), (k, n)))
+    got = gemmc.matmul(with_gaps(a), b) if n == 1 else gemmc.matmul(a, with_gaps(b))
+    np.testing.assert_array_equal(got, a @ b)
+
+
 def test_many_calls_leak_nothing():
     def resident():
         return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
