@@ -65,6 +65,8 @@ class CpuCosts(NamedTuple):
     """Whether a long sum of narrow operands is cut into blocks that fit L1. Otherwise they fit L2. (skinny)"""
     spare_slots: bool = True
     """Whether a full tile's loop has room for prefetching an A that may not need it. (large, with dynamic sizes)"""
+    stored_depth: int = 24
+    """Wide rows of sums with up to so many terms take longer to store than to compute. (skinny)"""
     few_columns: int = 4
     """Up to so many columns are best computed as dot products. (skinny)"""
     tall_caches: int = 8
@@ -101,6 +103,7 @@ SKYLAKE = CpuCosts(
     patience=2,
     resident_share=0.5,
     walks_in_l1=True,
+    stored_depth=12,
     streamed_rows=32,
     near_rows=8,
     near_steps=4,

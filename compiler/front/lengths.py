@@ -33,6 +33,8 @@ _CROWDING_PITCH = 2048
 
 _DEPTHS = (Length(48, 25, 80), Length(160, 81, 256))
 """From about here on, a few rows are best taken as dot products, and an A that lies along the rows is best packed."""
+_SHORT_SUMS = (Length(8, 1, 11), Length(18, 12, 24))
+"""Storing a product takes longer than the first of these sums, and less long than the second."""
 _FEW_TERMS = Length(7, 1, _NARROW)
 """For the sums of a small product with skinny rows, which are too short to be taken as dot products."""
 _LONG_SUMS = (Length(512, 257, SUM_BLOCK), Length(2048, SUM_BLOCK + 1, LONG_SUM), Length(2048, LONG_SUM + 1))
@@ -91,6 +93,8 @@ class Nest:
         is_skinny = len(self.outer) > 1 and self.outer[-1].size <= self._most_exact
         if self._is_small and is_skinny and self._most_exact < loop.size <= _NARROW:
             return _FEW_TERMS
+        if len(self.outer) > 1 and not self._is_small and self._most_exact < loop.size < _MIDDLE.least:
+            return _class_of(loop.size, _SHORT_SUMS)
         has_few_rows = len(self.outer) > 1 and _SKINNY < self.outer[-2].size < _MIDDLE.least
         depth_matters = has_few_rows or (len(self.outer) > 1 and self._is_a_transposed)
         return self._any(loop, _DEPTHS if depth_matters else (_MIDDLE,), _LONG_SUMS)

@@ -148,7 +148,7 @@ def near_rows(p: Problem, tile: Tile) -> Prefetch | None:
         ahead = _ahead(p, p.a, p.m, tile.rows) if has_room else _ahead(p, p.a, p.k, 4 * p.lanes)
         return Prefetch(p.a, ahead, near=True)
     is_walked = not packs_b(p) and p.along(p.b) == p.n and p.size(p.n) > tile.columns and p.size(p.m) > 1
-    is_far = b_bytes(p) > p.target.l1_bytes and p.size(p.k) > 2 * p.costs.near_rows
+    is_far = b_bytes(p) > p.target.l1_bytes and p.size(p.k) > SHALLOW
     return Prefetch(p.b, _ahead(p, p.b, p.k, p.costs.near_rows), near=True) if is_walked and is_far else None
 
 

@@ -192,9 +192,9 @@ class Problem:
 
     @cached_property
     def outer_rows(self) -> list[int]:
-        """The loops of the batch along which B stays the same, such as the rows of an image. They run inside the others.
+        """The loops of the batch along which B stays the same, such as the rows of an image.
 
-        A large A would then come from memory for each of several narrow Bs, so its loops stay outside.
+        They run inside the others. A large A would then come from memory for each of several narrow Bs, so it has none.
         """
         if self.a is None:
             return []
@@ -303,7 +303,7 @@ class Problem:
         if self.b is None or self.m is None or self.decoded or self.transposed or window_loops(self.view):
             return False
         is_plain = self.along(self.b) == self.n and not (self.is_bound(self.b) or self.is_converted(self.b))
-        return is_plain and self.depth <= SHALLOW and self.size(self.n) >= 16 * self.lanes
+        return is_plain and self.depth <= self.costs.stored_depth and self.size(self.n) >= 16 * self.lanes
 
     @property
     def transposes_b(self) -> bool:

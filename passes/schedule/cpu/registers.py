@@ -101,7 +101,8 @@ def _along_n(p: Problem, packs: bool) -> Iterator[Tile]:
     packing = 0.0
     if packs and p.b is not None and not p.is_bound(p.b):
         per_vector = costs.copy_cycles if p.along(p.b) == p.n else costs.transpose_cycles
-        packing = steps * width * height / p.size(p.m) * per_vector
+        packed_steps = ceil_div(p.depth, p.lanes) * p.lanes if p.transposes_b else steps  # In whole squares.
+        packing = packed_steps * width * height / p.all_rows * per_vector
     pairs = p.target.pairs_rows and 0 < fitted_length(p, p.n) % p.lanes <= p.lanes // 2
 
     def is_paired(rows: int, vectors: int, is_last: bool) -> bool:
