@@ -88,16 +88,19 @@ class Nest:
         is_long = len(self.inner) == 1 and loop.size >= LONG_SUM
         if is_long and _count(self.outer) <= FEW_SUMS and self._work >= _SHARED_SUM.size:
             return _SHARED_SUM
-        if not self.outer:
-            return self._any(loop)
-        is_skinny = len(self.outer) > 1 and self.outer[-1].size <= self._most_exact
-        if self._is_small and is_skinny and self._most_exact < loop.size <= _NARROW:
+        if len(self.outer) < 2 or loop.size <= self._most_exact:
+            return self._any(loop, long=_LONG_SUMS if self.outer else (_LONG,))
+        return self._sum_of_small_matrix(loop) if self._is_small else self._sum_of_matrix(loop)
+
+    def _sum_of_small_matrix(self, loop: Loop) -> Length:
+        if self.outer[-1].size <= self._most_exact and loop.size <= _NARROW:
             return _FEW_TERMS
-        if len(self.outer) > 1 and not self._is_small and self._most_exact < loop.size < _MIDDLE.least:
-            return _class_of(loop.size, _SHORT_SUMS)
-        has_few_rows = len(self.outer) > 1 and _SKINNY < self.outer[-2].size < _MIDDLE.least
-        depth_matters = has_few_rows or (len(self.outer) > 1 and self._is_a_transposed)
-        return self._any(loop, _DEPTHS if depth_matters else (_MIDDLE,), _LONG_SUMS)
+        return _DEPTHS[-1] if loop.size >= _DEPTHS[-1].least else _SMALL
+
+    def _sum_of_matrix(self, loop: Loop) -> Length:
+        has_few_rows = _SKINNY < self.outer[-2].size < _MIDDLE.least
+        middle = _DEPTHS if has_few_rows or self._is_a_transposed else (_MIDDLE,)
+        return _class_of(loop.size, (*_SHORT_SUMS, *middle, *_LONG_SUMS))
 
     def _in_lines(self, loop: Loop) -> Length | None:
         line = LINE_BYTES // max(4, self.element_bytes)

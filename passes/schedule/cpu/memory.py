@@ -148,6 +148,10 @@ def near_rows(p: Problem, tile: Tile) -> Prefetch | None:
         ahead = _ahead(p, p.a, p.m, tile.rows) if has_room else _ahead(p, p.a, p.k, 4 * p.lanes)
         return Prefetch(p.a, ahead, near=True)
     is_walked = not packs_b(p) and p.along(p.b) == p.n and p.size(p.n) > tile.columns and p.size(p.m) > 1
+    is_large = p.size(p.n) > 4 * tile.columns and p.elements(p.b) * p.bytes > p.target.l2_bytes
+    is_brief = p.size(p.m) <= p.costs.few_rows and p.costs.stored_depth < p.depth <= 2 * SHALLOW
+    if is_walked and is_large and is_brief:
+        return Prefetch(p.b, _ahead(p, p.b, p.n, 2 * tile.columns))  # So short a walk has ended before memory answers.
     is_far = b_bytes(p) > p.target.l1_bytes and p.size(p.k) > SHALLOW
     return Prefetch(p.b, _ahead(p, p.b, p.k, p.costs.near_rows), near=True) if is_walked and is_far else None
 

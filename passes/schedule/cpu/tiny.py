@@ -19,6 +19,8 @@ from gemmc.passes.schedule.sizes import ceil_div
 from gemmc.passes.transforms.vectorize.structured import is_contraction
 
 _MOST_TERMS, _MOST_REGISTERS, _LEAST_ENTRIES = 256, 4, 16
+_MOST_LOADED = 10
+"""Registers of one factor. More would crowd out the patterns of the shuffles."""
 
 
 def flat_plan(p: Problem) -> CpuPlan | None:
@@ -27,7 +29,9 @@ def flat_plan(p: Problem) -> CpuPlan | None:
         return None
     batch, *sides = p.group.output_loops
     outputs = prod(map(p.size, sides))
-    counts = range(1, max(1, _MOST_REGISTERS * p.lanes // outputs) + 1)
+    inputs = max(prod(p.size(loop) for loop in p.loops_of(number) if loop != batch) for number in range(2))
+    most = min(_MOST_REGISTERS * p.lanes // outputs, max(p.lanes // outputs, _MOST_LOADED * p.lanes // inputs))
+    counts = range(1, max(1, most) + 1)
     cycles, entries = min((_cycles(p, count) / count, count) for count in counts)
     rows = outputs // p.size(sides[-1]) if sides else 1
     if cycles >= rows * (p.costs.short_row_step * p.depth + p.costs.short_row_store):

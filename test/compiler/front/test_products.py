@@ -377,6 +377,10 @@ CORNERS = {
     "seven rows in one tile": lambda: (ints(7, 58), ints(58, 903)[:, 2:900]),
     "long sums of one tile": lambda: (ints(3, 1603), ints(1603, 3)),
     "narrow Bs for a transposed A": lambda: (ints(29, 1, 66, 15).swapaxes(2, 3), ints(5, 66, 2)),
+    "narrow Bs for one A": lambda: (ints(131, 23), ints(7, 23, 3)),
+    "narrow Bs for a large A": lambda: (ints(3, 1, 67, 301), ints(2, 301, 13)),
+    "a transposed A for seven columns": lambda: (ints(17, 1031).T, ints(7, 17).T),
+    "a batch of transposed As that stay in place": lambda: (ints(3, 37, 61).swapaxes(1, 2), ints(37, 83)),
 }
 
 
