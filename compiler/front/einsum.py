@@ -36,7 +36,9 @@ def einsum(subscripts: Any, /, *operands: Any, out: Any = None, dtype: Any = Non
 
     The result is never a view, and its layout is the one that suits the kernel. Sums of f16 and bf16 are kept in f32.
     """
-    if type(subscripts) is not str:
+    if isinstance(subscripts, bytes):
+        subscripts = subscripts.decode(errors="replace")
+    elif not isinstance(subscripts, str):
         subscripts, operands = from_lists((subscripts, *operands))  # type: ignore[assignment]
     try:
         call = _route(subscripts, dtype, backend)

@@ -124,3 +124,9 @@ def test_factors_that_lie_along_different_sums(subscripts, shape, step):
 def test_a_batch_whose_entries_are_adjacent():
     a, b = whole(2, 37, 3, 43).swapaxes(2, 3), whole(2, 130, 3, 43).swapaxes(2, 3)
     same(gemmc.einsum("bqhd,bkhd->bhqk", a, b), np.einsum("bqhd,bkhd->bhqk", a, b))
+
+
+@pytest.mark.parametrize("subscripts", [np.str_("ij,j"), b"ij,j"], ids=repr)
+def test_subscripts_may_be_any_text_that_numpy_takes(subscripts):
+    a, b = np.arange(6.0).reshape(2, 3), np.arange(3.0)
+    np.testing.assert_array_equal(gemmc.einsum(subscripts, a, b, backend="interp"), np.einsum(subscripts, a, b))
