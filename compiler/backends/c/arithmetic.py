@@ -121,7 +121,7 @@ def multiply_add(e: Emitter, element: str, left: Lanes, right: Lanes, total: Lan
 
     def fused(math: Arithmetic, *values: str) -> str:
         *factors, addend = values
-        for at in (at for at in range(2) if is_reused[at] and math.type.width > 1):
+        for at in (at for at in range(2) if is_reused[at] and factors[at] in e.as_stored):
             factors[at] = e.let(math.type, f"{helpers.in_register(e.shared, math.type)}({factors[at]})")
         return f"{helpers.multiply_add(e.shared, math.type)}({', '.join(factors)}, {addend})"
 

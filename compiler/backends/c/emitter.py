@@ -100,6 +100,8 @@ class Emitter(Writer):
         """By a loop's variable and step, the variable that counts its iterations and so saves a division."""
         self.done: set[Operation] = set()
         """Ops that an enclosing op has taken care of."""
+        self.as_stored: set[str] = set()
+        """The variables that hold a plain copy of memory, which GCC may therefore load again."""
         self.on_stack: set[Operation] = set()
         """The allocations that are local arrays."""
 

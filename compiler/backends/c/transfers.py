@@ -220,7 +220,9 @@ def _read(e: Emitter, op: Operation) -> Lanes:
             value = math.load(loads.gather(e, type, address, access.row_stride, part.guarded_count))
         else:
             value = math.load(loads.load(e, type, address, part.guarded_count))
-        made += chunk.lanes(e.load(math.type, value))
+        made += chunk.lanes(variable := e.load(math.type, value))
+        if type == math.type and chunk.width > 1 and access.row_stride == 1:
+            e.as_stored.add(variable)
     in_order = lanes_of(made, access.moved_shape).transpose(np.argsort(access.axes).tolist())
     return np.broadcast_to(in_order, ir.shape(view.vector))
 

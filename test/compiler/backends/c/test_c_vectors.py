@@ -1,6 +1,8 @@
 """The vector ops as C, with ragged shapes, masks and permutations, against the interpreter."""
 
+import platform
 import re
+import subprocess
 from collections.abc import Iterator
 from itertools import product
 
@@ -11,6 +13,7 @@ from differential import FLOATS, INTEGERS, Pair, numbers
 import gemmc
 from gemmc.compiler.backends.c.build import emit_c
 from gemmc.errors import Source
+from gemmc.runtime.toolchain import FLAGS
 from gemmc.target import select
 
 ELEMENTS = (*FLOATS, *INTEGERS[:-1])
@@ -223,3 +226,17 @@ def test_only_the_rows_whose_sums_are_stored_are_read(rows: int) -> None:
     gemmc.compile(text)["f"](a, sums)
     np.testing.assert_array_equal(sums, a.sum(1)[:rows])
     assert emit_c(Source(text), select("avx2")).text.count("= load_f32x8(") == rows
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 assembly")
+def test_a_vector_that_two_rows_share_is_loaded_once():
+    text = """func.func @f(%a: memref<2x?xf32>, %b: memref<?x32xf32>, %c: memref<2x32xf32>) {
+      linalg.matmul ins(%a, %b : memref<2x?xf32>, memref<?x32xf32>) outs(%c : memref<2x32xf32>)
+      return
+    }"""
+    target = select("avx2", 1)
+    command = ["cc", *FLAGS, *target.flags, "-S", "-o-", "-xc", "-"]
+    assembly = subprocess.check_output(command, input=emit_c(Source.of(text), target).text, text=True)
+    operands = re.findall(r"vfmadd\w+\s+(\S+)", assembly)
+    assert len(operands) >= 8
+    assert all(operand.startswith("%ymm") for operand in operands)
