@@ -169,7 +169,8 @@ def _layout(call: Prepared) -> Loops:
         group.sort(key=lambda name: [-abs(stride) for stride in loops[name].strides])
 
     sides = [prod(loops[name].size for name in names) for owners, names in groups.items() if not all(owners)]
-    is_product = len(sides) == 2 and min(depth, *sides) >= _WORTH_A_TILE  # Along the batch, fewer loads are shared.
+    has_full_sides = len(sides) == 2 and min(sides) >= _FULL_ROW
+    is_product = has_full_sides and min(depth, *sides) >= _WORTH_A_TILE  # Along the batch, fewer loads are shared.
 
     def rank(owners: tuple[bool, ...]) -> tuple[int, ...]:
         last = loops[groups[owners][-1]]
@@ -179,7 +180,8 @@ def _layout(call: Prepared) -> Loops:
         run = merged([loops[name] for name in groups[owners]])[-1:] or [last]
         is_full = length >= _FULL_ROW
         filled = min(run[0].size if is_in_order else length, 32) if is_in_order or depth < _FULL_ROW else 0
-        is_full &= not (is_product and all(owners))
+        if all(owners):  # The batch. Only a few of its elements may be adjacent, and full sides then do better.
+            is_full &= not (is_product or (has_full_sides and run[0].size < _FULL_ROW))
         return is_in_order and is_full, sum(owners) == 1, filled, -length
 
     order = sorted(groups, key=rank)

@@ -130,3 +130,11 @@ def test_a_batch_whose_entries_are_adjacent():
 def test_subscripts_may_be_any_text_that_numpy_takes(subscripts):
     a, b = np.arange(6.0).reshape(2, 3), np.arange(3.0)
     np.testing.assert_array_equal(gemmc.einsum(subscripts, a, b, backend="interp"), np.einsum(subscripts, a, b))
+
+
+def test_registers_do_not_run_along_two_heads_when_there_are_full_rows():
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-9, 9, (5, rows, 3, 2)).astype("f4").swapaxes(2, 3) for rows in (19, 33))
+    got = gemmc.einsum("bqhd,bkhd->bhqk", a, b)
+    np.testing.assert_array_equal(got, np.einsum("bqhd,bkhd->bhqk", a, b))
+    assert got.itemsize in got.strides[2:]
