@@ -80,7 +80,8 @@ class _Nest:
                 self._tile(last, self._finish_tiles(), "finish", earlier[: len(group.epilogue) - 1])
         in_order = sorted(anchor.reductions, key=lambda loop: (loop == self.plan.innermost, self.plan.tile[loop]))
         steps = {loop: self.plan.tile[loop] for loop in in_order}
-        steps = {loop: size for loop, size in steps.items() if self._exceeds(loop, size)}
+        widened = self.plan.innermost if self.plan.along_k else None  # Its lanes are kept apart even for one step.
+        steps = {loop: size for loop, size in steps.items() if self._exceeds(loop, size) or loop == widened}
         self.step_loops = self._tile(anchor, steps, "step")
 
     def _finish_tiles(self) -> dict[int, int]:

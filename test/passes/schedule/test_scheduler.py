@@ -224,3 +224,17 @@ def test_threads_share_a_long_sum_of_unknown_length(cli):
         for shape in ((2, 5, 20_003), (2, 20_003, 7), (2, 5, 7))
     )
     np.testing.assert_array_equal(gemmc.compile(text, threads=3)["f"](a, b, c), a @ b + c)
+
+
+def test_dot_products_of_a_single_step_multiply_whole_vectors():
+    rows, sums = "tensor<37x16xf32>", "tensor<37xf32>"
+    maps = "affine_map<(i, k) -> (i, k)>, affine_map<(i, k) -> (i, k)>, affine_map<(i, k) -> (i)>"
+    text = f"""func.func @f(%a: {rows}, %b: {rows}, %c: {sums}) -> {sums} {{
+      %r = linalg.contract indexing_maps = [{maps}] ins(%a, %b : {rows}, {rows}) outs(%c : {sums}) -> {sums}
+      return %r : {sums}
+    }}"""
+    schedule(module := parse(Source.of(text)), target.select("avx512", 1))
+    assert ir.walk(module, "vector.fma")
+    assert not ir.walk(module, "vector.contract")
+    a, b = np.random.default_rng(0).integers(-9, 9, (2, 37, 16)).astype("f4")
+    np.testing.assert_array_equal(gemmc.compile(text)["f"](a, b, np.ones(37, "f4")), (a * b).sum(1) + 1)
