@@ -13,7 +13,7 @@ from command import Cli, runner
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
-    "quick", max_examples=10, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    "quick", max_examples=12, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.register_profile("few", settings.get_profile("quick"), max_examples=4)
 settings.register_profile("long", settings.get_profile("quick"), max_examples=500, derandomize=False, print_blob=True)
