@@ -78,10 +78,11 @@ def merged(loops: Sequence[Loop]) -> list[Loop]:
 def _known_strides(view: Array, lengths: Sequence[Length]) -> tuple[int | None, ...]:
     """Those that follow from exact lengths, as far as the array is row-major. It may take small steps."""
     known: list[int | None] = [None] * view.ndim
-    dense = 1
-    for step in range(2, SMALL_STEP + 1) if view.ndim and view.itemsize >= 4 else ():
-        if view.strides[-1] == step * view.itemsize:
+    if view.ndim and view.itemsize >= 4:
+        step, rest = divmod(view.strides[-1], view.itemsize)
+        if not rest and 1 < step <= SMALL_STEP:
             known[-1] = step
+    dense = 1
     for dim in reversed(range(view.ndim)):
         if view.strides[dim] != dense * view.itemsize:
             break

@@ -121,8 +121,9 @@ def multiply_add(e: Emitter, element: str, left: Lanes, right: Lanes, total: Lan
 
     def fused(math: Arithmetic, *values: str) -> str:
         *factors, addend = values
-        for at in (at for at in range(2) if is_reused[at] and factors[at] in e.as_stored):
-            factors[at] = e.let(math.type, f"{helpers.in_register(e.shared, math.type)}({factors[at]})")
+        for at, factor in enumerate(factors):
+            if is_reused[at] and factor in e.as_stored:
+                factors[at] = e.let(math.type, f"{helpers.in_register(e.shared, math.type)}({factor})")
         return f"{helpers.multiply_add(e.shared, math.type)}({', '.join(factors)}, {addend})"
 
     if element in ("f32", "f64"):

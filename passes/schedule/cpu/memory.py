@@ -137,7 +137,10 @@ def next_rows(p: Problem, tile: Tile, packed: tuple[Packing, ...]) -> Prefetch |
 
 
 def near_rows(p: Problem, tile: Tile) -> Prefetch | None:
-    """Fetches into L1 the next rows of a B that is read in place, or for dot products what comes next of A."""
+    """Fetches into L1 the next rows of a B that is read in place, or for dot products what comes next of A.
+
+    Of a large B with few rows, it fetches the next columns into L2 instead.
+    """
     if not p.costs.near_rows or p.a is None or p.b is None or p.decoded or window_loops(p.view):
         return None
     if tile.along_k:

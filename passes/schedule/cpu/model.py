@@ -94,13 +94,15 @@ def _finish(p: Problem) -> tuple[int, ...]:
 
 
 def _oriented(p: Problem) -> Problem:
-    """Registers run down the output's columns if A lies that way, and that repays transposing each tile."""
+    """Registers run down the output's columns if that repays transposing each tile.
+
+    A must lie that way, or serve a batch of Bs, for all of which it is transposed once.
+    """
     transposed = replace(p, transposed=True)
     if p.a is None or p.decoded or window_loops(p.view) or transposed.b != p.a:
         return p
-    if p.along(p.a) != transposed.n and not (
-        transposed.outer_rows and transposed.transposes_b and p.depth > SHALLOW // 2
-    ):
+    serves_a_batch = bool(transposed.outer_rows) and transposed.transposes_b and p.depth > SHALLOW // 2
+    if p.along(p.a) != transposed.n and not serves_a_batch:
         return p
     is_narrow = p.is_static(p.n) and p.size(p.n) <= 4 * p.costs.few_columns
     if not (is_narrow or (p.is_static(p.m) and (p.is_static(p.n) or p.transposes_b))):
